@@ -1,0 +1,56 @@
+"""Does the attention of a recurrent text classifier show what drives its predictions?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+# Imported on first use, since torch takes seconds and `interp --help` needs none of it.
+_HOMES = {
+    "api.analysing": ["analyze"],
+    "api.demo": ["demo"],
+    "api.explaining": ["explain"],
+    "api.models": ["import_weights", "load", "train", "vocabulary", "wrap"],
+    "api.planting": ["plant"],
+    "api.reporting": ["write_report"],
+    "data.sources": ["Data"],
+    "errors": ["InterpError"],
+    "methods.protocol": ["Cases", "Method"],
+    "models.checkpoint": ["save"],
+    "models.inspecting": ["describe"],
+    "models.model": ["Model"],
+    "results": ["Explanation", "Explanations", "Run"],
+}
+
+if TYPE_CHECKING:
+    from interp.api.analysing import analyze as analyze
+    from interp.api.demo import demo as demo
+    from interp.api.explaining import explain as explain
+    from interp.api.models import import_weights as import_weights
+    from interp.api.models import load as load
+    from interp.api.models import train as train
+    from interp.api.models import vocabulary as vocabulary
+    from interp.api.models import wrap as wrap
+    from interp.api.planting import plant as plant
+    from interp.api.reporting import write_report as write_report
+    from interp.data.sources import Data as Data
+    from interp.errors import InterpError as InterpError
+    from interp.methods.protocol import Cases as Cases
+    from interp.methods.protocol import Method as Method
+    from interp.models.checkpoint import save as save
+    from interp.models.inspecting import describe as describe
+    from interp.models.model import Model as Model
+    from interp.results import Explanation as Explanation
+    from interp.results import Explanations as Explanations
+    from interp.results import Run as Run
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("attn-interp")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"interp.{home}"), name)
+    raise AttributeError(f"module 'interp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _HOMES.values() for name in names)

@@ -1,0 +1,1 @@
+"""Data sets, tables, tokenizers, vocabularies and word vectors."""

@@ -1,0 +1,66 @@
+"""Writing files so that an interruption loses nothing."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from interp.errors import InterpError
+
+PathLike = str | os.PathLike[str]
+UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once it is completely written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def require_vacant(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InterpError(f"{path} is a folder. Give a file name.")
+    if path.exists() and not overwrite:
+        raise InterpError(f"{path} exists. Choose another name, or pass --overwrite.")
+
+
+def require_file(path: Path, what: str) -> None:
+    if not path.is_file():
+        found = "is a folder" if path.is_dir() else "does not exist"
+        raise InterpError(f"The {what} {path} {found}. Check the path.")
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    """Decode a user's file, without its byte-order mark."""
+    try:
+        text = path.read_text(encoding=encoding)
+    except UnicodeError as error:
+        raise InterpError(
+            f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
+            "--encoding utf-16."
+        ) from error
+    except LookupError as error:
+        raise InterpError(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from error
+    if "\0" in text:
+        raise InterpError(
+            f"{path} is not {encoding} text. If it is UTF-16, pass --encoding utf-16."
+        )
+    return text.removeprefix("\ufeff")

@@ -1,0 +1,136 @@
+"""Checkpoints: one safetensors file, with everything but the weights as JSON in its metadata."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from interp.data.tokenizers import Tokenizer
+from interp.data.vocabulary import Vocabulary
+from interp.errors import InterpError, blaming, listing
+from interp.files import PathLike, require_vacant, write_bytes
+from interp.models.classifier import Classifier, skeleton
+from interp.models.model import Model, class_names
+from interp.models.spec import Spec
+
+FORMAT_VERSION = 1
+METADATA_KEY = "attn-interp"
+BUNDLED = {
+    name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
+    for name in ("imdb-bilstm", "imdb-bigru")
+}
+
+
+@torch.inference_mode(False)
+def assemble(spec: Spec, weights: Mapping[str, Tensor]) -> Classifier:
+    """A frozen float32 classifier with its own copy of the weights."""
+    classifier = skeleton(spec)
+    expected = {name: tuple(tensor.shape) for name, tensor in classifier.state_dict().items()}
+    actual = {name: tuple(tensor.shape) for name, tensor in weights.items()}
+    for name in sorted(expected.keys() | actual.keys()):
+        if expected.get(name) != actual.get(name):
+            raise InterpError(
+                f"The weights do not fit the architecture: {name} should have shape "
+                f"{expected.get(name)}, not {actual.get(name)}. Check the preset and settings."
+            )
+    copies = {
+        name: tensor.detach().to(torch.float32, copy=True).contiguous()
+        for name, tensor in weights.items()
+    }
+    require_finite(copies)
+    classifier.load_state_dict(copies, assign=True)
+    return classifier.eval().requires_grad_(False)
+
+
+def require_finite(weights: Mapping[str, Tensor]) -> None:
+    if broken := [name for name, tensor in weights.items() if not tensor.isfinite().all()]:
+        raise InterpError(
+            f"The weights {listing(broken, 3)} hold NaN or infinity. Use an earlier checkpoint."
+        )
+
+
+def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = False) -> None:
+    """Write a checkpoint atomically. `half` rounds the weights to float16."""
+    path = Path(path)
+    require_vacant(path, overwrite)
+    if model.classifier is None:
+        raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
+    if not isinstance(model.tokenizer, Tokenizer):
+        raise InterpError(
+            "A checkpoint cannot hold a tokenizer function. Wrap the module with "
+            "tokenizer='whitespace', 'words' or 'characters'."
+        )
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "spec": asdict(model.classifier.spec),
+        "vocabulary": asdict(model.vocabulary),
+        "tokenizer": asdict(model.tokenizer),
+        "classes": model.classes,
+        "max_tokens": model.max_tokens,
+        "origin": model.origin,
+    }
+    weights = {
+        name: tensor.to("cpu", torch.float16 if half else torch.float32, copy=True)
+        for name, tensor in model.classifier.state_dict().items()
+    }
+    require_finite(weights)
+    header = {METADATA_KEY: json.dumps(metadata, separators=(",", ":"))}
+    write_bytes(path, safetensors.torch.save(weights, header))
+
+
+def locate(source: PathLike) -> Path:
+    path = BUNDLED.get(source, Path(source)) if isinstance(source, str) else Path(source)
+    if not path.is_file():
+        raise InterpError(
+            f"There is no checkpoint file {path}. Give a file, or {listing(BUNDLED)}."
+        )
+    return path
+
+
+def is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
+
+
+def stored_metadata(path: Path) -> str | None:
+    """None for a file that some other program wrote."""
+    if not is_safetensors(path):
+        return None
+    with (
+        blaming(f"{path} is damaged or cut short", "Copy or save it again."),
+        safetensors.safe_open(path, "pt") as file,
+    ):
+        return (file.metadata() or {}).get(METADATA_KEY)
+
+
+def read(source: PathLike) -> Model:
+    path = locate(source)
+    stored = stored_metadata(path)
+    if stored is None:
+        raise InterpError(
+            f"{path} is not an attn-interp checkpoint. If it holds PyTorch weights, "
+            f"`interp inspect {path}` shows how to import them."
+        )
+    with blaming(f"{path} has damaged metadata", "Copy or save it again."):
+        metadata = json.loads(stored)
+        if metadata["format_version"] > FORMAT_VERSION:
+            raise InterpError(
+                f"{path} has format version {metadata['format_version']}, and this release reads "
+                f"up to {FORMAT_VERSION}. Upgrade attn-interp."
+            )
+        spec = Spec(**metadata["spec"])
+        vocabulary = metadata["vocabulary"]
+        return Model(
+            path.stem,
+            assemble(spec, safetensors.torch.load_file(path)),
+            Vocabulary(**vocabulary | {"tokens": tuple(vocabulary["tokens"])}),
+            Tokenizer(**metadata["tokenizer"]),
+            class_names(metadata["classes"], max(spec.outputs, 2)),
+            metadata["max_tokens"],
+            dict(metadata["origin"]),
+        )

@@ -1,0 +1,149 @@
+"""A network together with what turns text into its input."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from interp import limits
+from interp.data.tokenizers import Tokenize, Tokenizer
+from interp.data.vocabulary import Ids, Vocabulary
+from interp.errors import InterpError, blaming, listing
+from interp.models.batching import Batch, make_batch
+from interp.models.classifier import Classifier
+from interp.models.network import Network, detached_copy
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    tokens: list[str]
+    ids: Ids
+    truncated: int  # Tokens cut off the end.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """`origin` says how the model was made; `notes` are what its user should be told."""
+
+    name: str
+    network: Network
+    vocabulary: Vocabulary
+    tokenizer: Tokenize
+    classes: tuple[str, ...]
+    max_tokens: int | None = None
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_vocabulary(self.vocabulary, len(self.network.vectors), self.network.pad_to)
+        if len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise InterpError(f"The classes {listing(self.classes)} repeat a name. Rename one.")
+        if self.token_limit is not None:
+            limits.require_range("max_tokens", self.token_limit, 1, limits.TEXT_TOKENS)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {self.architecture}>"
+
+    @property
+    def classifier(self) -> Classifier | None:
+        """None for a wrapped module that no spec reproduces."""
+        return self.network if isinstance(self.network, Classifier) else None
+
+    @property
+    def architecture(self) -> str:
+        return str(self.classifier.spec) if self.classifier else "the user's own module"
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.vectors.device
+
+    @property
+    def token_limit(self) -> int | None:
+        if not self.network.pad_to:
+            return self.max_tokens
+        return min(
+            self.network.pad_to - self.vocabulary.markers, self.max_tokens or limits.TEXT_TOKENS
+        )
+
+    def encode(self, text: str) -> Encoded:
+        if not isinstance(text, str):
+            raise InterpError(f"A text must be a string, not {type(text).__name__}.")
+        if len(text) > limits.TEXT_CHARACTERS:
+            raise InterpError(f"The text has over {limits.TEXT_CHARACTERS:,} characters. Split it.")
+        with blaming("The tokenizer failed", "It must turn a string into a list of strings."):
+            # Lone surrogates, as from undecodable arguments, could not be written anywhere.
+            whole = list(self.tokenizer(text.encode(errors="replace").decode()))
+            "".join(whole)
+        tokens = whole[: self.token_limit]
+        if not tokens:
+            raise InterpError("The text is empty. Give at least one word.")
+        if len(tokens) > limits.TEXT_TOKENS:
+            raise InterpError(
+                f"The text has over {limits.TEXT_TOKENS:,} tokens. Split it, or pass --max-tokens."
+            )
+        return Encoded(tokens, self.vocabulary.encode(tokens), len(whole) - len(tokens))
+
+    def batch(self, texts: Sequence[Ids]) -> Batch:
+        return make_batch(texts, self.vocabulary, self.network.pad_to, self.network.pad_side)
+
+    def on(self, device: str | torch.device | None) -> "Model":
+        """This model on a device; None leaves it where it is."""
+        target = self.device if device is None else find_device(device)
+        if target == self.device:
+            return self
+        return replace(self, network=detached_copy(self.network).to(target))
+
+    def fingerprint(self) -> str:
+        """SHA-256 of the weights and of everything else that decides a prediction."""
+        tokenizer = self.tokenizer if isinstance(self.tokenizer, Tokenizer) else "custom"
+        shape = self.classifier.spec if self.classifier else self.network
+        settings = [repr(shape), repr(self.vocabulary), str(tokenizer), self.classes]
+        digest = hashlib.sha256(json.dumps([*settings, self.token_limit]).encode())
+        for tensor in self.network.state_dict().values():
+            digest.update(tensor.float().cpu().contiguous().numpy().tobytes())
+        return digest.hexdigest()
+
+
+def find_device(name: str | torch.device) -> torch.device:
+    """`auto` is CUDA where there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = str(name).partition(":")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda" or not (number or "0").isdecimal():
+        raise InterpError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+    if int(number or 0) >= torch.cuda.device_count():
+        raise InterpError(f"PyTorch finds no CUDA device for {str(name)!r}. Use --device cpu.")
+    return torch.device("cuda", int(number) if number else torch.cuda.current_device())
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InterpError(
+            f"Expected a model from interp.load or interp.wrap, not {type(model).__name__}."
+        )
+
+
+def require_vocabulary(vocabulary: Vocabulary, rows: int, pad_to: int) -> None:
+    if len(vocabulary) != rows:
+        raise InterpError(
+            f"The vocabulary has {len(vocabulary):,} tokens but the embedding has {rows:,} rows. "
+            "Give the vocabulary saved in training, with its padding and unknown tokens."
+        )
+    if pad_to and vocabulary.pad is None:
+        raise InterpError("Padding to a fixed length needs a padding token. Pass --pad-token.")
+
+
+def class_names(classes: Sequence[str] | None, count: int) -> tuple[str, ...]:
+    if classes is None:
+        return tuple(str(index) for index in range(count))
+    if len(classes) != count or isinstance(classes, str):
+        raise InterpError(
+            f"The model has {count} classes, but the names are {listing(classes)}. "
+            "Name each class, in the order of the outputs."
+        )
+    return tuple(str(name) for name in classes)
