@@ -1,0 +1,45 @@
+"""Reports from run folders alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from interp.errors import InterpError, blaming
+from interp.files import PathLike
+from interp.report.comparison_page import write_comparison
+from interp.report.pages import PAGE, require_formats
+from interp.report.run_page import write_run_report
+from interp.study.comparison import Comparison
+from interp.study.run import MANIFEST, RunTables, read_versioned
+from interp.study.store import claimed_for_report, locked, write_json
+
+
+class Report(NamedTuple):
+    """`advice` names fonts to install, if the figures lack any."""
+
+    page: Path
+    advice: list[str]
+
+
+def write_report(
+    *runs: RunTables | PathLike,
+    out: PathLike | None = None,
+    formats: Sequence[str] = (),
+    overwrite: bool = False,
+) -> Report:
+    """One run's report, by default in its own folder, or a comparison of several."""
+    require_formats(formats)
+    if not runs:
+        raise InterpError("Give at least one run folder.")
+    tables = [run if isinstance(run, RunTables) else RunTables(run) for run in runs]
+    sources = [read_versioned(run.folder / MANIFEST) for run in tables if run.summary]
+    own = tables[0].folder
+    folder = Path(out or (own if len(tables) == 1 else "reports/comparison"))
+    with blaming(f"Could not write the report into {folder}", "Check it and the run folders."):
+        comparison = Comparison(tables) if len(tables) > 1 else None
+        in_place = comparison is None and folder.resolve() == own.resolve()
+        with locked(folder) if in_place else claimed_for_report(folder, sources, overwrite):
+            if comparison is None:
+                return Report(folder / PAGE, write_run_report(tables[0], folder, formats))
+            write_json(folder / "comparison.json", comparison.summary)
+            return Report(folder / PAGE, write_comparison(comparison, folder, formats))

@@ -1,0 +1,140 @@
+"""Options that several commands share, each group as one dataclass."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Text, Number, Texts = str | None, int | None, list[str] | None
+
+
+def option(about: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=about, metavar=metavar, show_default=False)
+
+
+Checkpoint = Annotated[
+    str, typer.Argument(metavar="CKPT", help="A checkpoint file, imdb-bilstm or imdb-bigru.")
+]
+Arch = Annotated[str, option("bilstm-dot, bigru-additive or another preset.", metavar="PRESET")]
+Overwrite = Annotated[bool, option("Replace what is already there.", "--overwrite")]
+Methods = Annotated[Text, option("Such as attention,ig,loo.", metavar="A,B")]
+Formats = Annotated[Text, option("Figure formats beside PNG: svg,pdf.", metavar="A,B")]
+OutFolder = Annotated[Path | None, option("The folder to write.", metavar="DIR")]
+OutFile = Annotated[Path, option("The checkpoint to write.", metavar="CKPT")]
+Encoding = Annotated[str, option("Of text files. Default: utf-8.", metavar="NAME")]
+Seed = Annotated[Number, option("Default: 0.")]
+Device = Annotated[Text, option("auto (default), cpu, cuda or cuda:N.", metavar="NAME")]
+Settings = Annotated[
+    Texts,
+    option("A choice of the spec, or an override for --module.", "--set", metavar="KEY=VALUE"),
+]
+
+
+@dataclass
+class DataOptions:
+    data: Annotated[str, option("toy, imdb, aclimdb, a file or a folder.", metavar="NAME|PATH")]
+    text_column: Annotated[Text, option("The column of texts.", metavar="NAME")] = None
+    label_column: Annotated[Text, option("The column of labels, or none.", metavar="NAME")] = None
+    labels: Annotated[Text, option("The data's labels, in class order.", metavar="A,B")] = None
+    encoding: Encoding = "utf-8"
+    split: Annotated[Text, option("Of imdb or aclimdb: train or test.", metavar="NAME")] = None
+    shorter_than: Annotated[Number, option("Use only texts of fewer tokens than this.")] = None
+
+
+@dataclass
+class OwnModelOptions:
+    module: Annotated[
+        Text,
+        option(
+            "Your class or factory, to load the weights into. Runs the file.",
+            metavar="FILE.py:NAME",
+        ),
+    ] = None
+    arg: Annotated[Texts, option("An argument of that class.", metavar="NAME=VALUE")] = None
+    vocab: Annotated[Path | None, option("The vocabulary used in training.", metavar="FILE")] = None
+    tokenizer: Annotated[
+        Text,
+        option("whitespace, words, characters, or with --module FILE.py:NAME.", metavar="NAME"),
+    ] = None
+    lowercase: Annotated[bool, option("Lower-case texts before splitting them.", "--lowercase")] = (
+        False
+    )
+    classes: Annotated[Text, option("Class names, in the order of the outputs.", metavar="A,B")] = (
+        None
+    )
+    settings: Settings = None
+    pad_token: Annotated[Text, option("Default: found by its spelling.", metavar="TOKEN|none")] = (
+        None
+    )
+    unknown_token: Annotated[
+        Text, option("Default: found by its spelling.", metavar="TOKEN|none")
+    ] = None
+    start_token: Annotated[Text, option("Put before every text.", metavar="TOKEN")] = None
+    end_token: Annotated[Text, option("Put after every text.", metavar="TOKEN")] = None
+    max_tokens: Annotated[Number, option("Read only this many tokens of a text.")] = None
+
+
+@dataclass
+class EngineOptions:
+    steps: Annotated[Number, option("Fixed Gauss-Legendre nodes. Default: adaptive.")] = None
+    tolerance: Annotated[float | None, option("Estimated error to reach. Default: 0.01.")] = None
+    max_nodes: Annotated[Number, option("Node budget of a text. Default: 1000.")] = None
+    baseline: Annotated[Text, option("pad (default), zero, unknown or mean.", metavar="NAME")] = (
+        None
+    )
+    target: Annotated[Text, option("log-odds (default), logit or probability.", metavar="NAME")] = (
+        None
+    )
+    target_class: Annotated[
+        Text, option("The class to explain. Default: the prediction.", "--class", metavar="NAME")
+    ] = None
+    engine: Annotated[Text, option("auto (default), fused or captum.", metavar="NAME")] = None
+    device: Device = None
+    seed: Seed = None
+
+
+@dataclass
+class RecipeOptions:
+    embeddings: Annotated[
+        Text, option("glove.6B.100d (a download), or a file in its format.", metavar="NAME|PATH")
+    ] = None
+    tokenizer: Annotated[
+        Text, option("words (default), whitespace or characters.", metavar="NAME")
+    ] = None
+    epochs: Annotated[Number, option("Default: 6, or more for a small data set.")] = None
+    batch_size: Annotated[Number, option("Default: 32.")] = None
+    learning_rate: Annotated[float | None, option("Default: 0.003.")] = None
+    vocabulary_size: Annotated[Number, option("Default: 20000.")] = None
+    max_tokens: Annotated[Number, option("Read only this many tokens of a text.")] = None
+    spec: Settings = None
+    seed: Seed = None
+    device: Device = None
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as options of the command itself."""
+    parameters = inspect.signature(command).parameters
+    groups = {
+        name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def regrouped(**values: Any) -> None:
+        built = {
+            name: group(**{key: values.pop(key) for key in fields[name]})
+            for name, group in groups.items()
+        }
+        command(**values, **built)
+
+    flat = [
+        each for name, own in parameters.items() for each in fields.get(name, {name: own}).values()
+    ]
+    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in flat]
+    vars(regrouped)["__signature__"] = inspect.Signature(keywords)
+    regrouped.__annotations__ = {each.name: each.annotation for each in flat}
+    return regrouped

@@ -1,0 +1,63 @@
+"""The `interp` command. Everything heavy is imported inside the command that needs it."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+import interp
+from interp.cli import model_commands, study_commands
+from interp.cli.groups import with_groups
+from interp.errors import InterpError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+for name, command in {
+    "demo": study_commands.demo,
+    "train": model_commands.train,
+    "import": model_commands.import_,
+    "inspect": model_commands.inspect,
+    "explain": study_commands.explain,
+    "analyze": study_commands.analyze,
+    "report": study_commands.report,
+    "plant": study_commands.plant,
+    "bench-report": study_commands.bench_report,
+}.items():
+    app.command(name)(with_groups(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"attn-interp {interp.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Does the attention of a BiLSTM or BiGRU text classifier show what drives its predictions?"""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="interp")
+    except (InterpError, OSError, MemoryError) as error:
+        from interp.cli.output import say
+
+        if isinstance(error, OSError):
+            error = InterpError(
+                f"{error}. Check the path, its permissions and the free space, then repeat the command."
+            )
+        elif isinstance(error, MemoryError):
+            error = InterpError(
+                "Out of memory. Lower --max-tokens, or set OMP_NUM_THREADS to fewer threads."
+            )
+        say(f"Error: {error}", stderr=True)
+        sys.exit(1)

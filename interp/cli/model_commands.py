@@ -1,0 +1,109 @@
+"""The commands that make or describe a checkpoint."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import interp
+from interp.cli.arguments import assignments, data_of, listed, model_of, recipe_of, vocabulary_of
+from interp.cli.groups import (
+    Arch,
+    Checkpoint,
+    DataOptions,
+    Encoding,
+    OutFile,
+    Overwrite,
+    OwnModelOptions,
+    RecipeOptions,
+    Text,
+    Texts,
+    option,
+)
+from interp.errors import InterpError
+
+
+def train(
+    arch: Arch,
+    data: DataOptions,
+    out: OutFile,
+    recipe: RecipeOptions,
+    uniform_attention: Annotated[
+        bool, option("Train the control that weighs all tokens alike.", "--uniform-attention")
+    ] = False,
+    half: Annotated[bool, option("Store the weights in float16.", "--half")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model and save its best epoch."""
+    from interp.cli.output import progress_bar, say
+
+    settings = recipe_of(recipe)
+    if uniform_attention:
+        settings["spec"]["score"] = "uniform"
+    with progress_bar() as progress:
+        model = interp.train(
+            arch,
+            data_of(data),
+            out=out,
+            overwrite=overwrite,
+            half=half,
+            progress=progress,
+            **settings,
+        )
+    origin = model.origin
+    result = (
+        f"loss {origin['loss']:.2g}"
+        if "loss" in origin
+        else f"validation accuracy {origin['validation_accuracy']:.1%}"
+    )
+    if origin["unusable_texts"]:
+        say(f"Left out {origin['unusable_texts']:,} rows without a text or a label.")
+    say(f"Saved {out}: {model.architecture}; epoch {origin['epoch']}, {result}.")
+
+
+def import_(
+    state: Annotated[
+        Path, typer.Argument(metavar="STATE", help="Weights saved by torch or safetensors.")
+    ],
+    out: OutFile,
+    own: OwnModelOptions,
+    preset: Annotated[
+        Text, option("The architecture; `interp inspect` lists those that fit.", metavar="NAME")
+    ] = None,
+    ignore: Annotated[Texts, option("A layer that the model never uses.", metavar="KEY")] = None,
+    encoding: Encoding = "utf-8",
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a checkpoint of weights that you trained."""
+    from interp.cli.output import say
+
+    if (preset is None) == (own.module is None):
+        raise InterpError(
+            f"Pass either --preset or --module. `interp inspect {state}` shows what fits."
+        )
+    if preset is None:
+        model = model_of(str(state), own, encoding)
+    else:
+        model = interp.import_weights(
+            state,
+            preset=preset,
+            vocab=vocabulary_of(own, encoding),
+            tokenizer=own.tokenizer,
+            lowercase=own.lowercase,
+            settings=assignments(own.settings),
+            ignore=ignore or (),
+            classes=listed(own.classes),
+            max_tokens=own.max_tokens,
+        )
+    interp.save(model, out, overwrite=overwrite)
+    say(
+        *model.notes,
+        f"Saved {out}: {model.architecture}; tokenizer {model.tokenizer}; classes {', '.join(model.classes)}.",
+    )
+
+
+def inspect(checkpoint: Checkpoint) -> None:
+    """Describe a checkpoint, or say how to import a foreign file."""
+    from interp.cli.output import say
+
+    say(*(f"{label}: {value}" for label, value in interp.describe(checkpoint).items()))

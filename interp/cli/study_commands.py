@@ -1,0 +1,181 @@
+"""The commands that explain, analyse and report."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import interp
+from interp.cli.arguments import data_of, given, listed, model_of, recipe_of
+from interp.cli.groups import (
+    Arch,
+    Checkpoint,
+    DataOptions,
+    EngineOptions,
+    Formats,
+    Methods,
+    Number,
+    OutFolder,
+    Overwrite,
+    OwnModelOptions,
+    RecipeOptions,
+    Text,
+    option,
+)
+from interp.errors import InterpError
+
+
+def _show_run(run: "interp.Run") -> None:
+    from interp.cli.output import console, say
+    from interp.report.terminal import show_verdict
+
+    show_verdict(console(), run.summary)
+    say(*run.advice, f"Report: {run.page}")
+
+
+def demo(out: OutFolder = None, overwrite: Overwrite = False) -> None:
+    """Analyse the toy set, and IMDB reviews with both bundled models."""
+    from interp.cli.output import progress_bar, say
+
+    with progress_bar() as progress:
+        result = interp.demo(**given(out=out), overwrite=overwrite, progress=progress)
+    for run in result.runs:
+        _show_run(run)
+        say("")
+    say(f"Both IMDB models side by side: {result.comparison}")
+
+
+def explain(
+    checkpoint: Checkpoint,
+    texts: Annotated[list[str], typer.Argument(metavar="TEXT...", help="Each in quotation marks.")],
+    as_json: Annotated[bool, option("Print JSON.", "--json")] = False,
+    html: Annotated[Path | None, option("Write a page.", metavar="FILE")] = None,
+    png: Annotated[
+        Path | None, option("Write a figure; .svg and .pdf work too.", metavar="FILE")
+    ] = None,
+    methods: Methods = None,
+    *,
+    engine: EngineOptions,
+    own: OwnModelOptions,
+    overwrite: Overwrite = False,
+) -> None:
+    """Show texts coloured by attention and by integrated gradients."""
+    from interp.cli.output import console, say
+    from interp.files import require_vacant, write_bytes, write_text
+    from interp.report.terminal import show_explanation
+
+    for path in filter(None, (html, png)):
+        require_vacant(path, overwrite)
+    model = model_of(checkpoint, own)
+    results = interp.explain(model, texts, **given(methods=methods, **vars(engine)))
+    say(*model.notes, stderr=True)
+    if html:
+        write_text(html, results.to_html())
+    if png:
+        from interp.report.figures.theme import font_advice
+
+        figure, kind = results.figure(), png.suffix[1:].lower()
+        write_bytes(png, figure.rendered(kind if kind in ("svg", "pdf") else "png"))
+        say(*font_advice(figure.characters()), stderr=True)
+    if as_json:
+        print(json.dumps([result.to_dict() for result in results]))
+    else:
+        for index, result in enumerate(results):
+            say(*[""] * bool(index))
+            show_explanation(console(), result)
+    say(*(f"Wrote {path}" for path in (html, png) if path), stderr=True)
+
+
+def analyze(
+    checkpoint: Checkpoint,
+    data: DataOptions,
+    out: OutFolder = None,
+    limit: Annotated[Number, option("Analyse a fair sample of this many texts.")] = None,
+    methods: Methods = None,
+    sample: Annotated[
+        Text, option("Texts for the costly measures: 100 (default), 0 or all.", metavar="N|all")
+    ] = None,
+    formats: Formats = None,
+    *,
+    engine: EngineOptions,
+    own: OwnModelOptions,
+    overwrite: Overwrite = False,
+) -> None:
+    """Judge a model's attention on a data set, and write the report."""
+    from interp.cli.output import progress_bar
+
+    options = given(limit=limit, methods=methods, formats=listed(formats), **vars(engine))
+    if sample is not None:
+        if not (sample.isdecimal() or sample == "all"):
+            raise InterpError(f"--sample must be a whole number or all, not {sample!r}.")
+        options["sample"] = None if sample == "all" else int(sample)
+    command = shlex.join(["interp", *sys.argv[1:]])
+    with progress_bar() as progress:
+        model = model_of(checkpoint, own)
+        run = interp.analyze(
+            model,
+            data_of(data),
+            out,
+            overwrite=overwrite,
+            progress=progress,
+            command=command,
+            **options,
+        )
+    _show_run(run)
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders made by analyze.")],
+    out: OutFolder = None,
+    formats: Formats = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write one run's report again, or compare several runs."""
+    from interp.cli.output import say
+
+    written = interp.write_report(
+        *runs, out=out, formats=listed(formats) or (), overwrite=overwrite
+    )
+    say(*written.advice, f"Report: {written.page}")
+
+
+def plant(
+    arch: Arch,
+    data: DataOptions,
+    out: Annotated[Path, option("The folder to write.", metavar="DIR")],
+    shortcut: Annotated[Text, option("token (default) or pair.", metavar="KIND")] = None,
+    limit: Annotated[Number, option("Texts to use. Default: 5000.")] = None,
+    methods: Methods = None,
+    *,
+    recipe: RecipeOptions,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train on a planted shortcut, and rank the methods by finding it."""
+    from interp.cli.output import console, progress_bar, say
+    from interp.report.terminal import show_ranking
+
+    options = given(shortcut=shortcut, limit=limit, methods=methods) | recipe_of(recipe)
+    with progress_bar() as progress:
+        ranking = interp.plant(
+            arch, data_of(data), out, overwrite=overwrite, progress=progress, **options
+        )
+    show_ranking(console(), ranking)
+    say(f"Report: {out / 'report.html'}")
+
+
+def bench_report(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="BENCHMARK_JSON...", help="From --benchmark-json.")
+    ],
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn benchmark results into a page and figures."""
+    from interp.cli.output import say
+
+    say(
+        f"Report: {interp.write_benchmark_report(*files, **given(out=out), overwrite=overwrite).page}"
+    )

@@ -1,0 +1,1 @@
+"""Quadrature, and the two back ends that evaluate a model."""

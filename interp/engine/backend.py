@@ -1,0 +1,141 @@
+"""What both back ends offer, in terms of texts; a back end itself handles one batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from interp.data.vocabulary import Ids
+from interp.engine.frozen import Pooled
+from interp.engine.target import BaselineName, TargetName, baseline_vector, target_values
+from interp.models.batching import Batch
+from interp.models.model import Model
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+
+
+class Rows(NamedTuple):
+    """A batch in which each row is a point on its text's path: 0 at the baseline, 1 at the text."""
+
+    batch: Batch
+    alphas: NDArray[np.float32]
+    classes: NDArray[np.int64]
+
+
+class Backend(ABC):
+    name: str
+
+    def __init__(self, model: Model, baseline: BaselineName, target: TargetName) -> None:
+        self.model = model
+        self.baseline = baseline_vector(model, baseline)
+        # A single logit is the log-odds of class 1; its negative is that of class 0.
+        self.target: TargetName = (
+            "log-odds" if target == "logit" and model.network.one_logit else target
+        )
+
+    @abstractmethod
+    def _groups(self, lengths: Sequence[int], backward: bool) -> Iterable[NDArray[np.intp]]:
+        """Indices of texts, in batches that fit in memory."""
+
+    @abstractmethod
+    def _forward(self, batch: Batch, alpha: float) -> tuple[NDArray, NDArray]:
+        """Logits [rows, classes] and attention [rows, time]."""
+
+    @abstractmethod
+    def _pooled(self, batch: Batch) -> tuple[NDArray, NDArray, NDArray]:
+        """States [rows, time, width], weights [rows, hops, time] and query [rows, width]."""
+
+    @abstractmethod
+    def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
+        """The target [rows] and its derivative by each token's alpha, or by each embedding."""
+
+    def _map(
+        self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Ids]
+    ) -> Iterable[Result]:
+        """Do work that reads only the tokens of `texts`."""
+        return map(work, items)
+
+    def _each_text(
+        self,
+        texts: Sequence[Ids],
+        backward: bool,
+        work: Callable[[NDArray, Batch], Iterable[Result]],
+    ) -> list[Result]:
+        """Gather what `work` makes of each row of a batch, in the order of `texts`."""
+
+        def run(group: NDArray) -> list[Result]:
+            return list(work(group, self.model.batch([texts[index] for index in group])))
+
+        groups = list(self._groups([len(text) for text in texts], backward))
+        results = list(chain.from_iterable(self._map(run, groups, texts)))
+        return [results[index] for index in np.argsort(np.concatenate(groups))]
+
+    def _rows_and_tokens(
+        self,
+        texts: Sequence[Ids],
+        backward: bool,
+        work: Callable[[NDArray, Batch], tuple[NDArray, NDArray]],
+    ) -> tuple[NDArray, list[NDArray]]:
+        """For work that gives a value a row, and one a position to be cut to the text's tokens."""
+
+        def pairs(group: NDArray, batch: Batch) -> Iterable[tuple[NDArray, NDArray]]:
+            per_row, per_position = work(group, batch)
+            return zip(per_row, batch.per_text(per_position), strict=True)
+
+        per_row, per_token = zip(*self._each_text(texts, backward, pairs), strict=True)
+        return np.array(per_row), list(per_token)
+
+    def forward(self, texts: Sequence[Ids], alpha: float = 1.0) -> tuple[NDArray, list[NDArray]]:
+        """Logits [texts, classes], and the attention on each text's own tokens."""
+        return self._rows_and_tokens(texts, False, lambda _, batch: self._forward(batch, alpha))
+
+    def logits(self, texts: Sequence[Ids]) -> NDArray:
+        return np.array(self._each_text(texts, False, lambda _, batch: self._logits(batch)))
+
+    def _logits(self, batch: Batch) -> NDArray:
+        return self._forward(batch, 1.0)[0]
+
+    def pooled(self, texts: Sequence[Ids]) -> list[Pooled]:
+        return self._each_text(
+            texts, False, lambda _, batch: map(Pooled, *self._pooled(batch), batch.ranked)
+        )
+
+    def gradients(
+        self,
+        texts: Sequence[Ids],
+        classes: Sequence[int] | NDArray,
+        alphas: NDArray | None = None,
+        hold: bool = False,
+    ) -> tuple[NDArray, list[NDArray]]:
+        """Each text's target, and its gradient.
+
+        With `alphas`, that is the integrand of integrated gradients, [tokens], at one point a text.
+        Without, it is the gradient by the text's own embeddings, [tokens, size].
+        """
+        points = np.ones(len(texts), np.float32) if alphas is None else alphas.astype(np.float32)
+        explained = np.asarray(classes, np.int64)
+
+        def work(group: NDArray, batch: Batch) -> tuple[NDArray, NDArray]:
+            return self._backward(
+                Rows(batch, points[group], explained[group]), alphas is None, hold
+            )
+
+        return self._rows_and_tokens(texts, True, work)
+
+    def leave_one_out(self, texts: Sequence[Ids]) -> list[NDArray]:
+        """For each text, the logits [tokens, classes] with each token deleted in turn."""
+        results = []
+        for text in texts:
+            # In pieces, since all the copies of a long text would not fit in memory.
+            pieces = np.array_split(np.arange(len(text)), 1 + len(text) ** 2 // 2**22)
+            logits = [self.logits([np.delete(text, at) for at in piece]) for piece in pieces]
+            results.append(np.concatenate(logits))
+        return results
+
+    def targets(self, logits: NDArray, explained: int | NDArray) -> NDArray[np.float64]:
+        classes = torch.as_tensor(explained).expand(len(logits))
+        return target_values(self.target, torch.from_numpy(logits), classes).numpy()

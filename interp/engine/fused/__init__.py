@@ -1,0 +1,1 @@
+"""Numba SIMD kernels for every architecture that a spec describes."""

@@ -1,0 +1,113 @@
+"""The matrix product in which the kernels spend nearly all their time.
+
+BLAS would repack the same weights at every time step. Here they are packed once, and each output
+is one fixed chain of multiply-adds, whatever else is in the batch.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from interp.engine.fused.memory import Floats, aligned
+from interp.engine.fused.simd import (
+    LANES,
+    VECTOR,
+    address,
+    broadcast,
+    kernel,
+    multiply_add,
+    vector_address,
+)
+
+# A tile is two vectors wide, and its sums fill most of the 16 (or, with AVX-512, 32) registers.
+TILE_ROWS = 12 if LANES == 16 else 6
+
+
+def pack(weights: NDArray) -> Floats:
+    """[inputs, outputs] to strips [outputs / LANES, inputs, LANES]."""
+    inputs, outputs = weights.shape
+    strips = aligned((outputs // LANES, inputs, LANES))
+    np.copyto(strips, weights.reshape(inputs, -1, LANES).swapaxes(0, 1))
+    return strips
+
+
+@intrinsic
+def _tile(typing: Any, left: Any, strips: Any, out: Any, where: Any, accumulate: Any) -> Any:
+    """`where` is (rows, vectors, row of left, strip, row of out). Each shape has its own loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        rows, vectors, left_row, strip, out_row = cgutils.unpack_tuple(builder, args[3])
+        number = rows.type
+        depth = builder.extract_value(
+            context.make_array(strips)(context, builder, args[1]).shape, 1
+        )
+
+        def plus(value: Any, offset: int) -> Any:
+            return builder.add(value, number(offset))
+
+        def out_address(row: int, column: int) -> Any:
+            index = [plus(out_row, row), builder.mul(plus(strip, column), number(LANES))]
+            return vector_address(context, builder, out, args[2], index)
+
+        def emit(height: int, width: int) -> None:
+            cells = [(row, column) for row in range(height) for column in range(width)]
+            sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
+            with cgutils.for_range(builder, depth) as loop:
+                indices = ([plus(strip, column), loop.index, number(0)] for column in range(width))
+                weights = [
+                    builder.load(vector_address(context, builder, strips, args[1], index), align=4)
+                    for index in indices
+                ]
+                for row in range(height):
+                    at = address(context, builder, left, args[0], [plus(left_row, row), loop.index])
+                    factor = broadcast(builder, builder.load(at))
+                    for column, weight in enumerate(weights):
+                        slot = sums[row, column]
+                        builder.store(
+                            multiply_add(builder, factor, weight, builder.load(slot)), slot
+                        )
+            with builder.if_then(args[4]):
+                for cell, slot in sums.items():
+                    earlier = builder.load(out_address(*cell), align=4)
+                    builder.store(builder.fadd(earlier, builder.load(slot)), slot)
+            for cell, slot in sums.items():
+                builder.store(builder.load(slot), out_address(*cell), align=4)
+
+        done = builder.append_basic_block()
+        shapes = builder.switch(builder.add(builder.mul(rows, number(2)), vectors), done)
+        for height in range(1, TILE_ROWS + 1):
+            for width in (1, 2):
+                block = builder.append_basic_block()
+                shapes.add_case(number(2 * height + width), block)
+                builder.position_at_end(block)
+                emit(height, width)
+                builder.branch(done)
+        builder.position_at_end(done)
+
+    return types.void(left, strips, out, types.UniTuple(types.intp, 5), types.boolean), generate
+
+
+@kernel
+def matmul(
+    rows: int, left: Floats, strips: Floats, out: Floats, out_row: int, accumulate: bool
+) -> None:
+    """Set `rows` rows of `out`, from `out_row` on, to left @ weights, or add that to them.
+
+    Columns of `left` and `out` beyond the weights' shape are left alone.
+    """
+    # Blocks of rows stay in the cache while the weights pass by.
+    for block in range(0, rows, 4 * TILE_ROWS):
+        height = min(rows - block, 4 * TILE_ROWS)
+        tiles = (height + TILE_ROWS - 1) // TILE_ROWS
+        for strip in range(0, len(strips), 2):
+            vectors = min(2, len(strips) - strip)
+            for tile in range(tiles):
+                first = block + height * tile // tiles
+                count = block + height * (tile + 1) // tiles - first
+                _tile(
+                    left, strips, out, (count, vectors, first, strip, out_row + first), accumulate
+                )

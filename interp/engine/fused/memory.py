@@ -1,0 +1,33 @@
+"""Aligned buffers, reused from one batch to the next."""
+
+import math
+import threading
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+_CACHE_LINE = 64
+
+
+def aligned(shape: tuple[int, ...]) -> Floats:
+    """Uninitialised, and starting on a cache line."""
+    size = math.prod(shape)
+    raw = np.empty(size + _CACHE_LINE // 4, np.float32)
+    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE // 4
+    return raw[skip : skip + size].reshape(shape)
+
+
+class Workspace(threading.local):
+    """Each thread's named buffers. Fresh pages would cost more than the arithmetic on them."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[str, Floats] = {}
+
+    def take(self, name: str, rows: int, columns: int) -> Floats:
+        size = rows * columns
+        if name not in self._buffers or len(self._buffers[name]) < size:
+            self._buffers.pop(name, None)
+            self._buffers[name] = aligned((size + size // 4,))
+        return self._buffers[name][:size].reshape(rows, columns)

@@ -1,0 +1,99 @@
+"""Rules that integrate the gradient along one text's path, whatever evaluates it.
+
+A rule is a generator. It yields the nodes that it wants, and is sent the target's value [nodes]
+and the integrand [nodes, tokens] there. Summed over tokens, the integrand is the value's slope.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import roots_legendre
+
+from interp.engine.panels import DEGREE, weigh_panels
+
+Doubles = NDArray[np.float64]
+
+FIRST_NODES = DEGREE + 1
+NARROWEST = 2.0**-23  # The network reads its nodes in float32.
+
+
+@dataclass(frozen=True, eq=False)
+class Integral:
+    """`scores` are `weights` times the integrand at `nodes`.
+
+    `error` estimates the L1 error of the scores, as a share of their L1 norm. `residual` is their
+    sum minus the change in the target from baseline to text.
+    """
+
+    scores: Doubles
+    nodes: Doubles
+    weights: Doubles
+    error: float
+    residual: float
+    converged: bool
+
+
+Rule = Generator[Doubles, tuple[NDArray, NDArray], Integral]
+
+
+def _representable(nodes: Doubles) -> Doubles:
+    return nodes.astype(np.float32).astype(np.float64)
+
+
+def weighted_sum(weights: Doubles, integrand: NDArray) -> Doubles:
+    # Not BLAS, whose rounding changes with the number of threads.
+    return np.einsum("n,nt->t", weights, integrand)
+
+
+def _relative(error: float, scores: Doubles) -> float:
+    return float(error / max(np.abs(scores).sum(), 1e-30))
+
+
+def adaptive(tolerance: float, budget: int) -> Rule:
+    """Halve the worst panels, the gaps between neighbouring nodes, until the error is small."""
+    nodes = _representable((1 - np.cos(np.linspace(0, np.pi, FIRST_NODES))) / 2)
+    values, integrand = yield nodes
+    while True:
+        weights, errors = weigh_panels(nodes, values, integrand)
+        scores = weighted_sum(weights, integrand)
+        error = _relative(errors.sum(), scores)
+        allowed = tolerance * np.abs(scores).sum()
+        panels = _worst_panels(nodes, errors, allowed)[: budget - len(nodes)]
+        if not (error > tolerance and len(panels)):
+            residual = float(scores.sum() - (values[-1] - values[0]))
+            return Integral(scores, nodes, weights, error, residual, error <= tolerance)
+        middles = _representable((nodes[panels] + nodes[panels + 1]) / 2)
+        new_values, new_integrand = yield middles
+        nodes = np.concatenate([nodes, middles])
+        order = np.argsort(nodes)
+        nodes = nodes[order]
+        values = np.concatenate([values, new_values])[order]
+        integrand = np.concatenate([integrand, new_integrand])[order]
+
+
+def _worst_panels(nodes: Doubles, errors: Doubles, allowed: float) -> NDArray[np.intp]:
+    """The fewest panels that hold half of the error which is too much and can be reduced."""
+    reducible = np.where(np.diff(nodes) > NARROWEST, errors, 0)
+    excess = reducible.sum() - max(allowed - (errors - reducible).sum(), allowed / 2)
+    order = np.argsort(-reducible, kind="stable")
+    return order[: np.searchsorted(np.cumsum(reducible[order]), excess / 2) + (excess > 0)]
+
+
+@cache
+def _gauss_legendre(steps: int) -> tuple[Doubles, Doubles]:
+    nodes, weights = roots_legendre(steps)
+    return (nodes + 1) / 2, weights / 2
+
+
+def fixed(steps: int, change: float, tolerance: float) -> Rule:
+    """Gauss-Legendre, as in Captum. `change` is the target at the text minus at the baseline."""
+    nodes, weights = _gauss_legendre(steps)
+    values, integrand = yield nodes
+    scores = weighted_sum(weights, integrand)
+    residual = float(scores.sum() - change)
+    between_nodes = weigh_panels(nodes, values, integrand)[1].sum() if steps > 1 else 0.0
+    error = _relative(max(abs(residual), between_nodes), scores)
+    return Integral(scores, nodes, weights, error, residual, error <= tolerance)

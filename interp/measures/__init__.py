@@ -1,0 +1,1 @@
+"""Agreement, faithfulness and tests of the attention itself."""

@@ -1,0 +1,1 @@
+"""Token scores, one method a file."""

@@ -1,0 +1,17 @@
+"""How far the target falls when a token is deleted and the shorter text is read again."""
+
+from numpy.typing import NDArray
+
+from interp.methods.protocol import Cases
+
+
+class LeaveOneOut:
+    name, signed, costly = "loo", True, True
+
+    def __call__(self, cases: Cases) -> list[NDArray]:
+        backend = cases.backend
+        whole = backend.targets(cases.logits, cases.classes)
+        return [
+            whole[index] - backend.targets(logits, cases.classes[index])
+            for index, logits in enumerate(backend.leave_one_out(cases.ids))
+        ]

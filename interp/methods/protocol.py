@@ -1,0 +1,64 @@
+"""What a method is given, and what it must offer."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from interp.data.vocabulary import Ids
+from interp.engine.backend import Backend
+from interp.engine.integration import integrated_gradients
+from interp.engine.options import Options
+from interp.engine.quadrature import Integral
+
+
+@dataclass(eq=False)
+class Cases:
+    """Texts that the model has classified. Costly results that methods share are cached."""
+
+    backend: Backend
+    options: Options
+    tokens: Sequence[Sequence[str]]
+    ids: Sequence[Ids]
+    logits: NDArray  # [texts, classes]
+    attention: Sequence[NDArray]
+    classes: NDArray  # The class explained for each text.
+
+    def target(self, index: int, variants: Sequence[Ids]) -> NDArray:
+        """The explained quantity of text `index`, on altered copies of it."""
+        return self.backend.targets(self.backend.logits(variants), self.classes[index])
+
+    def random(self, index: int, purpose: str) -> np.random.Generator:
+        """Seeded by the text, so that neither order nor batch changes its draws."""
+        keys = (purpose.encode(), self.ids[index].tobytes())
+        return np.random.default_rng([self.options.seed, *map(zlib.crc32, keys)])
+
+    def embeddings(self, index: int) -> NDArray:
+        return self.backend.model.network.vectors[self.ids[index]].detach().cpu().numpy()
+
+    @cached_property
+    def integrals(self) -> list[Integral]:
+        return integrated_gradients(self.backend, self.ids, self.classes, self.logits, self.options)
+
+    @cached_property
+    def gradients(self) -> list[NDArray]:
+        """Of the target by each embedding, [tokens, size]."""
+        return self.backend.gradients(self.ids, self.classes)[1]
+
+    def times_input(self, gradients: Sequence[NDArray]) -> list[NDArray]:
+        return [(each * self.embeddings(index)).sum(1) for index, each in enumerate(gradients)]
+
+
+class Method(Protocol):
+    """`signed`: a positive score supports the explained class. `costly`: run on the sample only."""
+
+    name: str
+    signed: bool
+    costly: bool
+
+    def __call__(self, cases: Cases) -> Sequence[NDArray]:
+        """One score for each token of each text."""

@@ -1,0 +1,51 @@
+"""The built-in methods, by name."""
+
+import re
+from collections.abc import Iterable
+
+from interp.errors import InterpError, require_choice
+from interp.methods.attention import Attention
+from interp.methods.attention_x_value import AttentionTimesValue
+from interp.methods.grad_fixed_attention import GradientWithFixedAttention
+from interp.methods.grad_norm import GradientNorm
+from interp.methods.grad_x_input import GradientTimesInput
+from interp.methods.gradient_shap import GradientShap
+from interp.methods.ig import IntegratedGradients
+from interp.methods.kernel_shap import KernelShap
+from interp.methods.lime import Lime
+from interp.methods.loo import LeaveOneOut
+from interp.methods.protocol import Method
+from interp.methods.random_scores import RandomScores
+
+_BUILT_IN: list[Method] = [
+    Attention(),
+    IntegratedGradients(),
+    GradientTimesInput(),
+    GradientNorm(),
+    GradientWithFixedAttention(),
+    LeaveOneOut(),
+    AttentionTimesValue(),
+    Lime(),
+    KernelShap(),
+    GradientShap(),
+    RandomScores(),
+]
+METHODS = {method.name: method for method in _BUILT_IN}
+_OTHER_COLUMNS = ("example", "position", "token", "unknown", "adversarial")
+
+
+def find_methods(wanted: str | Iterable[str | Method]) -> list[Method]:
+    """Names, or the user's own methods; a string is a comma-separated list."""
+    methods: dict[str, Method] = {}
+    for item in wanted.split(",") if isinstance(wanted, str) else wanted:
+        if isinstance(item, str):
+            require_choice("method", item.strip().lower(), METHODS)
+            item = METHODS[item.strip().lower()]
+        elif not (callable(item) and all(hasattr(item, a) for a in ("name", "signed", "costly"))):
+            raise InterpError("A method must be callable and have a name, signed and costly.")
+        elif item.name in (*METHODS, *_OTHER_COLUMNS) or not re.fullmatch(r"[\w-]+", item.name):
+            raise InterpError(f"Rename the method {item.name!r}: a new name of letters and dashes.")
+        methods[item.name] = item
+    if not methods:
+        raise InterpError("No method was named. Try attention,ig.")
+    return list(methods.values())

@@ -1,0 +1,1 @@
+"""Seaborn figures, in one theme."""

@@ -1,0 +1,77 @@
+"""Renders templates, and writes a page beside its figures."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from markupsafe import Markup
+
+from interp.errors import require_choice
+from interp.files import write_bytes, write_text
+from interp.report import palette, wording
+from interp.report.text import pieces, visible
+from interp.study.summary import find
+
+if TYPE_CHECKING:
+    from interp.report.figures.theme import Sheet
+
+PAGE = "report.html"
+FORMATS = ("png", "svg", "pdf")
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("interp.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+    )
+    environment.globals.update(wording=wording, palette=palette, pieces=pieces, find=find, zip=zip)
+    environment.filters.update(method=wording.method_name, number=wording.number)
+    return environment
+
+
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def require_formats(formats: Sequence[str]) -> None:
+    for kind in formats:
+        require_choice("figure format", kind, FORMATS)
+
+
+def write_page(
+    folder: Path,
+    template: str,
+    figures: Mapping[str, "Sheet | None"],
+    formats: Sequence[str],
+    **context: Any,
+) -> list[str]:
+    """Returns advice on fonts, if a figure needs any. A figure of None is removed from the folder."""
+    from interp.report.figures.theme import font_advice
+
+    images, characters = {}, ""
+    for name, sheet in figures.items():
+        for kind in FORMATS:
+            path = folder / "figures" / f"{name}.{kind}"
+            # An earlier rendering in another format is renewed, so that none goes stale.
+            if sheet is not None and (kind in ("png", *formats) or path.exists()):
+                write_bytes(path, sheet.rendered(kind))
+            else:
+                path.unlink(missing_ok=True)
+        if sheet is not None:
+            png = base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
+            width, height = (round(100 * inches) for inches in sheet.get_size_inches())
+            images[name] = Markup(
+                f'src="data:image/png;base64,{png}" width="{width}" height="{height}"'
+            )
+            characters += sheet.characters()
+    advice = font_advice(characters)
+    write_text(folder / PAGE, render(template, images=images, advice=advice, **context))
+    return advice

@@ -1,0 +1,39 @@
+"""Users' text, made safe to show and matched up with its tokens."""
+
+import re
+from collections.abc import Sequence
+
+# Control characters, and the marks that would reorder whatever follows them.
+_ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SKIPPED = re.compile(r"(?:\s|<br\s*/?>)*")
+TAIL = 2_000
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that would act on a terminal or a page."""
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"[\t\n]", " ", visible(text))
+
+
+def pieces(text: str, tokens: Sequence[str]) -> list[str]:
+    """The text as typed, cut into gap, token, gap, ..., gap.
+
+    Where the tokenizer changed more than letter case, the tokens stand for the text.
+    """
+    folded = text.lower()
+    same_length, cut, end = len(folded) == len(text), [], 0
+    for token in tokens:
+        token = token.lower()
+        start = folded.find(token, end)
+        if start > end + 1 and (skipped := _SKIPPED.match(folded, end)) and skipped.end() > start:
+            start = max(start, folded.find(token, skipped.end())) if token.strip() else start
+        if start < 0 or not same_length:
+            cut = [piece for each in tokens for piece in (" ", each)]
+            return [visible(piece) for piece in ("", *cut[1:], "")]
+        cut += (text[end:start], text[start : start + len(token)])
+        end = start + len(token)
+    cut.append(text[end : end + TAIL] + "…" * (len(text) > end + TAIL))
+    return [visible(piece) for piece in cut] if _ACTIVE.search(text) else cut

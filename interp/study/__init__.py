@@ -1,0 +1,1 @@
+"""Runs methods and measures over texts, and keeps the run folder."""

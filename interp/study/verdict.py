@@ -1,0 +1,95 @@
+"""The answer in plain words. docs/methods.md states these rules."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from interp.measures.intervals import estimates, rounded
+from interp.study.summary import find
+
+LEAST_TEXTS = 20
+LITTLE, MOST = 0.25, 0.75  # Shares of the reference method's gain over random tokens.
+
+HEADLINES = {
+    "faithful": "Yes: attention points at the words that drive this model.",
+    "partly": "In part: attention finds some of the words that drive this model.",
+    "unfaithful": "No: attention does not show what drives this model.",
+    "inconclusive": "Inconclusive: these texts do not settle whether attention can be trusted.",
+    "too-few-texts": "No verdict: too few texts.",
+    "not-measured": "No verdict: faithfulness was not measured.",
+}
+NAMES = {"ig": "integrated gradients", "loo": "leave-one-out"}
+
+
+def judge(faithfulness: pd.DataFrame, summary: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    reference = summary["reference"]
+    name = NAMES.get(reference, reference)
+    differences, share = {}, None
+    if faithfulness.empty:
+        level, reasons = "not-measured", ["Agreement alone cannot say which method to trust."]
+    elif (count := faithfulness["example"].nunique()) < LEAST_TEXTS:
+        level = "too-few-texts"
+        reasons = [
+            f"A verdict needs {LEAST_TEXTS} texts, and faithfulness was measured on {count}."
+        ]
+    else:
+        drops = faithfulness.pivot(index="example", columns="method", values="comprehensiveness")
+        own, gain = drops["attention"] - drops["random"], drops[reference] - drops["random"]
+        paired = {
+            "attention_minus_random": own,
+            "reference_minus_random": gain,
+            "attention_minus_little": own - LITTLE * gain,
+            "attention_minus_most": own - MOST * gain,
+        }
+        differences = estimates(pd.DataFrame(paired), seed)
+        level = _level(differences)
+        reasons = [
+            f"Deleting the most attended words lowers the prediction's probability by "
+            f"{drops['attention'].mean():.2f}, against {drops[reference].mean():.2f} for the words "
+            f"that {name} ranks first and {drops['random'].mean():.2f} for random words."
+        ]
+        if differences["reference_minus_random"]["low"] > 0:
+            share = rounded(own.mean() / gain.mean())
+    return {
+        "level": level,
+        "headline": HEADLINES[level],
+        "sentences": reasons + _context(summary, name, with_tests=bool(differences)),
+        "share_of_reference": share,
+        "differences": differences,
+    }
+
+
+def _level(differences: Mapping[str, Mapping[str, float]]) -> str:
+    beats_random = differences["attention_minus_random"]["low"] > 0
+    if beats_random and differences["attention_minus_most"]["low"] > 0:
+        return "faithful"
+    if differences["reference_minus_random"]["low"] <= 0:
+        return "inconclusive"
+    if differences["attention_minus_little"]["high"] < 0:
+        return "unfaithful"
+    return "partly" if beats_random else "inconclusive"
+
+
+def _context(summary: Mapping[str, Any], name: str, with_tests: bool) -> list[str]:
+    sentences = []
+    tau = find(
+        summary["agreement"], measure="kendall", first="attention", second=summary["reference"]
+    )
+    if tau and tau["mean"] is not None:
+        strength = (
+            "strongly" if tau["mean"] >= 0.6 else "moderately" if tau["mean"] >= 0.3 else "weakly"
+        )
+        relation = f"agree {strength}" if tau["mean"] > 0.05 else "do not agree"
+        sentences.append(
+            f"The rankings of attention and {name} {relation} (Kendall τ {tau['mean']:.2f})."
+        )
+    if with_tests and (tests := summary["attention_tests"]):
+        sentences.append(
+            f"Shuffling the weights moves the probability by {tests['permutation_change']['mean']:.2f}, "
+            f"and attention as far as {tests['adversarial_jsd']['mean']:.2f} nats away (of at most "
+            "0.69) can keep it within 0.01."
+        )
+    if unconverged := summary["trust"].get("ig", {}).get("unconverged_texts"):
+        sentences.append(f"Integrated gradients did not converge on {unconverged:,} of the texts.")
+    return sentences
