@@ -10,7 +10,7 @@ _HOMES = {
     "api.explaining": ["explain"],
     "api.models": ["import_weights", "load", "train", "vocabulary", "wrap"],
     "api.planting": ["plant"],
-    "api.reporting": ["write_report"],
+    "api.reporting": ["write_benchmark_report", "write_report"],
     "data.sources": ["Data"],
     "errors": ["InterpError"],
     "methods.protocol": ["Cases", "Method"],
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from interp.api.models import vocabulary as vocabulary
     from interp.api.models import wrap as wrap
     from interp.api.planting import plant as plant
+    from interp.api.reporting import write_benchmark_report as write_benchmark_report
     from interp.api.reporting import write_report as write_report
     from interp.data.sources import Data as Data
     from interp.errors import InterpError as InterpError

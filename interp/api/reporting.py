@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from interp.errors import InterpError, blaming
 from interp.files import PathLike
+from interp.report.benchmark_page import write_benchmarks
 from interp.report.comparison_page import write_comparison
 from interp.report.pages import PAGE, require_formats
 from interp.report.run_page import write_run_report
+from interp.study.benchmarks import read_results
 from interp.study.comparison import Comparison
 from interp.study.run import MANIFEST, RunTables, read_versioned
 from interp.study.store import claimed_for_report, locked, write_json
@@ -43,3 +45,15 @@ def write_report(
                 return Report(folder / PAGE, write_run_report(tables[0], folder, formats))
             write_json(folder / "comparison.json", comparison.summary)
             return Report(folder / PAGE, write_comparison(comparison, folder, formats))
+
+
+def write_benchmark_report(
+    *files: PathLike, out: PathLike = "reports/benchmarks", overwrite: bool = False
+) -> Report:
+    """A page and figures from the JSON that `pytest --benchmark-json` wrote."""
+    if not files:
+        raise InterpError("Give at least one benchmark file.")
+    paths, folder = [Path(file) for file in files], Path(out)
+    runs, names = [read_results(path) for path in paths], [path.name for path in paths]
+    with claimed_for_report(folder, names, overwrite):
+        return Report(folder / PAGE, write_benchmarks(runs, names, folder))

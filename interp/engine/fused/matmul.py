@@ -12,19 +12,25 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from interp.engine.fused.memory import Floats, aligned
+from interp.engine.fused.memory import CACHE_LINE, Floats, aligned
 from interp.engine.fused.simd import (
     LANES,
     VECTOR,
     address,
     broadcast,
     kernel,
+    kernel_with,
+    prefetch,
     multiply_add,
     vector_address,
 )
 
 # A tile is two vectors wide, and its sums fill most of the 16 (or, with AVX-512, 32) registers.
 TILE_ROWS = 12 if LANES == 16 else 6
+
+Lines = tuple[int, int]  # An address, and a number of cache lines.
+_MATRIX, _STRIPS = types.float32[:, ::1], types.float32[:, :, ::1]
+_AHEAD = types.UniTuple(types.UniTuple(types.int64, 2), 2)
 
 
 def pack(weights: NDArray) -> Floats:
@@ -92,22 +98,42 @@ def _tile(typing: Any, left: Any, strips: Any, out: Any, where: Any, accumulate:
 
 
 @kernel
-def matmul(
-    rows: int, left: Floats, strips: Floats, out: Floats, out_row: int, accumulate: bool
+def lines_of(array: Floats, first: int, rows: int) -> Lines:
+    """Rows to prefetch. They may lie outside the array, since a prefetch never faults."""
+    return np.int64(array.ctypes.data) + first * array.strides[0], rows * array.strides[0] // CACHE_LINE
+
+
+@kernel_with(types.void(types.int64, _MATRIX, _STRIPS, _MATRIX, types.int64, types.boolean, _AHEAD))
+def multiply(
+    rows: int,
+    left: Floats,
+    strips: Floats,
+    out: Floats,
+    out_row: int,
+    accumulate: bool,
+    ahead: tuple[Lines, Lines],
 ) -> None:
     """Set `rows` rows of `out`, from `out_row` on, to left @ weights, or add that to them.
 
-    Columns of `left` and `out` beyond the weights' shape are left alone.
+    Columns of `left` and `out` beyond the weights' shape are left alone. The memory bus is idle
+    meanwhile, so each tile fetches its share of `ahead`, which the caller needs next.
     """
+    calls, call = (rows + TILE_ROWS - 1) // TILE_ROWS * ((len(strips) + 1) // 2), 0
+    shares = (ahead[0][1] + calls - 1) // max(calls, 1), (ahead[1][1] + calls - 1) // max(calls, 1)
     # Blocks of rows stay in the cache while the weights pass by.
     for block in range(0, rows, 4 * TILE_ROWS):
         height = min(rows - block, 4 * TILE_ROWS)
         tiles = (height + TILE_ROWS - 1) // TILE_ROWS
         for strip in range(0, len(strips), 2):
-            vectors = min(2, len(strips) - strip)
+            vectors, first = min(2, len(strips) - strip), block
             for tile in range(tiles):
-                first = block + height * tile // tiles
-                count = block + height * (tile + 1) // tiles - first
-                _tile(
-                    left, strips, out, (count, vectors, first, strip, out_row + first), accumulate
-                )
+                for which in range(2):
+                    for line in range(call * shares[which], (call + 1) * shares[which]):
+                        prefetch(ahead[which][0] + line * CACHE_LINE)
+                count = (block + height - first) // (tiles - tile)
+                _tile(left, strips, out, (count, vectors, first, strip, out_row + first), accumulate)
+                first, call = first + count, call + 1
+
+
+def matmul(rows: int, left: Floats, strips: Floats, out: Floats, out_row: int, accumulate: bool) -> None:
+    multiply(rows, left, strips, out, out_row, accumulate, ((0, 0), (0, 0)))

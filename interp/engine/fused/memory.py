@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def aligned(shape: tuple[int, ...]) -> Floats:
     """Uninitialised, and starting on a cache line."""
     size = math.prod(shape)
-    raw = np.empty(size + _CACHE_LINE // 4, np.float32)
-    skip = -raw.__array_interface__["data"][0] % _CACHE_LINE // 4
+    raw = np.empty(size + CACHE_LINE // 4, np.float32)
+    skip = -raw.__array_interface__["data"][0] % CACHE_LINE // 4
     return raw[skip : skip + size].reshape(shape)
 
 

@@ -14,7 +14,7 @@ earlier hidden state (GRU).
 import numpy as np
 from numpy.typing import NDArray
 
-from interp.engine.fused.matmul import matmul
+from interp.engine.fused.matmul import lines_of, multiply
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.simd import LANES, kernel, load, sigmoid, splat, store, tanh, total
 
@@ -43,43 +43,41 @@ def run_forward(
     rows, size = hidden.shape
     for t in range(steps[0], steps[1], steps[2]):
         first = t * rows * record
-        matmul(active[t], hidden, weights, tape, first, record & False)
+        ahead = lines_of(states, t * rows, rows), lines_of(tape, first + steps[2] * rows, rows * record)
+        multiply(active[t], hidden, weights, tape, first, False, ahead)
         for row in range(active[t]):
             at, word, scale = first + row, index[t, row], splat(alpha[t, row])
+            # Short loops, one step of the cell each: the processor overlaps many of their turns.
+            for j in range(0, 4 * size if lstm else 2 * size, LANES):
+                incoming = load(base, 0, j) + scale * load(table, word, j)
+                store(tape, at, j, incoming + load(tape, at, j))
+            for j in range(0, 2 * size, LANES):
+                store(tape, at, j, sigmoid(load(tape, at, j)))
+            if lstm:
+                for j in range(3 * size, 4 * size, LANES):
+                    store(tape, at, j, sigmoid(load(tape, at, j)))
+            else:
+                for j in range(2 * size, 3 * size, LANES):
+                    recurrent = load(base, 0, j + size) + load(tape, at, j)
+                    incoming = load(base, 0, j) + scale * load(table, word, j)
+                    store(tape, at, j, incoming + load(tape, at, j - 2 * size) * recurrent)
+                    store(tape, at, j + size, recurrent)
+            for j in range(2 * size, 3 * size, LANES):
+                store(tape, at, j, tanh(load(tape, at, j)))
             for j in range(0, size, LANES):
-                j1, j2, j3 = j + size, j + 2 * size, j + 3 * size
-                gate0 = sigmoid(load(base, 0, j) + scale * load(table, word, j) + load(tape, at, j))
-                gate1 = sigmoid(
-                    load(base, 0, j1) + scale * load(table, word, j1) + load(tape, at, j1)
-                )
-                store(tape, at, j, gate0)
-                store(tape, at, j1, gate1)
-            for j in range(0, size, LANES):
-                j1, j2, j3 = j + size, j + 2 * size, j + 3 * size
-                gate0, gate1 = load(tape, at, j), load(tape, at, j1)
-                incoming = load(base, 0, j2) + scale * load(table, word, j2)
+                gate1, gate2 = load(tape, at, j + size), load(tape, at, j + 2 * size)
                 if lstm:
-                    gate2 = tanh(incoming + load(tape, at, j2))
-                    gate3 = sigmoid(
-                        load(base, 0, j3) + scale * load(table, word, j3) + load(tape, at, j3)
-                    )
                     earlier = load(cell, row, j)
-                    store(cell, row, j, gate1 * earlier + gate0 * gate2)
+                    store(cell, row, j, gate1 * earlier + load(tape, at, j) * gate2)
                 else:
-                    gate3 = load(base, 0, j3) + load(tape, at, j2)
-                    gate2 = tanh(incoming + gate0 * gate3)
                     earlier = load(hidden, row, j)
-                    state = gate2 + gate1 * (earlier - gate2)
-                    store(hidden, row, j, state)
-                    store(states, t * rows + row, column + j, state)
-                store(tape, at, j2, gate2)
-                store(tape, at, j3, gate3)
-                store(tape, at, j3 + size, earlier)
+                    store(hidden, row, j, gate2 + gate1 * (earlier - gate2))
+                store(tape, at, j + 4 * size, earlier)
             if lstm:
                 for j in range(0, size, LANES):
-                    state = load(tape, at, j + 3 * size) * tanh(load(cell, row, j))
-                    store(hidden, row, j, state)
-                    store(states, t * rows + row, column + j, state)
+                    store(hidden, row, j, load(tape, at, j + 3 * size) * tanh(load(cell, row, j)))
+            for j in range(0, size, LANES):
+                store(states, t * rows + row, column + j, load(hidden, row, j))
         for row in range(active[t], rows):
             for j in range(0, size, LANES):
                 store(states, t * rows + row, column + j, splat(0.0))
@@ -151,4 +149,6 @@ def run_backward(
                     store(tape, at, j2, d2)
                     store(tape, at, j3, d3)
             scores[t, row] += total(score)
-        matmul(active[t], d_gates, weights, d_hidden, t * 0, not lstm)
+        upcoming = (t + steps[2]) * rows
+        ahead = lines_of(d_states, upcoming, rows), lines_of(tape, upcoming, rows)
+        multiply(active[t], d_gates, weights, d_hidden, 0, not lstm, ahead)

@@ -7,6 +7,7 @@ NUMBA_BOUNDSCHECK=1.
 import operator
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -22,7 +23,8 @@ VECTOR = ir.VectorType(ir.FloatType(), LANES)
 INT32 = ir.IntType(32)
 
 # Kernels allocate nothing, so they can do without reference counts.
-kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+kernel_with = partial(njit, nogil=True, cache=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+kernel = kernel_with()
 
 
 class VectorType(types.Type):
@@ -84,6 +86,19 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
         builder.store(args[3], vector_address(context, builder, array, args[0], args[1:3]), align=4)
 
     return types.void(array, types.intp, types.intp, vector), generate
+
+
+@intrinsic
+def prefetch(typing: Any, location: Any) -> Any:
+    """Start fetching an address into the second-level cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
+
+    return types.void(types.int64), generate
 
 
 @intrinsic

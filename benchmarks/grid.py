@@ -1,0 +1,40 @@
+"""The sizes that the suite runs."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Grid:
+    batches: tuple[int, ...]
+    lengths: tuple[int, ...]
+    most_tokens: int  # Pairs of batch and length with a larger product are left out on the CPU.
+    hidden: tuple[int, ...]
+    reviews: int  # For the jobs that a slow peer does in full.
+    analysed: int
+    trained: int
+    long_texts: tuple[int, ...]
+    review_tokens: int = 1_000
+    seconds: float = 0.05  # The least time spent on a case, after its warm-up.
+    job_rounds: int = 1
+
+
+GRIDS = {
+    "smoke": Grid((2,), (3,), 6, (8,), 2, 4, 8, (20,), review_tokens=12, seconds=0),
+    "default": Grid((1, 8, 64, 256), (3, 32, 256, 1_000), 8_192, (100, 128), 8, 200, 96, (10, 1_000)),
+    "full": Grid(
+        (1, 8, 32, 64, 256), (3, 32, 128, 256, 1_000), 32_768, (8, 64, 100, 128, 256), 24, 5_000, 640,
+        (3, 30, 300, 1_000, 3_000, 10_000), seconds=0.2, job_rounds=2,
+    ),
+}  # fmt: skip
+
+
+def chosen_grid(config):
+    """Without --benchmark-only, each benchmark runs once at a tiny size, to show that it works."""
+    name = config.getoption("grid") or ("default" if config.getoption("benchmark_only") else "smoke")
+    sizes = {
+        key: tuple(int(size) for size in value.split(","))
+        for key in ("batches", "lengths", "hidden")
+        if (value := config.getoption(key))
+    }
+    grid = replace(GRIDS[name], **sizes)
+    return replace(grid, most_tokens=2**62) if sizes.keys() & {"batches", "lengths"} else grid

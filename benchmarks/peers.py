@@ -1,0 +1,86 @@
+"""The usual ways of doing the product's jobs."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+
+import numpy as np
+import torch
+from scipy import stats
+from scipy.spatial.distance import jensenshannon
+from torch.nn.utils.rnn import pad_sequence
+
+from tests.plain import captum_scores, log_odds, predicted
+
+
+def captum_loop(plain, texts, steps):
+    """One unpadded text a call, on torch's threads."""
+    if plain.words.weight.is_cuda:
+        plain.rnn.train()  # Keeps cuDNN on; the RNN has no dropout.
+    return [captum_scores(plain, ids, steps) for ids in texts]
+
+
+def _start_worker():
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+
+
+@cache
+def _workers(count):
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
+
+
+def captum_workers(plain, texts, steps):
+    """One single-threaded process a core, already running, with the longest texts first."""
+    pool = _workers(torch.get_num_threads())
+    order = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
+    jobs = {index: pool.submit(captum_scores, plain, texts[index], steps) for index in order}
+    return [jobs[index].result() for index in range(len(texts))]
+
+
+CAPTUM = {"Captum, threads": captum_loop, "Captum, a worker a core": captum_workers}
+
+
+def scipy_agreement(attention, scores):
+    sizes = np.abs(scores)
+    correlations = [measure(attention, sizes)[0] for measure in (stats.kendalltau, stats.spearmanr, stats.pearsonr)]
+    return [*correlations, jensenshannon(attention, sizes) ** 2]
+
+
+@torch.no_grad()
+def leave_one_out(plain, ids, rows=64):
+    """All the shortened copies have one length, so they need no padding."""
+    ids = torch.from_numpy(ids)
+    whole = plain.from_embeddings(plain.words(ids[None]))[0]
+    copies = ids.expand(len(ids), -1)[~torch.eye(len(ids), dtype=torch.bool)].view(len(ids), -1)
+    logits = torch.cat([plain.from_embeddings(plain.words(part))[0] for part in copies.split(rows)])
+    return (log_odds(whole, predicted(whole)) - log_odds(logits, predicted(whole))).numpy()
+
+
+@torch.no_grad()
+def permutation_test(plain, ids, shuffles):
+    """For a linear head."""
+    embedded = plain.words(torch.from_numpy(ids)[None])
+    states = []
+    with plain.rnn.register_forward_hook(lambda _, __, output: states.append(output[0][0])):
+        logits, (attention,) = plain.from_embeddings(embedded)
+    p, explained = logits[0].softmax(0).max(0)
+    shuffled = [plain.fc(attention[torch.randperm(len(ids))] @ states[0]) for _ in range(shuffles)]
+    return (torch.stack(shuffled).softmax(1)[:, explained] - p).abs().median().item()
+
+
+def training_step(plain, optimiser, ids, labels):
+    loss = torch.nn.functional.cross_entropy(plain(ids)[0], labels)
+    optimiser.zero_grad()
+    loss.backward()
+    optimiser.step()
+    return loss.item()
+
+
+def training_epoch(plain, texts, labels, batch_size=32):
+    """Shuffled batches, packed."""
+    optimiser = torch.optim.Adam(plain.parameters(), 0.003)
+    for rows in torch.randperm(len(texts)).split(batch_size):
+        ids = pad_sequence([torch.from_numpy(texts[row]) for row in rows], batch_first=True)
+        loss = training_step(plain, optimiser, ids.to(labels.device), labels[rows])
+    return loss

@@ -1,0 +1,115 @@
+"""Whole jobs: analysis with its report, attention tests, and a training epoch."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import interp
+from benchmarks import peers
+from benchmarks.subjects import PRESET_OF, reviews, token_count, untrained
+from interp.engine.frozen import double_head, freeze
+from interp.engine.options import Options
+from interp.measures.attention_tests import PERMUTATIONS, permutation
+from interp.measures.faithfulness import places
+from interp.models.recipe import Recipe
+from interp.models.training import Trainer
+from tests.plain import plain_twin
+
+
+@pytest.mark.parametrize("contender", ["interp", "Captum and SciPy"])
+def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
+    """Attention and IG. The peer writes no report, and is timed on a sample; speed is per token."""
+    model = interp.load(checkpoint, max_tokens=grid.review_tokens)
+    plain, count = plain_twin(model).to(device), grid.analysed if contender == "interp" else 2 * grid.reviews
+    texts = reviews().texts[:count]
+
+    def ours():
+        run = interp.analyze(model, "imdb", tmp_path, methods="attention,ig", limit=count, sample=0, overwrite=True, device=device)
+        return run.agreement["kendall"]
+
+    def theirs():
+        scored = peers.captum_loop(plain, [model.encode(text).ids for text in texts], 50)
+        return [peers.scipy_agreement(attention, scores)[0] for _, attention, scores in scored]
+
+    taus = timer(
+        ours if contender == "interp" else theirs, warm_up=lambda: interp.explain(model, texts[:1]),
+        suite="analyze", case=Path(checkpoint).stem, contender=contender, batch=grid.analysed, timed_texts=count,
+        hidden=plain.spec.hidden_size, tokens=token_count(model, texts),
+    )  # fmt: skip
+    assert len(taus) == count and np.isfinite(taus).all()
+
+
+def test_default_analysis(timer, grid, device, checkpoint, tmp_path):
+    """Every default method, measure and test, with the report. No other tool does this job."""
+    model, count = interp.load(checkpoint, max_tokens=grid.review_tokens), max(2, grid.analysed // 10)
+    run = timer(
+        lambda: interp.analyze(model, "imdb", tmp_path, limit=count, sample=max(1, count // 5), overwrite=True, device=device),
+        warm_up=lambda: None, suite="default analysis", case=Path(checkpoint).stem, contender="interp", batch=count,
+        tokens=token_count(model, reviews().texts[:count]),
+    )  # fmt: skip
+    assert run.summary["attention_tests"]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("contender", ["interp", "packed"])
+@pytest.mark.parametrize("cell", PRESET_OF)
+def test_perturbed_texts(timer, grid, units, cell, contender):
+    """The forward passes behind deletion curves."""
+    model, random = untrained(PRESET_OF[cell], units, grid.review_tokens), np.random.default_rng(0)
+    texts = [model.encode(text).ids for text in reviews().texts[: grid.reviews]]
+    variants = [ids[places(random.random(len(ids))) >= len(ids) * tenths // 10] for ids in texts for tenths in range(10)]
+    plain = plain_twin(model)
+    ways = {
+        "interp": lambda: Options(device="cpu").backend(model).logits(variants),
+        "packed": lambda: np.concatenate(
+            [plain(model.batch(variants[at : at + 40]).tensors("cpu")[0])[0] for at in range(0, len(variants), 40)]
+        ),
+    }
+    logits = timer(ways[contender], suite="perturbed texts", case=PRESET_OF[cell], contender=contender, hidden=units, batch=len(variants), tokens=sum(map(len, variants)))
+    np.testing.assert_allclose(logits, ways["packed"](), atol=1e-4)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("contender", ["interp", "a head call a shuffle"])
+def test_frozen_states(timer, grid, contender):
+    """The permutation test. The peer, too, runs the RNN once a text."""
+    model, random = interp.load("imdb-bilstm", max_tokens=grid.review_tokens), np.random.default_rng(0)
+    texts, plain = [model.encode(text).ids for text in reviews().texts[: 2 * grid.reviews]], plain_twin(model)
+
+    def ours():
+        head = double_head(model)
+        return [permutation(freeze(head, [text]), random) for text in Options(device="cpu").backend(model).pooled(texts)]
+
+    def theirs():
+        return [peers.permutation_test(plain, ids, PERMUTATIONS) for ids in texts]
+
+    changes = timer(ours if contender == "interp" else theirs, suite="permutation test", case="imdb-bilstm", contender=contender, batch=len(texts), tokens=sum(map(len, texts)))
+    assert abs(np.mean(changes) - np.mean(theirs())) < 0.05
+
+
+@pytest.mark.parametrize("contender", ["interp", "shuffled and packed"])
+@pytest.mark.parametrize("cell", PRESET_OF)
+def test_training_epoch(timer, grid, device, cell, hidden, contender):
+    """The peer is timed on a sample, since its speed does not depend on the size of the epoch."""
+    if hidden not in (8, 100, 128):
+        pytest.skip("Training is timed at the presets' sizes")
+    model, count = untrained(PRESET_OF[cell], hidden, grid.review_tokens).on(device), grid.trained
+    count = count if contender == "interp" else max(count // 10, min(count, 32))
+    plain = plain_twin(model).to(device).train().requires_grad_()
+    texts = [model.encode(text).ids for text in reviews("train").texts[:count]]
+    labels = np.array([int(label) for label in reviews("train").labels[:count]])
+    model.network.requires_grad_()
+    trainer = Trainer(model, Recipe())
+
+    def epoch(texts):
+        if contender != "interp":
+            return peers.training_epoch(plain, texts, torch.from_numpy(labels).to(device))
+        return [trainer.step([texts[row] for row in rows], labels[rows]) for rows in trainer.batches(texts)][-1]
+
+    loss = timer(
+        lambda: epoch(texts), warm_up=lambda: epoch([ids[:20] for ids in texts[:8]]), suite="training epoch",
+        case=PRESET_OF[cell], contender=contender, hidden=hidden, batch=grid.trained, timed_texts=count, tokens=sum(map(len, texts)),
+    )  # fmt: skip
+    assert 0 < loss < 5
