@@ -27,19 +27,31 @@ def pytest_configure(config):
 
 def pytest_generate_tests(metafunc):
     grid, wanted = chosen_grid(metafunc.config), metafunc.fixturenames
-    no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no CUDA device")
-    devices = {name: [no_gpu] * (name != "cpu") for name in metafunc.config.getoption("devices").split(",")}
+    no_gpu = pytest.mark.skipif(
+        not torch.cuda.is_available(), reason="PyTorch finds no CUDA device"
+    )
+    devices = {
+        name: [no_gpu] * (name != "cpu") for name in metafunc.config.getoption("devices").split(",")
+    }
     if "batch" in wanted:
         sizes = [
             pytest.param(device, batch, length, marks=marks)
-            for (device, marks), batch, length in product(devices.items(), grid.batches, grid.lengths)
+            for (device, marks), batch, length in product(
+                devices.items(), grid.batches, grid.lengths
+            )
             if batch * length <= grid.most_tokens * (1 if device == "cpu" else 32)
         ]
         metafunc.parametrize("device,batch,length", sizes)
     elif "device" in wanted and not metafunc.definition.get_closest_marker("cpu_only"):
-        metafunc.parametrize("device", [pytest.param(name, marks=marks) for name, marks in devices.items()])
+        metafunc.parametrize(
+            "device", [pytest.param(name, marks=marks) for name, marks in devices.items()]
+        )
     extra = metafunc.config.getoption("checkpoint")
-    axes = {"hidden": grid.hidden, "text_length": grid.long_texts, "checkpoint": ["imdb-bilstm", "imdb-bigru", *extra]}
+    axes = {
+        "hidden": grid.hidden,
+        "text_length": grid.long_texts,
+        "checkpoint": ["imdb-bilstm", "imdb-bigru", *extra],
+    }
     for name, values in axes.items():
         if name in wanted:
             metafunc.parametrize(name, values)
@@ -75,4 +87,6 @@ def pytest_terminal_summary(terminalreporter, config):
         from interp.study.benchmarks import lowest_speedups, results_table
 
         terminalreporter.section("Speed-up over the fastest peer")
-        terminalreporter.line(lowest_speedups(results_table(results)).to_string(index=False, float_format="%.2f"))
+        terminalreporter.line(
+            lowest_speedups(results_table(results)).to_string(index=False, float_format="%.2f")
+        )

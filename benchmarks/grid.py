@@ -30,7 +30,9 @@ GRIDS = {
 
 def chosen_grid(config):
     """Without --benchmark-only, each benchmark runs once at a tiny size, to show that it works."""
-    name = config.getoption("grid") or ("default" if config.getoption("benchmark_only") else "smoke")
+    name = config.getoption("grid") or (
+        "default" if config.getoption("benchmark_only") else "smoke"
+    )
     sizes = {
         key: tuple(int(size) for size in value.split(","))
         for key in ("batches", "lengths", "hidden")

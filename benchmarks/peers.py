@@ -43,7 +43,10 @@ CAPTUM = {"Captum, threads": captum_loop, "Captum, a worker a core": captum_work
 
 def scipy_agreement(attention, scores):
     sizes = np.abs(scores)
-    correlations = [measure(attention, sizes)[0] for measure in (stats.kendalltau, stats.spearmanr, stats.pearsonr)]
+    correlations = [
+        measure(attention, sizes)[0]
+        for measure in (stats.kendalltau, stats.spearmanr, stats.pearsonr)
+    ]
     return [*correlations, jensenshannon(attention, sizes) ** 2]
 
 

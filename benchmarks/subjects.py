@@ -26,7 +26,12 @@ def reviews(split="test"):
 
 
 def spec_of(preset, hidden, **choices):
-    settings = {**PRESETS[preset].choices, **PRESETS[preset].sizes, "hidden_size": hidden, **choices}
+    settings = {
+        **PRESETS[preset].choices,
+        **PRESETS[preset].sizes,
+        "hidden_size": hidden,
+        **choices,
+    }
     return Spec(20_000, 100, **settings, attention_size=hidden * (settings["score"] == "additive"))
 
 

@@ -14,7 +14,9 @@ def with_bmm(attention, states, query, visible):
 
 def with_einsum(attention, states, query, visible):
     if attention.spec.additive:
-        features = torch.einsum("btw,aw->bta", states, attention.project.weight) + attention.project.bias
+        features = (
+            torch.einsum("btw,aw->bta", states, attention.project.weight) + attention.project.bias
+        )
         scores = torch.einsum("bta,a->bt", features.tanh(), attention.vector.weight[0])
     else:
         scores = torch.einsum("btw,bw->bt", states, query)
@@ -40,7 +42,9 @@ def test_attention(timer, units, device, batch, length, score, contender, which)
     query = torch.randn(batch, spec.width, device=device).mul(0.3).requires_grad_()
     lengths = ragged_lengths(batch, length)
     arguments = attention, states, query, (torch.arange(length) < lengths[:, None]).to(device)
-    torch.testing.assert_close(CONTENDERS[contender](*arguments), with_bmm(*arguments), atol=1e-4, rtol=1e-3)
+    torch.testing.assert_close(
+        CONTENDERS[contender](*arguments), with_bmm(*arguments), atol=1e-4, rtol=1e-3
+    )
     tokens = int(lengths.sum())
     timer(
         **timed_pass(which, lambda: CONTENDERS[contender](*arguments), [states, query, *attention.parameters()]),

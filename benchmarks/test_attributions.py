@@ -34,7 +34,10 @@ def time_ig(timer, model, texts, contender, steps, **labels):
 
     def run(chosen):
         if contender == "interp":
-            return [each.scores["ig"] for each in interp.explain(model, chosen, steps=steps, device=device)]
+            return [
+                each.scores["ig"]
+                for each in interp.explain(model, chosen, steps=steps, device=device)
+            ]
         ids = [model.encode(text).ids for text in chosen]
         return [scores for *_, scores in peers.CAPTUM[contender](plain, ids, steps or 50)]
 
@@ -57,7 +60,10 @@ def time_ig(timer, model, texts, contender, steps, **labels):
 @pytest.mark.parametrize("contender", CONTENDERS)
 @pytest.mark.parametrize("cell", PRESET_OF)
 def test_equal_nodes(timer, grid, cell, hidden, contender):
-    model, texts = untrained(PRESET_OF[cell], hidden, grid.review_tokens), reviews().texts[: grid.reviews]
+    model, texts = (
+        untrained(PRESET_OF[cell], hidden, grid.review_tokens),
+        reviews().texts[: grid.reviews],
+    )
     time_ig(timer, model, texts, contender, 48, suite="IG, 48 nodes", case=PRESET_OF[cell])
 
 
@@ -66,7 +72,15 @@ def test_equal_nodes(timer, grid, cell, hidden, contender):
 def test_other_specs(timer, grid, units, name, contender):
     preset, choices = OTHER_SPECS[name]
     model = untrained(preset, units, grid.review_tokens, **choices)
-    time_ig(timer, model, reviews().texts[: max(2, grid.reviews // 2)], contender, 48, suite="IG, 48 nodes", case=name)
+    time_ig(
+        timer,
+        model,
+        reviews().texts[: max(2, grid.reviews // 2)],
+        contender,
+        48,
+        suite="IG, 48 nodes",
+        case=name,
+    )
 
 
 @pytest.mark.parametrize("contender", CONTENDERS[:2])
@@ -74,27 +88,54 @@ def test_other_specs(timer, grid, units, name, contender):
 def test_one_text(timer, units, cell, text_length, contender):
     model = untrained(PRESET_OF[cell], units, text_length)
     text = " ".join(reviews().texts[: 1 + text_length // 100])
-    time_ig(timer, model, [text], contender, 48, suite="IG, one text", case=PRESET_OF[cell], length=text_length)
+    time_ig(
+        timer,
+        model,
+        [text],
+        contender,
+        48,
+        suite="IG, one text",
+        case=PRESET_OF[cell],
+        length=text_length,
+    )
 
 
 @pytest.mark.parametrize("contender", CONTENDERS)
 def test_default_settings(timer, grid, checkpoint, contender):
     """Adaptive nodes against Captum's default of 50, which need not converge."""
-    model, texts = interp.load(checkpoint, max_tokens=grid.review_tokens), reviews().texts[: 2 * grid.reviews]
-    scores = time_ig(timer, model, texts, contender, None, suite="IG, defaults", case=Path(checkpoint).stem)
+    model, texts = (
+        interp.load(checkpoint, max_tokens=grid.review_tokens),
+        reviews().texts[: 2 * grid.reviews],
+    )
+    scores = time_ig(
+        timer, model, texts, contender, None, suite="IG, defaults", case=Path(checkpoint).stem
+    )
     if contender == "interp":
         truths = interp.explain(model, texts, tolerance=5e-4)
-        assert max(distance(ours, truth.scores["ig"]) for ours, truth in zip(scores, truths, strict=True)) < 0.01
+        assert (
+            max(
+                distance(ours, truth.scores["ig"])
+                for ours, truth in zip(scores, truths, strict=True)
+            )
+            < 0.01
+        )
 
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("contender", ["interp", "batched torch"])
 def test_leave_one_out(timer, grid, checkpoint, contender):
-    model, texts = interp.load(checkpoint, max_tokens=grid.review_tokens), reviews().texts[: grid.reviews]
+    model, texts = (
+        interp.load(checkpoint, max_tokens=grid.review_tokens),
+        reviews().texts[: grid.reviews],
+    )
     plain = plain_twin(model)
     ways = {
-        "interp": lambda chosen: [each.scores["loo"] for each in interp.explain(model, chosen, ["loo"], device="cpu")],
-        "batched torch": lambda chosen: [peers.leave_one_out(plain, model.encode(text).ids) for text in chosen],
+        "interp": lambda chosen: [
+            each.scores["loo"] for each in interp.explain(model, chosen, ["loo"], device="cpu")
+        ],
+        "batched torch": lambda chosen: [
+            peers.leave_one_out(plain, model.encode(text).ids) for text in chosen
+        ],
     }
     scores = timer(
         lambda: ways[contender](texts), warm_up=lambda: ways[contender]([texts[0][:200]]),
@@ -113,11 +154,20 @@ def test_matrix_product_peak(timer, grid, contender):
     left[:], strips = 1, pack(weights)
     ways = {
         "interp": lambda: matmul(rows, left, strips, out, 0, False),
-        "torch.mm": lambda: torch.mm(torch.from_numpy(left), torch.from_numpy(weights), out=torch.from_numpy(out)),
+        "torch.mm": lambda: torch.mm(
+            torch.from_numpy(left), torch.from_numpy(weights), out=torch.from_numpy(out)
+        ),
     }
     torch.set_num_threads(1)
     try:
-        timer(ways[contender], suite="matrix product", case="one core", contender=contender, tokens=rows, flop=2 * rows * 128 * 512)
+        timer(
+            ways[contender],
+            suite="matrix product",
+            case="one core",
+            contender=contender,
+            tokens=rows,
+            flop=2 * rows * 128 * 512,
+        )
     finally:
         torch.set_num_threads(threads)
     assert (out == 128).all()

@@ -22,11 +22,23 @@ from tests.plain import plain_twin
 def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
     """Attention and IG. The peer writes no report, and is timed on a sample; speed is per token."""
     model = interp.load(checkpoint, max_tokens=grid.review_tokens)
-    plain, count = plain_twin(model).to(device), grid.analysed if contender == "interp" else 2 * grid.reviews
+    plain, count = (
+        plain_twin(model).to(device),
+        grid.analysed if contender == "interp" else 2 * grid.reviews,
+    )
     texts = reviews().texts[:count]
 
     def ours():
-        run = interp.analyze(model, "imdb", tmp_path, methods="attention,ig", limit=count, sample=0, overwrite=True, device=device)
+        run = interp.analyze(
+            model,
+            "imdb",
+            tmp_path,
+            methods="attention,ig",
+            limit=count,
+            sample=0,
+            overwrite=True,
+            device=device,
+        )
         return run.agreement["kendall"]
 
     def theirs():
@@ -43,7 +55,10 @@ def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
 
 def test_default_analysis(timer, grid, device, checkpoint, tmp_path):
     """Every default method, measure and test, with the report. No other tool does this job."""
-    model, count = interp.load(checkpoint, max_tokens=grid.review_tokens), max(2, grid.analysed // 10)
+    model, count = (
+        interp.load(checkpoint, max_tokens=grid.review_tokens),
+        max(2, grid.analysed // 10),
+    )
     run = timer(
         lambda: interp.analyze(model, "imdb", tmp_path, limit=count, sample=max(1, count // 5), overwrite=True, device=device),
         warm_up=lambda: None, suite="default analysis", case=Path(checkpoint).stem, contender="interp", batch=count,
@@ -59,15 +74,30 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
     """The forward passes behind deletion curves."""
     model, random = untrained(PRESET_OF[cell], units, grid.review_tokens), np.random.default_rng(0)
     texts = [model.encode(text).ids for text in reviews().texts[: grid.reviews]]
-    variants = [ids[places(random.random(len(ids))) >= len(ids) * tenths // 10] for ids in texts for tenths in range(10)]
+    variants = [
+        ids[places(random.random(len(ids))) >= len(ids) * tenths // 10]
+        for ids in texts
+        for tenths in range(10)
+    ]
     plain = plain_twin(model)
     ways = {
         "interp": lambda: Options(device="cpu").backend(model).logits(variants),
         "packed": lambda: np.concatenate(
-            [plain(model.batch(variants[at : at + 40]).tensors("cpu")[0])[0] for at in range(0, len(variants), 40)]
+            [
+                plain(model.batch(variants[at : at + 40]).tensors("cpu")[0])[0]
+                for at in range(0, len(variants), 40)
+            ]
         ),
     }
-    logits = timer(ways[contender], suite="perturbed texts", case=PRESET_OF[cell], contender=contender, hidden=units, batch=len(variants), tokens=sum(map(len, variants)))
+    logits = timer(
+        ways[contender],
+        suite="perturbed texts",
+        case=PRESET_OF[cell],
+        contender=contender,
+        hidden=units,
+        batch=len(variants),
+        tokens=sum(map(len, variants)),
+    )
     np.testing.assert_allclose(logits, ways["packed"](), atol=1e-4)
 
 
@@ -75,17 +105,33 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
 @pytest.mark.parametrize("contender", ["interp", "a head call a shuffle"])
 def test_frozen_states(timer, grid, contender):
     """The permutation test. The peer, too, runs the RNN once a text."""
-    model, random = interp.load("imdb-bilstm", max_tokens=grid.review_tokens), np.random.default_rng(0)
-    texts, plain = [model.encode(text).ids for text in reviews().texts[: 2 * grid.reviews]], plain_twin(model)
+    model, random = (
+        interp.load("imdb-bilstm", max_tokens=grid.review_tokens),
+        np.random.default_rng(0),
+    )
+    texts, plain = (
+        [model.encode(text).ids for text in reviews().texts[: 2 * grid.reviews]],
+        plain_twin(model),
+    )
 
     def ours():
         head = double_head(model)
-        return [permutation(freeze(head, [text]), random) for text in Options(device="cpu").backend(model).pooled(texts)]
+        return [
+            permutation(freeze(head, [text]), random)
+            for text in Options(device="cpu").backend(model).pooled(texts)
+        ]
 
     def theirs():
         return [peers.permutation_test(plain, ids, PERMUTATIONS) for ids in texts]
 
-    changes = timer(ours if contender == "interp" else theirs, suite="permutation test", case="imdb-bilstm", contender=contender, batch=len(texts), tokens=sum(map(len, texts)))
+    changes = timer(
+        ours if contender == "interp" else theirs,
+        suite="permutation test",
+        case="imdb-bilstm",
+        contender=contender,
+        batch=len(texts),
+        tokens=sum(map(len, texts)),
+    )
     assert abs(np.mean(changes) - np.mean(theirs())) < 0.05
 
 
@@ -106,7 +152,10 @@ def test_training_epoch(timer, grid, device, cell, hidden, contender):
     def epoch(texts):
         if contender != "interp":
             return peers.training_epoch(plain, texts, torch.from_numpy(labels).to(device))
-        return [trainer.step([texts[row] for row in rows], labels[rows]) for rows in trainer.batches(texts)][-1]
+        return [
+            trainer.step([texts[row] for row in rows], labels[rows])
+            for rows in trainer.batches(texts)
+        ][-1]
 
     loss = timer(
         lambda: epoch(texts), warm_up=lambda: epoch([ids[:20] for ids in texts[:8]]), suite="training epoch",

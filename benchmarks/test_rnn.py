@@ -25,7 +25,10 @@ def trainable_pair(cell, units, device):
 def test_encoder(timer, units, device, batch, length, cell, contender, which):
     """The padded RNN is a floor, not a peer: its backward direction reads the padding."""
     model, plain = trainable_pair(cell, units, device)
-    inputs, lengths = torch.randn(batch, length, 100, device=device, requires_grad=True), ragged_lengths(batch, length)
+    inputs, lengths = (
+        torch.randn(batch, length, 100, device=device, requires_grad=True),
+        ragged_lengths(batch, length),
+    )
     on_device = lengths.to(device)
 
     def packed():
@@ -33,14 +36,22 @@ def test_encoder(timer, units, device, batch, length, cell, contender, which):
         return pad_packed_sequence(plain.rnn(sequence)[0], batch_first=True)[0]
 
     forward, module = {
-        "interp": (lambda: model.classifier.encoder(inputs, on_device)[0], model.classifier.encoder),
+        "interp": (
+            lambda: model.classifier.encoder(inputs, on_device)[0],
+            model.classifier.encoder,
+        ),
         "packed": (packed, plain.rnn),
         "padded (inexact)": (lambda: plain.rnn(inputs)[0], plain.rnn),
     }[contender]
     if which == "forward":
-        real, exact = torch.arange(length) < lengths[:, None], slice(units if "padded" in contender else None)
+        real, exact = (
+            torch.arange(length) < lengths[:, None],
+            slice(units if "padded" in contender else None),
+        )
         with torch.no_grad():
-            torch.testing.assert_close(forward()[real][:, exact], packed()[real][:, exact], atol=2e-3, rtol=0)
+            torch.testing.assert_close(
+                forward()[real][:, exact], packed()[real][:, exact], atol=2e-3, rtol=0
+            )
     tokens = int(lengths.sum())
     timer(
         **timed_pass(which, forward, [inputs, *module.parameters()]),
@@ -58,11 +69,17 @@ def test_classifier(timer, units, device, batch, length, cell, contender, which)
     ids, present = model.batch(texts).tensors(model.device)
     labels = torch.randint(2, (batch,), device=device)
     if which == "inference":
-        forward = {"interp": lambda: model.network(ids, present).logits, "packed": lambda: plain(ids)[0]}
+        forward = {
+            "interp": lambda: model.network(ids, present).logits,
+            "packed": lambda: plain(ids)[0],
+        }
         work = torch.no_grad()(forward[contender])
         torch.testing.assert_close(work(), forward["packed"]().detach(), atol=2e-3, rtol=0)
     else:
-        trainer, optimiser = Trainer(model, Recipe(dropout=0, word_dropout=0)), torch.optim.Adam(plain.parameters(), 0.003)
+        trainer, optimiser = (
+            Trainer(model, Recipe(dropout=0, word_dropout=0)),
+            torch.optim.Adam(plain.parameters(), 0.003),
+        )
         steps = {
             "interp": lambda: trainer.step(texts, labels, clip=False),
             "packed": lambda: peers.training_step(plain, optimiser, ids, labels),

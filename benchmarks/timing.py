@@ -32,7 +32,19 @@ class Timer:
             return 1024 * int(_STATUS.read_text().split("VmHWM:")[1].split()[0])
         return None
 
-    def __call__(self, work, *, suite, case, contender, tokens, flop=None, prepare=tuple, warm_up=None, **sizes):
+    def __call__(
+        self,
+        work,
+        *,
+        suite,
+        case,
+        contender,
+        tokens,
+        flop=None,
+        prepare=tuple,
+        warm_up=None,
+        **sizes,
+    ):
         """Time `work(*prepare())` and return its result. A long job brings a short `warm_up`."""
 
         def setup():
@@ -63,12 +75,19 @@ class Timer:
                 contender=contender,
                 **sizes,
                 device=self.device.type,
-                device_name=torch.cuda.get_device_name(self.device) if cuda else torch.cpu.get_capabilities().get("cpu_name"),
+                device_name=torch.cuda.get_device_name(self.device)
+                if cuda
+                else torch.cpu.get_capabilities().get("cpu_name"),
                 tokens_per_second=tokens / seconds,
                 gflops=flop and flop / seconds / 1e9,
                 peak_memory_bytes=self._peak(),
                 threads=torch.get_num_threads(),
-                tf32={"matmul": torch.backends.cuda.matmul.fp32_precision, "rnn": torch.backends.cudnn.rnn.fp32_precision},
-                versions={name: version(name) for name in ("attn-interp", "torch", "captum", "numba")},
+                tf32={
+                    "matmul": torch.backends.cuda.matmul.fp32_precision,
+                    "rnn": torch.backends.cudnn.rnn.fp32_precision,
+                },
+                versions={
+                    name: version(name) for name in ("attn-interp", "torch", "captum", "numba")
+                },
             )
         return result

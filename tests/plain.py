@@ -24,7 +24,9 @@ class PlainModel(nn.Module):
             self.w = nn.Linear(width, spec.attention_size)
         if spec.score not in ("dot", "uniform"):
             self.v = nn.Linear(spec.attention_size or width, spec.hops)
-        features = width * ((spec.hops if spec.hop_merge == "flatten" else 1) + (spec.head_query != "none"))
+        features = width * (
+            (spec.hops if spec.hop_merge == "flatten" else 1) + (spec.head_query != "none")
+        )
         if spec.dense_size:
             self.fc1 = nn.Linear(features, spec.dense_size)
         self.fc = nn.Linear(spec.dense_size or features, spec.outputs)
@@ -36,7 +38,9 @@ class PlainModel(nn.Module):
         """Logits and attention. Without `real`, the rows are taken to have no padding."""
         spec = self.spec
         if real is not None and spec.packed:
-            packed = pack_padded_sequence(x, real.sum(1).cpu(), batch_first=True, enforce_sorted=False)
+            packed = pack_padded_sequence(
+                x, real.sum(1).cpu(), batch_first=True, enforce_sorted=False
+            )
             h, last = self.rnn(packed)
             h = pad_packed_sequence(h, batch_first=True, total_length=x.shape[1])[0]
         else:
@@ -77,7 +81,13 @@ class PlainModel(nn.Module):
 
     def classifier_names(self):
         """This model's parameters under the names that a checkpoint uses."""
-        layers = {"words": "embedding", "w": "attention.project", "v": "attention.vector", "fc1": "head.dense", "fc": "head.out"}
+        layers = {
+            "words": "embedding",
+            "w": "attention.project",
+            "v": "attention.vector",
+            "fc1": "head.dense",
+            "fc": "head.out",
+        }
         names = {}
         for key, tensor in self.state_dict().items():
             layer, name = key.split(".")
@@ -124,5 +134,11 @@ def captum_scores(plain, ids, steps):
         embedded, baseline = plain.words(row), plain.words(torch.zeros_like(row))
         logits, attention = run(embedded)
     explained = predicted(logits)
-    scores = IntegratedGradients(lambda x: log_odds(run(x)[0], explained)).attribute(embedded, baseline, n_steps=steps)
-    return logits[0].cpu().numpy(), attention[real].cpu().numpy(), scores.sum(2)[real].detach().cpu().numpy()
+    scores = IntegratedGradients(lambda x: log_odds(run(x)[0], explained)).attribute(
+        embedded, baseline, n_steps=steps
+    )
+    return (
+        logits[0].cpu().numpy(),
+        attention[real].cpu().numpy(),
+        scores.sum(2)[real].detach().cpu().numpy(),
+    )

@@ -97,6 +97,8 @@ def make_vocabulary(entries: Iterable[str] | Mapping[str, int], **named: str | N
     `named` gives the pad, unknown, start and end tokens, or "none". The first two are otherwise
     found by their spelling.
     """
+    if isinstance(entries, set | frozenset):
+        raise InterpError("A set has no order, so its ids would change. Give a list or a dict.")
     tokens = _in_id_order(entries) if isinstance(entries, Mapping) else tuple(entries)
     plain = Vocabulary(tokens)
     special = {}

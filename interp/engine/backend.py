@@ -42,7 +42,7 @@ class Backend(ABC):
         """Indices of texts, in batches that fit in memory."""
 
     @abstractmethod
-    def _forward(self, batch: Batch, alpha: float) -> tuple[NDArray, NDArray]:
+    def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
         """Logits [rows, classes] and attention [rows, time]."""
 
     @abstractmethod
@@ -89,15 +89,15 @@ class Backend(ABC):
         per_row, per_token = zip(*self._each_text(texts, backward, pairs), strict=True)
         return np.array(per_row), list(per_token)
 
-    def forward(self, texts: Sequence[Ids], alpha: float = 1.0) -> tuple[NDArray, list[NDArray]]:
+    def forward(self, texts: Sequence[Ids]) -> tuple[NDArray, list[NDArray]]:
         """Logits [texts, classes], and the attention on each text's own tokens."""
-        return self._rows_and_tokens(texts, False, lambda _, batch: self._forward(batch, alpha))
+        return self._rows_and_tokens(texts, False, lambda _, batch: self._forward(batch))
 
     def logits(self, texts: Sequence[Ids]) -> NDArray:
         return np.array(self._each_text(texts, False, lambda _, batch: self._logits(batch)))
 
     def _logits(self, batch: Batch) -> NDArray:
-        return self._forward(batch, 1.0)[0]
+        return self._forward(batch)[0]
 
     def pooled(self, texts: Sequence[Ids]) -> list[Pooled]:
         return self._each_text(

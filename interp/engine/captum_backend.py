@@ -52,21 +52,10 @@ class CaptumBackend(Backend):
         floats = 20 * (units or 512) + 8 * network.vectors.shape[1]
         return by_length(lengths, network, slots=budget // (4 * floats), most=4_096)
 
-    def _points(self, batch: Batch, alphas: float | NDArray) -> tuple[Tensor, Tensor, Tensor]:
-        """Each row's point on its path, the path's direction, and the mask of `Network.run`."""
-        device = self.model.device
-        ids, present = batch.tensors(device)
-        ranked = torch.from_numpy(batch.ranked).to(device)[..., None]
-        embedded = self.model.network.embed(ids).detach()
-        span = (embedded - self.baseline) * ranked
-        moved = self.baseline + torch.as_tensor(alphas, device=device).view(-1, 1, 1) * span
-        return torch.where(ranked, moved, embedded), span, present
-
     @torch.no_grad()
-    def _forward(self, batch: Batch, alpha: float) -> tuple[NDArray, NDArray]:
-        points, _, present = self._points(batch, alpha)
+    def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
         with full_precision(self.model.device):
-            logits, attention = self.model.network.attend(points, present)
+            logits, attention = self.model.network(*batch.tensors(self.model.device))
         return logits.cpu().numpy(), attention.float().cpu().numpy()
 
     @torch.no_grad()
@@ -86,8 +75,14 @@ class CaptumBackend(Backend):
 
     def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
         network, device = self.model.network, self.model.device
-        points, span, present = self._points(rows.batch, rows.alphas)
-        classes = torch.from_numpy(rows.classes).to(device)
+        ids, present = rows.batch.tensors(device)
+        ranked, alphas, classes = (
+            torch.from_numpy(part).to(device)
+            for part in (rows.batch.ranked[..., None], rows.alphas[:, None, None], rows.classes)
+        )
+        embedded = network.embed(ids).detach()
+        span = (embedded - self.baseline) * ranked
+        points = torch.where(ranked, self.baseline + alphas * span, embedded)
         values = []
 
         def target(inputs: Tensor) -> Tensor:

@@ -25,9 +25,8 @@ def integrated_gradients(
     if options.steps is None:
         rules = [quadrature.adaptive(options.tolerance, options.max_nodes) for _ in texts]
     else:
-        at_baseline = backend.forward(texts, alpha=0.0)[0]
-        changes = backend.targets(logits, classes) - backend.targets(at_baseline, classes)
-        rules = [quadrature.fixed(options.steps, change, options.tolerance) for change in changes]
+        ends = backend.targets(logits, classes)
+        rules = [quadrature.fixed(options.steps, end, options.tolerance) for end in ends]
     work = np.cumsum([len(text) * (options.steps or 128) for text in texts]) // SAMPLES_AT_ONCE
     results: dict[int, Integral] = {}
     for window in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(work)) + 1):

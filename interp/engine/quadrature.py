@@ -75,11 +75,11 @@ def adaptive(tolerance: float, budget: int) -> Rule:
 
 
 def _worst_panels(nodes: Doubles, errors: Doubles, allowed: float) -> NDArray[np.intp]:
-    """The fewest panels that hold half of the error which is too much and can be reduced."""
+    """The fewest panels that hold the excess error, of those that can still be halved."""
     reducible = np.where(np.diff(nodes) > NARROWEST, errors, 0)
     excess = reducible.sum() - max(allowed - (errors - reducible).sum(), allowed / 2)
     order = np.argsort(-reducible, kind="stable")
-    return order[: np.searchsorted(np.cumsum(reducible[order]), excess / 2) + (excess > 0)]
+    return order[: np.searchsorted(np.cumsum(reducible[order]), excess) + (excess > 0)]
 
 
 @cache
@@ -88,12 +88,13 @@ def _gauss_legendre(steps: int) -> tuple[Doubles, Doubles]:
     return (nodes + 1) / 2, weights / 2
 
 
-def fixed(steps: int, change: float, tolerance: float) -> Rule:
-    """Gauss-Legendre, as in Captum. `change` is the target at the text minus at the baseline."""
+def fixed(steps: int, end: float, tolerance: float) -> Rule:
+    """Gauss-Legendre, as in Captum. `end` is the target's value on the text itself."""
     nodes, weights = _gauss_legendre(steps)
-    values, integrand = yield nodes
-    scores = weighted_sum(weights, integrand)
-    residual = float(scores.sum() - change)
-    between_nodes = weigh_panels(nodes, values, integrand)[1].sum() if steps > 1 else 0.0
+    from_baseline = np.append(0.0, nodes)
+    values, integrand = yield from_baseline
+    scores = weighted_sum(weights, integrand[1:])
+    residual = float(scores.sum() - (end - values[0]))
+    between_nodes = weigh_panels(from_baseline, values, integrand)[1].sum()
     error = _relative(max(abs(residual), between_nodes), scores)
     return Integral(scores, nodes, weights, error, residual, error <= tolerance)

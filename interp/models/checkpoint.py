@@ -1,5 +1,6 @@
 """Checkpoints: one safetensors file, with everything but the weights as JSON in its metadata."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -124,13 +125,14 @@ def read(source: PathLike) -> Model:
                 f"up to {FORMAT_VERSION}. Upgrade attn-interp."
             )
         spec = Spec(**metadata["spec"])
-        vocabulary = metadata["vocabulary"]
+        vocabulary, content = metadata["vocabulary"], path.read_bytes()
         return Model(
             path.stem,
-            assemble(spec, safetensors.torch.load_file(path)),
+            assemble(spec, safetensors.torch.load(content)),
             Vocabulary(**vocabulary | {"tokens": tuple(vocabulary["tokens"])}),
             Tokenizer(**metadata["tokenizer"]),
             class_names(metadata["classes"], max(spec.outputs, 2)),
             metadata["max_tokens"],
             dict(metadata["origin"]),
+            checkpoint_sha256=hashlib.sha256(content).hexdigest(),
         )

@@ -43,7 +43,7 @@ def _describe_model(model: Model) -> dict[str, str]:
         "Spec": _pairs(asdict(model.classifier.spec)),
         "Origin": _pairs(origin),
         **({"Recipe": _pairs(recipe)} if isinstance(recipe, dict) else {}),
-        "SHA-256": model.fingerprint(),
+        "SHA-256": str(model.checkpoint_sha256),
     }
 
 

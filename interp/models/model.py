@@ -36,6 +36,7 @@ class Model:
     max_tokens: int | None = None
     origin: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    checkpoint_sha256: str | None = None
 
     def __post_init__(self) -> None:
         require_vocabulary(self.vocabulary, len(self.network.vectors), self.network.pad_to)

@@ -12,10 +12,14 @@ from interp.study import benchmarks
 
 def write_benchmarks(runs: Sequence[pd.DataFrame], names: Sequence[str], folder: Path) -> list[str]:
     """Where files share a case, the last one's figure is shown."""
-    table = pd.concat(runs, ignore_index=True).drop_duplicates([*benchmarks.CASE, "contender"], keep="last")
+    table = pd.concat(runs, ignore_index=True).drop_duplicates(
+        [*benchmarks.CASE, "contender"], keep="last"
+    )
     changes = benchmarks.changes(runs[0], runs[-1])[: None if len(runs) > 1 else 0]
     # A ratio is fair only within one run.
-    best = pd.concat(map(benchmarks.over_fastest_peer, runs)).drop_duplicates(benchmarks.CASE, keep="last")
+    best = pd.concat(map(benchmarks.over_fastest_peer, runs)).drop_duplicates(
+        benchmarks.CASE, keep="last"
+    )
     jobs = table[(table["contender"] == benchmarks.OURS) & ~table["suite"].isin(benchmarks.MODULES)]
     jobs = jobs.merge(best[[*benchmarks.CASE, "peer", "speedup"]], "left").astype(object)
     machines = [

@@ -29,6 +29,8 @@ class Headline(NamedTuple):
 
 
 def method_name(name: str) -> str:
+    if name.startswith("|"):
+        return f"{method_name(name.strip('|'))}, by size"
     return _METHODS.get(name, name)
 
 
@@ -59,7 +61,12 @@ def headlines(summary: Mapping[str, Any]) -> list[Headline]:
     drop = "Fall in probability when its top words are deleted, beyond that for random words"
     rows = [
         ("Faithfulness of attention", gain("attention"), ".2f", drop),
-        (f"Faithfulness of {name}", gain(reference), ".2f", "The same, as the yardstick"),
+        (
+            f"Faithfulness of {name}",
+            gain(summary["yardstick"]),
+            ".2f",
+            "The yardstick: the same, with words ranked by size, since attention has no sign",
+        ),
         ("Agreement", tau, ".2f", f"Kendall τ between attention and {name}; 1 is the same ranking"),
         (
             "Accuracy",

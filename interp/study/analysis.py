@@ -9,6 +9,7 @@ from typing import Any
 
 from interp import limits
 from interp.data.dataset import Dataset, text_hash
+from interp.data.tokenizers import Tokenizer
 from interp.engine.integration import CHECK_TEXTS, check_against_captum
 from interp.engine.options import Options
 from interp.engine.target import describe_baseline
@@ -18,7 +19,7 @@ from interp.methods.registry import METHODS
 from interp.models.model import Model
 from interp.progress import Progress
 from interp.study.measuring import Measurer
-from interp.study.run import SUMMARY, RunTables
+from interp.study.run import SUMMARY, RunTables, yardstick
 from interp.study.scoring import blocks
 from interp.study.store import Store, write_json, write_table
 from interp.study.summary import summarise
@@ -68,6 +69,7 @@ class Analysis:
         self.identity = {
             "model": model.fingerprint(),
             "data": text_hash(f"{data.digest()} {self.rows} {labels}"),
+            "tokenizer": _tokenizer_digest(model, [data.texts[row] for row in self.rows]),
             "release": version("attn-interp"),
             **self.settings,
         }
@@ -112,6 +114,7 @@ class Analysis:
             raise InterpError(f"No text could be analysed. {cause}")
         reference = self.methods[1].name
         summary = self._describe(run) | {"reference": reference}
+        summary["yardstick"] = yardstick(reference, self.methods[1].signed)
         summary |= summarise(run, self.model.classes, seed)
         summary["trust"]["captum_check"] = check
         words, summary["words"] = count_words(run, reference)
@@ -129,7 +132,8 @@ class Analysis:
             "model": {
                 "name": model.name,
                 "architecture": model.architecture,
-                "sha256": self.identity["model"],
+                "fingerprint": self.identity["model"],
+                "checkpoint_sha256": model.checkpoint_sha256,
                 "classes": model.classes,
                 "max_tokens": model.token_limit,
                 "baseline": describe_baseline(model, self.plan.options.baseline),
@@ -152,6 +156,17 @@ class Analysis:
                 **{name: version(name) for name in ("attn-interp", "torch", "captum", "numba")},
             },
         }
+
+
+def _tokenizer_digest(model: Model, texts: Sequence[str]) -> str:
+    """A function of the user's own has no name to go by, only what it does."""
+    if isinstance(model.tokenizer, Tokenizer):
+        return str(model.tokenizer)
+    digests = []
+    for text in texts:
+        with suppress(InterpError):
+            digests.append(text_hash(repr(model.encode(text).tokens)))
+    return text_hash("".join(digests))
 
 
 def _complete(methods: Sequence[Method], sampled: bool) -> list[Method]:

@@ -18,17 +18,32 @@ MODULES = ("attention", "rnn", "classifier")
 
 def results_table(records: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """A row for each case and contender. A size that does not apply is 0."""
-    extra = ["contender", SPEED, "seconds", "gflops", "peak_memory_bytes", "device_name", "threads", "versions"]
+    extra = [
+        "contender",
+        SPEED,
+        "seconds",
+        "gflops",
+        "peak_memory_bytes",
+        "device_name",
+        "threads",
+        "versions",
+    ]
     table = pd.DataFrame(records).reindex(columns=CASE + extra)
     table[SIZES] = table[SIZES].fillna(0).astype(int)
-    table[[*LABELS, "contender"]] = table[[*LABELS, "contender"]].fillna("").astype(str)
+    table[[*LABELS, "contender"]] = (
+        table[[*LABELS, "contender"]].astype(object).fillna("").astype(str)
+    )
     numbers = [SPEED, "seconds", "gflops", "peak_memory_bytes"]
-    return table.astype(dict.fromkeys(numbers, float)).drop_duplicates([*CASE, "contender"], keep="last")
+    return table.astype(dict.fromkeys(numbers, float)).drop_duplicates(
+        [*CASE, "contender"], keep="last"
+    )
 
 
 def read_results(path: Path) -> pd.DataFrame:
     require_file(path, "benchmark file")
-    remedy = "Make it with `pytest --benchmark-only --benchmark-json FILE` in a clone of attn-interp."
+    remedy = (
+        "Make it with `pytest --benchmark-only --benchmark-json FILE` in a clone of attn-interp."
+    )
     with blaming(f"{path} is not a pytest-benchmark result", remedy):
         records = [
             each["extra_info"] | {"seconds": each["stats"]["median"]}
@@ -43,7 +58,11 @@ def read_results(path: Path) -> pd.DataFrame:
 def speedups(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each case and peer, with our speed over the peer's."""
     ours = table[table["contender"] == OURS]
-    both = ours.merge(table[table["contender"] != OURS][[*CASE, "contender", SPEED]], on=CASE, suffixes=("", "_peer"))
+    both = ours.merge(
+        table[table["contender"] != OURS][[*CASE, "contender", SPEED]],
+        on=CASE,
+        suffixes=("", "_peer"),
+    )
     return both.assign(peer=both["contender_peer"], speedup=both[SPEED] / both[f"{SPEED}_peer"])
 
 
@@ -62,7 +81,9 @@ def lowest_speedups(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def changes(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
-    both = after.merge(before[[*CASE, "contender", SPEED]], on=[*CASE, "contender"], suffixes=("", "_before"))
+    both = after.merge(
+        before[[*CASE, "contender", SPEED]], on=[*CASE, "contender"], suffixes=("", "_before")
+    )
     both = both[both["contender"] == OURS]
     return both.assign(change=both[SPEED] / both[f"{SPEED}_before"])
 
@@ -71,8 +92,12 @@ def cuda_against_cpu(table: pd.DataFrame) -> pd.DataFrame:
     """Our modules' speed on CUDA over that on the CPU, by the positions in a batch."""
     ours = table[(table["contender"] == OURS) & table["suite"].isin(MODULES)]
     keys = [key for key in CASE if key != "device"]
-    both = ours[ours["device"] == "cuda"].merge(ours[ours["device"] == "cpu"], on=keys, suffixes=("", "_cpu"))
-    return both.assign(positions=both["batch"] * both["length"], ratio=both[SPEED] / both[f"{SPEED}_cpu"])
+    both = ours[ours["device"] == "cuda"].merge(
+        ours[ours["device"] == "cpu"], on=keys, suffixes=("", "_cpu")
+    )
+    return both.assign(
+        positions=both["batch"] * both["length"], ratio=both[SPEED] / both[f"{SPEED}_cpu"]
+    )
 
 
 def crossovers(ratios: pd.DataFrame) -> list[dict[str, Any]]:

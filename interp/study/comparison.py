@@ -11,7 +11,7 @@ import pandas as pd
 from interp.errors import InterpError
 from interp.measures.agreement import MEASURES, agreement
 from interp.measures.intervals import estimates
-from interp.study.run import RunTables
+from interp.study.run import RunTables, yardstick
 
 _TEXTS_AT_ONCE = 5_000
 
@@ -58,7 +58,9 @@ class Comparison:
                 index="example", columns="method", values="comprehensiveness"
             )
             measures["attention_gain"] = drops["attention"] - drops["random"]
-            measures["reference_gain"] = drops[self.reference] - drops["random"]
+            by_size = yardstick(self.reference, run.summary["methods"][self.reference]["signed"])
+            if by_size in drops:
+                measures["reference_gain"] = drops[by_size] - drops["random"]
         return texts.join(measures, on="example")
 
     def tokens_of(self, examples: Sequence[int]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from interp.measures.faithfulness import faithfulness
 from interp.measures.randomisation import randomised_models
 from interp.methods.protocol import Cases, Method
 from interp.study.explanation import ScoredText
+from interp.study.run import yardstick
 from interp.study.scoring import classify, run_method, score_texts
 
 Tables = dict[str, pd.DataFrame]
@@ -161,15 +162,25 @@ def _agreement(rows: NDArray, scored: Sequence[ScoredText]) -> pd.DataFrame:
     return pd.DataFrame(keys | dict(zip(MEASURES, np.concatenate(values).T, strict=True)))
 
 
+def _rankings(text: ScoredText) -> dict[str, NDArray]:
+    """Signed scores rank by support for the prediction, also where another class was explained.
+
+    Attention has no sign, so the yardstick that is fair to it is the reference method's size.
+    """
+    rankings = {}
+    for index, (name, values) in enumerate(text.scores.items()):
+        against = name in text.signed and text.explained != text.prediction
+        rankings[name] = -values if against else values
+        if index == 1 and name in text.signed:
+            rankings[yardstick(name, True)] = np.abs(values)
+    return rankings
+
+
 def _faithfulness(rows: NDArray, cases: Cases, scored: Sequence[ScoredText]) -> pd.DataFrame:
-    names = list(scored[0].scores)
+    rankings = [_rankings(text) for text in scored]
+    names = list(rankings[0])
     owners = np.repeat(np.arange(len(rows)), len(names))
-    # Rank by support for the prediction, also where another class was explained.
-    scores = [
-        -values if name in text.signed and text.explained != text.prediction else values
-        for text in scored
-        for name, values in text.scores.items()
-    ]
+    scores = [values for each in rankings for values in each.values()]
     texts = [cases.ids[owner] for owner in owners]
     measured = faithfulness(cases.backend.logits, texts, scores, cases.logits[owners])
     return pd.DataFrame({"example": rows[owners], "method": names * len(rows)}).join(measured)

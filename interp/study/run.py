@@ -18,6 +18,11 @@ MANIFEST, SUMMARY = "run.json", "summary.json"
 TABLES = ("examples", "tokens", "agreement", "faithfulness", "randomisation", "words")
 
 
+def yardstick(reference: str, signed: bool) -> str:
+    """The name of the ranking by the size of a method's scores."""
+    return f"|{reference}|" if signed else reference
+
+
 def read_versioned(path: Path) -> dict[str, Any]:
     with blaming(f"{path} is damaged", "Run the analysis again, with --overwrite."):
         content = json.loads(path.read_text(encoding="utf-8"))

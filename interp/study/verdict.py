@@ -23,7 +23,7 @@ NAMES = {"ig": "integrated gradients", "loo": "leave-one-out"}
 
 
 def judge(faithfulness: pd.DataFrame, summary: Mapping[str, Any], seed: int) -> dict[str, Any]:
-    reference = summary["reference"]
+    reference, yardstick = summary["reference"], summary["yardstick"]
     name = NAMES.get(reference, reference)
     differences, share = {}, None
     if faithfulness.empty:
@@ -35,7 +35,7 @@ def judge(faithfulness: pd.DataFrame, summary: Mapping[str, Any], seed: int) -> 
         ]
     else:
         drops = faithfulness.pivot(index="example", columns="method", values="comprehensiveness")
-        own, gain = drops["attention"] - drops["random"], drops[reference] - drops["random"]
+        own, gain = drops["attention"] - drops["random"], drops[yardstick] - drops["random"]
         paired = {
             "attention_minus_random": own,
             "reference_minus_random": gain,
@@ -46,8 +46,8 @@ def judge(faithfulness: pd.DataFrame, summary: Mapping[str, Any], seed: int) -> 
         level = _level(differences)
         reasons = [
             f"Deleting the most attended words lowers the prediction's probability by "
-            f"{drops['attention'].mean():.2f}, against {drops[reference].mean():.2f} for the words "
-            f"that {name} ranks first and {drops['random'].mean():.2f} for random words."
+            f"{drops['attention'].mean():.2f}, against {drops[yardstick].mean():.2f} for the words "
+            f"with the largest {name} scores and {drops['random'].mean():.2f} for random words."
         ]
         if differences["reference_minus_random"]["low"] > 0:
             share = rounded(own.mean() / gain.mean())

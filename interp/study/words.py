@@ -50,6 +50,7 @@ def count_words(run: RunTables, reference: str) -> tuple[pd.DataFrame, dict[str,
             weights = (sizes / means).assign(count=1)[(means > 0).all(axis=1)]
             length = tokens["example"].map(run.analysed["length"]).astype(int)
             bins = (POSITION_BINS * (tokens["position"] + 0.5) / length).astype(int)
+            weights["texts"] = ~tokens.duplicated(["example", "token"])
             words.append(weights.groupby([tokens["token"], tokens["unknown"]]).sum())
             positions.append(weights.groupby(bins).sum())
     totals = pd.concat(words).groupby(level=[0, 1]).sum().reset_index()
@@ -58,8 +59,8 @@ def count_words(run: RunTables, reference: str) -> tuple[pd.DataFrame, dict[str,
     by_position = pd.concat(positions).groupby(level=0).sum()
     table = totals.assign(**{side: totals[side] / totals["count"] for side in SIDES})
     table = table.sort_values(["count", "token"], ascending=[False, True], ignore_index=True)
-    least = int(np.clip(len(run.analysed) // 40, 1, 50))
-    common = table[table["count"] >= least]
+    least = int(np.clip(len(run.analysed) // 40, 1, 25))
+    common = table[table["texts"] >= least]
     gap = common["attention"] - common["attribution"]
     orders = {
         "most_attention": common["attention"],
@@ -68,7 +69,7 @@ def count_words(run: RunTables, reference: str) -> tuple[pd.DataFrame, dict[str,
         "attribution_over_attention": -gap[gap < 0],
     }
     digest = {
-        "least_count": least,
+        "least_texts": least,
         **{
             name: _records(common.loc[order.nlargest(LISTED).index, ["token", "count", *SIDES]])
             for name, order in orders.items()
@@ -80,7 +81,7 @@ def count_words(run: RunTables, reference: str) -> tuple[pd.DataFrame, dict[str,
             by_position[SIDES].div(by_position["count"], axis=0).rename_axis("tenth").reset_index()
         ),
     }
-    return table[["token", "kind", "count", *SIDES]], digest
+    return table[["token", "kind", "count", "texts", *SIDES]], digest
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:

@@ -63,7 +63,7 @@ class AttentionPass:
         """Gradients of the sum of `objective` by the states and by the query."""
         spec = self.spec
         d_contexts, d_query = (
-            widen(gradient.numpy(), spec.hidden_size)
+            np.ascontiguousarray(widen(gradient.numpy(), spec.hidden_size))
             for gradient in torch.autograd.grad(
                 objective.sum(), self.head_inputs, materialize_grads=True
             )

@@ -1,7 +1,6 @@
 """The fused back end: batches of rows through the kernels, one worker thread a core."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -13,24 +12,19 @@ from interp.engine.frozen import double_head
 from interp.engine.fused.attention import AttentionPass
 from interp.engine.fused.encoder import EncoderPass
 from interp.engine.fused.matmul import TILE_ROWS
-from interp.engine.fused.memory import Floats, Workspace
+from interp.engine.fused.memory import Floats
 from interp.engine.fused.projections import Projections
 from interp.engine.fused.recurrence import TAPE_BLOCKS
 from interp.engine.fused.weights import Weights, narrow
+from interp.engine.fused.workers import WORKSPACE, in_parallel
 from interp.engine.target import BaselineName, TargetName, target_values
 from interp.models.batching import Batch, by_length
 from interp.models.model import Model
 from interp.models.network import BLANK
 
-BATCH_BYTES = 96 * 2**20  # What a batch aims for: enough work to hide Python's share.
+BATCH_BYTES = 48 * 2**20  # What a batch aims for: enough work to hide Python's share.
 WORKER_BYTES = 2**29  # Past this, a very long text runs with less than a full tile of rows.
 SHARED_WORK = 2**17  # Positions times units below which a second thread costs more than it saves.
-
-
-def _start_worker() -> None:
-    # Gradients fade along a long text, and arithmetic on denormal numbers is very slow.
-    torch.set_flush_denormal(True)
-    np.seterr(all="ignore")  # A text whose result is not finite is reported by the caller.
 
 
 class FusedBackend(Backend):
@@ -43,10 +37,7 @@ class FusedBackend(Backend):
         origin = self.baseline.numpy()
         self.weights = Weights(model.classifier, origin, double_head(model))
         self.projections = Projections(self.weights, model.network.vectors.detach().numpy(), origin)
-        self.workspace = Workspace()
         self.threads = torch.get_num_threads()
-        # The threads end when this back end is collected.
-        self.pool = ThreadPoolExecutor(self.threads, initializer=_start_worker)
 
     def _map(
         self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Ids]
@@ -54,17 +45,18 @@ class FusedBackend(Backend):
         distinct = {id(text): text for text in texts}.values()
         special = np.array([BLANK, *self.model.vocabulary.special])
         new = self.projections.reserve(np.concatenate([special, *distinct]))
-        pieces = [new[start : start + 960] for start in range(0, len(new), 960)]
-        list(self.pool.map(self.projections.fill, pieces))
-        return self.pool.map(work, items)
+        pieces = [new[start : start + 240] for start in range(0, len(new), 240)]
+        in_parallel(self.projections.fill, pieces, self.threads)
+        return in_parallel(work, items, self.threads)
 
-    def _groups(self, lengths: Sequence[int], backward: bool) -> Iterable[NDArray[np.intp]]:
+    def _groups(
+        self, lengths: Sequence[int], backward: bool, most: int = 64 * TILE_ROWS
+    ) -> Iterable[NDArray[np.intp]]:
         spec, units = self.spec, self.weights.size * self.spec.direction_count
         tapes = TAPE_BLOCKS * spec.layers if backward else 0
         position_bytes = 4 * units * (3 + tapes + 4 * (spec.layers - 1))
         longest = max(spec.pad_to, *lengths, 1)
         tile = min(TILE_ROWS, max(1, WORKER_BYTES // (position_bytes * longest)))
-        most = 64 * TILE_ROWS
         if sum(lengths) * units > SHARED_WORK:
             most = min(most, -(-len(lengths) // self.threads))
         return by_length(lengths, self.model.network, BATCH_BYTES // position_bytes, most, tile)
@@ -77,14 +69,14 @@ class FusedBackend(Backend):
         lengths = (batch.present | (not self.spec.packed)).sum(1)
         index = np.ascontiguousarray(self.projections.slots[batch.ids].T)
         tables = self.projections.tables
-        return EncoderPass(self.weights, self.workspace, tables, index, alpha, lengths, record)
+        return EncoderPass(self.weights, WORKSPACE, tables, index, alpha, lengths, record)
 
     def _attend(self, batch: Batch, states: Floats, query: Floats) -> AttentionPass:
         visible = batch.present | (not self.spec.masked)
-        return AttentionPass(self.weights, self.workspace, states, query, visible)
+        return AttentionPass(self.weights, WORKSPACE, states, query, visible)
 
-    def _forward(self, batch: Batch, alpha: float) -> tuple[NDArray, NDArray]:
-        pooled = self._attend(batch, *self._encoder(batch, alpha).forward())
+    def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
+        pooled = self._attend(batch, *self._encoder(batch).forward())
         return pooled.logits().float().numpy(), pooled.attention.mean(1).astype(np.float32)
 
     def _pooled(self, batch: Batch) -> tuple[NDArray, NDArray, NDArray]:
@@ -104,18 +96,14 @@ class FusedBackend(Backend):
         # In a second layer every state depends on every token, and padding moves with a deletion.
         if self.spec.layers > 1 or self.spec.pad_to:
             return super().leave_one_out(texts)
-        share = -(-self.threads // len(texts))  # Each of a few texts is shared among threads.
-        jobs = [(index, part) for index in range(len(texts)) for part in range(share)]
-        jobs.sort(key=lambda job: -len(texts[job[0]]))
+        share = -(-4 * self.threads // len(texts))  # Each of a few texts is shared among threads.
         results = [np.empty((len(text), len(self.model.classes)), np.float32) for text in texts]
-
-        def work(job: tuple[int, int]) -> None:
-            text, out = texts[job[0]], results[job[0]]
-            self._delete_each(
-                text, list(self._groups([len(text)] * len(text), False))[job[1] :: share], out
-            )
-
-        list(self._map(work, jobs, texts))
+        jobs = []
+        for text, out in sorted(zip(texts, results, strict=True), key=lambda pair: -len(pair[0])):
+            # Both directions rerun the stretch between a group's deletions, so groups are small.
+            groups = list(self._groups([len(text)] * len(text), False, most=4 * TILE_ROWS))
+            jobs += [(text, groups[part::share], out) for part in range(min(share, len(groups)))]
+        self._map(lambda job: self._delete_each(*job), jobs, texts)
         return results
 
     def _delete_each(self, text: Ids, groups: list[NDArray[np.intp]], out: Floats) -> None:

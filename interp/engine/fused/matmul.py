@@ -20,13 +20,14 @@ from interp.engine.fused.simd import (
     broadcast,
     kernel,
     kernel_with,
-    prefetch,
     multiply_add,
+    prefetch,
     vector_address,
 )
 
 # A tile is two vectors wide, and its sums fill most of the 16 (or, with AVX-512, 32) registers.
 TILE_ROWS = 12 if LANES == 16 else 6
+FEW_ROWS = 2  # Up to here, only a tile of four vectors has enough sums to keep the adders busy.
 
 Lines = tuple[int, int]  # An address, and a number of cache lines.
 _MATRIX, _STRIPS = types.float32[:, ::1], types.float32[:, :, ::1]
@@ -84,11 +85,11 @@ def _tile(typing: Any, left: Any, strips: Any, out: Any, where: Any, accumulate:
                 builder.store(builder.load(slot), out_address(*cell), align=4)
 
         done = builder.append_basic_block()
-        shapes = builder.switch(builder.add(builder.mul(rows, number(2)), vectors), done)
+        shapes = builder.switch(builder.add(builder.mul(rows, number(4)), vectors), done)
         for height in range(1, TILE_ROWS + 1):
-            for width in (1, 2):
+            for width in (1, 2, 4) if height <= FEW_ROWS else (1, 2):
                 block = builder.append_basic_block()
-                shapes.add_case(number(2 * height + width), block)
+                shapes.add_case(number(4 * height + width), block)
                 builder.position_at_end(block)
                 emit(height, width)
                 builder.branch(done)
@@ -100,7 +101,9 @@ def _tile(typing: Any, left: Any, strips: Any, out: Any, where: Any, accumulate:
 @kernel
 def lines_of(array: Floats, first: int, rows: int) -> Lines:
     """Rows to prefetch. They may lie outside the array, since a prefetch never faults."""
-    return np.int64(array.ctypes.data) + first * array.strides[0], rows * array.strides[0] // CACHE_LINE
+    return np.int64(array.ctypes.data) + first * array.strides[0], rows * array.strides[
+        0
+    ] // CACHE_LINE
 
 
 @kernel_with(types.void(types.int64, _MATRIX, _STRIPS, _MATRIX, types.int64, types.boolean, _AHEAD))
@@ -118,22 +121,32 @@ def multiply(
     Columns of `left` and `out` beyond the weights' shape are left alone. The memory bus is idle
     meanwhile, so each tile fetches its share of `ahead`, which the caller needs next.
     """
-    calls, call = (rows + TILE_ROWS - 1) // TILE_ROWS * ((len(strips) + 1) // 2), 0
+    calls, call = (
+        (rows + TILE_ROWS - 1) // TILE_ROWS * (len(strips) // (4 if rows <= FEW_ROWS else 2)),
+        0,
+    )
     shares = (ahead[0][1] + calls - 1) // max(calls, 1), (ahead[1][1] + calls - 1) // max(calls, 1)
     # Blocks of rows stay in the cache while the weights pass by.
     for block in range(0, rows, 4 * TILE_ROWS):
         height = min(rows - block, 4 * TILE_ROWS)
         tiles = (height + TILE_ROWS - 1) // TILE_ROWS
-        for strip in range(0, len(strips), 2):
-            vectors, first = min(2, len(strips) - strip), block
+        strip = 0
+        while strip < len(strips):
+            wide = height <= FEW_ROWS and strip + 4 <= len(strips)
+            vectors, first = 4 if wide else min(2, len(strips) - strip), block
             for tile in range(tiles):
                 for which in range(2):
                     for line in range(call * shares[which], (call + 1) * shares[which]):
                         prefetch(ahead[which][0] + line * CACHE_LINE)
                 count = (block + height - first) // (tiles - tile)
-                _tile(left, strips, out, (count, vectors, first, strip, out_row + first), accumulate)
+                _tile(
+                    left, strips, out, (count, vectors, first, strip, out_row + first), accumulate
+                )
                 first, call = first + count, call + 1
+            strip += vectors
 
 
-def matmul(rows: int, left: Floats, strips: Floats, out: Floats, out_row: int, accumulate: bool) -> None:
+def matmul(
+    rows: int, left: Floats, strips: Floats, out: Floats, out_row: int, accumulate: bool
+) -> None:
     multiply(rows, left, strips, out, out_row, accumulate, ((0, 0), (0, 0)))

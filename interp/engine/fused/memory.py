@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 CACHE_LINE = 64
+KEPT_BYTES = 2**28
 
 
 def aligned(shape: tuple[int, ...]) -> Floats:
@@ -31,3 +32,8 @@ class Workspace(threading.local):
             self._buffers.pop(name, None)
             self._buffers[name] = aligned((size + size // 4,))
         return self._buffers[name][:size].reshape(rows, columns)
+
+    def trim(self) -> None:
+        """Let go of the buffers that a very long text needed."""
+        if sum(buffer.nbytes for buffer in self._buffers.values()) > KEPT_BYTES:
+            self._buffers.clear()

@@ -43,7 +43,10 @@ def run_forward(
     rows, size = hidden.shape
     for t in range(steps[0], steps[1], steps[2]):
         first = t * rows * record
-        ahead = lines_of(states, t * rows, rows), lines_of(tape, first + steps[2] * rows, rows * record)
+        ahead = (
+            lines_of(states, t * rows, rows),
+            lines_of(tape, first + steps[2] * rows, rows * record),
+        )
         multiply(active[t], hidden, weights, tape, first, False, ahead)
         for row in range(active[t]):
             at, word, scale = first + row, index[t, row], splat(alpha[t, row])
@@ -110,6 +113,11 @@ def run_backward(
     for t in range(steps[0], steps[1], steps[2]):
         for row in range(active[t]):
             at, word, score = t * rows + row, index[t, row], splat(0.0)
+            for j in range(0, size if lstm else 0, LANES):  # Cheaper to redo than to keep.
+                kept = load(tape, at, j + size) * load(tape, at, j + 4 * size)
+                store(
+                    d_gates, row, j, tanh(kept + load(tape, at, j) * load(tape, at, j + 2 * size))
+                )
             for j in range(0, size, LANES):
                 j1, j2, j3 = j + size, j + 2 * size, j + 3 * size
                 gate0, gate1 = load(tape, at, j), load(tape, at, j1)
@@ -117,7 +125,7 @@ def run_backward(
                 earlier = load(tape, at, j3 + size)
                 d_state = load(d_hidden, row, j) + load(d_states, at, column + j)
                 if lstm:
-                    squashed = tanh(gate1 * earlier + gate0 * gate2)
+                    squashed = load(d_gates, row, j)
                     d_memory = load(d_cell, row, j) + d_state * gate3 * (one - squashed * squashed)
                     d_input, d_kept = d_memory * gate0, d_memory * gate1
                     d0 = d_input * gate2 * (one - gate0)

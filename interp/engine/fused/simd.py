@@ -23,7 +23,9 @@ VECTOR = ir.VectorType(ir.FloatType(), LANES)
 INT32 = ir.IntType(32)
 
 # Kernels allocate nothing, so they can do without reference counts.
-kernel_with = partial(njit, nogil=True, cache=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+kernel_with = partial(
+    njit, nogil=True, cache=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
+)
 kernel = kernel_with()
 
 

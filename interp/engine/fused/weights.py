@@ -22,6 +22,8 @@ def padded(size: int) -> int:
 
 def widen(values: NDArray, block: int) -> Floats:
     """Pad each run of `block` values along the last axis to whole vectors."""
+    if block % LANES == 0:
+        return values.astype(np.float32, order="K", copy=False)
     blocks = values.reshape(*values.shape[:-1], -1, block)
     wide = np.zeros((*blocks.shape[:-1], padded(block)), np.float32)
     wide[..., :block] = blocks

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from matplotlib.ticker import MaxNLocator
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from interp.report import palette
 from interp.report.figures import plots
-from interp.report.figures.theme import Sheet, one_panel, themed
+from interp.report.figures.theme import Sheet, colour_map, one_panel, themed
 from interp.report.figures.tokens import Passage, heat_maps, shortened, word_matrix
 from interp.report.wording import method_name
 from interp.study.run import RunTables
@@ -69,10 +70,11 @@ def attention_against_attribution(run: RunTables) -> Sheet | None:
         sheet, axes = one_panel()
         bins = np.linspace(-4.01, np.log10(weights.to_numpy().max()) + 0.01, 60)
         sns.histplot(
-            x=x, y=y, bins=(bins, bins), log_scale=True, cmap="Purples", pmax=0.95, cbar=True,
-            cbar_kws={"label": "Tokens"}, rasterized=True, ax=axes,
+            x=x, y=y, bins=(bins, bins), log_scale=True, cmap="Purples", norm=LogNorm(), vmin=None, vmax=None, cbar=True,
+            cbar_kws={"label": "Tokens", "format": "{x:,g}"}, rasterized=True, ax=axes,
         )  # fmt: skip
         axes.set(xlabel=labels[0], ylabel=labels[1])
+        sheet.axes[-1].yaxis.set_minor_formatter(NullFormatter())
     low, high = min(weights.to_numpy().min(), 0.1) / 1.3, max(weights.to_numpy().max(), 10) * 1.3
     axes.plot([low, high], [low, high], color=palette.MUTED, linewidth=0.8, linestyle="--")
     for which in "xy":
@@ -94,7 +96,7 @@ def agreement_matrix(run: RunTables) -> Sheet | None:
     )
     sns.heatmap(
         grid.astype(float).rename(index=method_name, columns=method_name), vmin=-1, vmax=1,
-        cmap="vlag_r", annot=True, fmt="z.2f", linewidths=2, cbar_kws={"label": f"Mean {TAU}"}, ax=axes,
+        cmap=colour_map(signed=True), annot=True, fmt="z.2f", linewidths=2, cbar_kws={"label": f"Mean {TAU}"}, ax=axes,
     )  # fmt: skip
     axes.set(xlabel="", ylabel="")
     axes.set_xticks(
@@ -158,7 +160,7 @@ def deletion_curves(run: RunTables) -> Sheet | None:
         colour, x = _colours(run)[method], curve["percent"]
         line = {
             "linewidth": 2.5 if method == "attention" else 1.5,
-            "linestyle": "--" if method == "random" else "-",
+            "linestyle": "--" if method == "random" else ":" if "|" in method else "-",
         }
         axes.plot(
             x,

@@ -9,13 +9,15 @@ from functools import cache
 from typing import Any
 
 import matplotlib
+import numpy as np
 import seaborn as sns
 from matplotlib import font_manager, ft2font
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from interp.report.palette import INK
+from interp.report.palette import INK, OPPOSES, SUPPORTS, WEIGHT
 
 FONT, DPI = "DejaVu Sans", 150
 _LOCK = threading.RLock()  # Matplotlib's settings and font objects belong to the whole process.
@@ -66,6 +68,12 @@ class Sheet(Figure):
         for text in self.findobj(Text) if len(families) > 1 else ():
             text.set_fontfamily(families)
         return self
+
+
+def colour_map(signed: bool) -> Colormap:
+    white = (255, 255, 255)
+    stops = [OPPOSES, white, SUPPORTS] if signed else [white, WEIGHT]
+    return LinearSegmentedColormap.from_list("scores", np.array(stops) / 255)
 
 
 def one_panel(height: float = 3.6, width: float = 5.6) -> tuple[Sheet, Axes]:

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import seaborn as sns
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from numpy.typing import NDArray
 
 from interp.report import palette
-from interp.report.figures.theme import Sheet, fonts_for, themed
+from interp.report.figures.theme import Sheet, colour_map, fonts_for, themed
 from interp.report.text import one_line, pieces
 from interp.report.wording import method_name
 
@@ -86,7 +85,7 @@ def heat_maps(passages: Sequence[Passage], signed: frozenset[str]) -> Sheet:
                 setter.add(f"+{peak:.2g} {shortened(passage.sides[0])}", palette.SUPPORTS, 6)
                 setter.add(f"−{peak:.2g} {shortened(passage.sides[1])}", palette.OPPOSES, 6)
             else:
-                setter.add(f"{peak:.2g}", palette.WEIGHT, 6)
+                setter.add(f"largest: {peak:.2g}", palette.WEIGHT, 6)
             setter.new_line(1.15)
             colours = palette.shades(scores, method in signed)
             for gap, word, colour in zip(cut[:-1:2], cut[1::2], colours, strict=True):
@@ -120,17 +119,12 @@ def word_matrix(passages: Sequence[Passage], signed: frozenset[str]) -> Sheet:
                     score,
                     f"{shortened(token, 11)}\n{score:z.2f}",
                 )
-        peak, white = np.nanmax(np.abs(values)), (255, 255, 255)
-        stops = (
-            [palette.OPPOSES, white, palette.SUPPORTS]
-            if method in signed
-            else [white, palette.WEIGHT]
-        )
+        peak = np.nanmax(np.abs(values))
         sns.heatmap(
             values,
             vmin=-peak * (method in signed),
             vmax=peak,
-            cmap=LinearSegmentedColormap.from_list(method, np.array(stops) / 255),
+            cmap=colour_map(method in signed),
             annot=words,
             fmt="",
             annot_kws={"color": palette.INK, "size": SIZE},

@@ -1,0 +1,38 @@
+"""The threads that run the kernels. They and their buffers outlive a call, to serve the next."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import torch
+
+from interp.engine.backend import Item, Result
+from interp.engine.fused.memory import Workspace
+
+WORKSPACE = Workspace()
+
+
+def _start_worker() -> None:
+    # Gradients fade along a long text, and arithmetic on denormal numbers is very slow.
+    torch.set_flush_denormal(True)
+    np.seterr(all="ignore")  # A text whose result is not finite is reported by the caller.
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process too, since a forked child inherits the pool but not its threads."""
+    return ThreadPoolExecutor(threads, "interp", _start_worker)
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> list[Result]:
+    def tidily(item: Item) -> Result:
+        try:
+            return work(item)
+        finally:
+            WORKSPACE.trim()
+
+    return list(_pool(threads, os.getpid()).map(tidily, items))

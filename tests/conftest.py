@@ -1,0 +1,61 @@
+import sys
+from typing import NamedTuple
+
+import pytest
+
+import interp
+from interp.cli.main import main
+from tests.helpers import model_of, plain_model, random_texts
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["interp", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Figures take most of a small run's time."""
+    monkeypatch.setattr("interp.api.analysing.write_run_report", lambda *arguments: [])
+
+
+@pytest.fixture(scope="session")
+def plain():
+    return plain_model()
+
+
+@pytest.fixture(scope="session")
+def model(plain):
+    return model_of(plain)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("checkpoint") / "tiny.safetensors"
+    interp.save(model, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def labelled():
+    return [(text, index % 2) for index, text in enumerate(random_texts(80))]
+
+
+@pytest.fixture(scope="session")
+def run(model, labelled, tmp_path_factory):
+    return interp.analyze(model, labelled, tmp_path_factory.mktemp("run"), sample=22)

@@ -1,0 +1,173 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import stats
+from scipy.spatial.distance import jensenshannon
+from scipy.special import expit
+
+from interp.engine.frozen import Pooled, double_head, freeze
+from interp.engine.options import Options
+from interp.measures import attention_tests
+from interp.measures.agreement import MEASURES, agreement
+from interp.measures.faithfulness import faithfulness, tokens_to_flip
+from interp.measures.intervals import estimates
+from interp.measures.randomisation import randomised_models
+from tests.helpers import TEXTS, model_of, plain_model, random_choices
+
+
+def between(first, second):
+    return dict(zip(MEASURES, agreement(np.array([first, second], float))[:, 0, 1], strict=True))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_agreement_matches_scipy_with_ties(seed):
+    random = np.random.default_rng(seed)
+    scores = random.normal(size=(3, random.integers(8, 200))).round(seed % 3)
+    first, second = np.abs(scores[[0, 2]])
+    ours = dict(zip(MEASURES, agreement(scores)[:, 2, 0], strict=True))
+    assert ours["kendall"] == pytest.approx(stats.kendalltau(first, second)[0])
+    assert ours["spearman"] == pytest.approx(stats.spearmanr(first, second)[0])
+    assert ours["pearson"] == pytest.approx(stats.pearsonr(first, second)[0])
+    assert ours["jsd"] == pytest.approx(jensenshannon(first, second) ** 2)
+
+
+def test_top_overlap_by_hand():
+    first, second = np.zeros((2, 20))
+    first[[0, 1]], second[[1, 5]] = [3, 2], [-9, 4]
+    assert between(first, second)["top_k"] == 0.5
+    second[[0, 6, 7]] = 4  # Four tokens share the second place.
+    assert between(first, second)["top_k"] == (1 + 1 / 4) / 2
+
+
+def test_undefined_agreement_is_missing():
+    assert np.isnan(list(between([1], [2]).values())).all()
+    assert np.isnan(list(between([1, 2], [0, 0]).values())).all()
+    constant = between([0.1, 0.1, 0.1], [1, 2, 3])
+    assert constant.pop("jsd") == pytest.approx(jensenshannon([1, 1, 1], [1, 2, 3]) ** 2)
+    assert np.isnan(list(constant.values())).all()
+
+
+def test_intervals_match_scipy_and_count_missing_values():
+    values = np.random.default_rng(0).exponential(size=300)
+    found = estimates(pd.DataFrame({"a": [*values, np.nan], "none": np.nan}), 0)
+    low, high = stats.bootstrap(
+        [values], np.mean, method="percentile", random_state=0
+    ).confidence_interval
+    assert found["a"] == pytest.approx(
+        {"mean": values.mean(), "low": low, "high": high, "n": 300, "missing": 1}, abs=0.02
+    )
+    assert found["none"] == {"mean": None, "low": None, "high": None, "n": 0, "missing": 301}
+
+
+def adding(texts):
+    """A model whose log-odds is the sum of its ids, less a half."""
+    return np.array([[0.0, text.sum() - 0.5] for text in texts])
+
+
+def test_faithfulness_by_hand():
+    text, scores = np.array([1, -1, 2, 0, 1, 0]), np.array([4, -9, 5, 0, 4, 1])
+    (row,) = faithfulness(adding, [text], [scores], adding([text])).to_dict("records")
+    # 1, 5, 10, 20 and 50% of six tokens round up to 1, 1, 1, 2 and 3.
+    assert row["comprehensiveness"] == pytest.approx(
+        expit(2.5) - expit([0.5, 0.5, 0.5, -0.5, -1.5]).mean()
+    )
+    assert row["sufficiency"] == pytest.approx(expit(2.5) - expit([1.5, 1.5, 1.5, 2.5, 3.5]).mean())
+    assert row["tokens_to_flip"] == 2 / 6
+    assert row["without_90"] == pytest.approx(expit(-0.5))
+
+
+def test_faithfulness_of_one_token_and_of_constant_scores():
+    texts = [np.array([2]), np.array([0, 0, 3, 0]), np.array([-1, -2])]
+    rows = faithfulness(adding, texts, [np.ones(len(text)) for text in texts], adding(texts))
+    assert rows["comprehensiveness"][0] == pytest.approx(expit(1.5) - expit(-0.5))
+    assert rows["sufficiency"][0] == 0
+    np.testing.assert_array_equal(rows["tokens_to_flip"], [1, 3 / 4, np.nan])
+
+
+def test_a_flip_that_does_not_last_counts_and_long_texts_go_in_steps():
+    brief, long = np.array([2, -2, *[0] * 30, 2]), np.array([0] * 601 + [1] + [0] * 398)
+    shares = tokens_to_flip(adding, [brief, long], [np.arange(33), np.arange(1000)], np.ones(2))
+    assert shares.tolist() == [1 / 33, 0.604]
+
+
+def frozen_text(values, weights):
+    """A text whose log-odds is the weighted mean of `values`."""
+    head = double_head(model_of(plain_model(hidden_size=1, directions="forward", outputs=1)))
+    head.out.weight.fill_(1)
+    head.out.bias.zero_()
+    return freeze(
+        head,
+        [
+            Pooled(
+                np.array(values, float)[:, None],
+                np.array([weights], float),
+                np.zeros(1),
+                np.ones(len(values), bool),
+            )
+        ],
+    )
+
+
+def test_erasure_and_uniform_swap_by_hand():
+    text = frozen_text([4, 1, -2, -5], [0.5, 0.3, 0.15, 0.05])
+    assert attention_tests.erasure(text, np.arange(4)) == 1 / 4
+    assert attention_tests.erasure(text, np.array([1, 2, 0, 3])) == 3 / 4
+    assert np.isnan(attention_tests.erasure(text, np.array([3, 2, 1, 0])))
+    assert attention_tests.uniform_swap(text) == (pytest.approx(expit(1.75) - expit(-0.5)), 0)
+
+
+def test_permutation_by_hand():
+    random = np.random.default_rng(0)
+    # Four shuffles in five move the weight off the only token that matters.
+    assert attention_tests.permutation(
+        frozen_text([2, 0, 0, 0, 0], [1, 0, 0, 0, 0]), random
+    ) == pytest.approx(expit(2) - 0.5)
+    assert attention_tests.permutation(
+        frozen_text([1, 2, 3], [1 / 3] * 3), random
+    ) == pytest.approx(0)
+    assert attention_tests.permutation(frozen_text([1], [1]), random) == 0
+    assert np.isnan(attention_tests.erasure(frozen_text([1], [1]), np.arange(1)))
+
+
+@pytest.mark.parametrize("values", [[1, 1], [2, -2], [0.3, 0.1]])
+def test_the_adversary_reaches_the_optimum_of_a_full_search(values):
+    weights, grid = np.array([0.8, 0.2]), np.linspace(0, 1, 5_001)
+    trials = np.c_[grid, 1 - grid]
+    allowed = trials[np.abs(expit(trials @ values) - expit(weights @ values)) <= 0.01]
+    optimum = jensenshannon(allowed, weights[None], axis=1) ** 2
+    (jsd,), (change,), (found,) = attention_tests.adversarial(
+        frozen_text(values, weights), [np.random.default_rng(0)]
+    )
+    assert 0.85 * np.nanmax(optimum) <= jsd <= 1.05 * np.nanmax(optimum)
+    assert jsd == pytest.approx(jensenshannon(found, weights) ** 2)
+    assert (
+        change == pytest.approx(abs(expit(found @ values) - expit(weights @ values)))
+        and change <= 0.01
+    )
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_frozen_states_reproduce_the_model(seed):
+    model = model_of(plain_model(seed, **random_choices(seed)))
+    backend, texts = Options().backend(model), [model.encode(text).ids for text in TEXTS]
+    frozen = freeze(double_head(model), backend.pooled(texts))
+    np.testing.assert_allclose(
+        frozen.logits(frozen.attention[:, None])[:, 0], backend.logits(texts), atol=1e-5
+    )
+
+
+def test_randomisation_goes_from_the_head_down():
+    model = model_of(plain_model(score="linear"))
+    original, changed = model.network.state_dict(), {}
+    for stage, altered in randomised_models(model, 0):
+        changed[stage] = {
+            name.split(".")[0]
+            for name, tensor in altered.network.state_dict().items()
+            if not torch.equal(tensor, original[name])
+        }
+    assert changed == {
+        "head": {"head"},
+        "attention": {"head", "attention"},
+        "encoder": {"head", "attention", "encoder"},
+    }

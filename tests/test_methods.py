@@ -1,0 +1,124 @@
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+
+import interp
+from interp.methods.registry import METHODS
+from tests.helpers import TEXTS, distance, model_of, plain_model
+from tests.plain import log_odds
+
+TEXT = "w1 w7 w3 w9"
+
+
+@pytest.fixture(scope="module")
+def explained(model):
+    return interp.explain(model, TEXT, METHODS)[0]
+
+
+@pytest.fixture(scope="module")
+def ids(model):
+    return model.encode(TEXT).ids.tolist()
+
+
+def value(plain, ids, explained):
+    """A text with nothing left is one padding token."""
+    logits = plain.from_embeddings(plain.words(torch.tensor([ids or [0]])))[0]
+    return log_odds(logits, explained.prediction).item()
+
+
+def test_gradients(plain, ids, explained):
+    embedded = plain.words(torch.tensor([ids])).detach().requires_grad_()
+    logits, attention = plain.from_embeddings(embedded)
+    (gradient,) = torch.autograd.grad(log_odds(logits, explained.prediction), embedded)
+    held = plain.fc(attention.detach() @ plain.rnn(embedded)[0][0])
+    (fixed,) = torch.autograd.grad(log_odds(held, explained.prediction), embedded)
+    expected = {
+        "grad-x-input": (gradient * embedded).sum(2),
+        "grad-norm": gradient.norm(dim=2),
+        "grad-fixed-attention": (fixed * embedded).sum(2),
+    }
+    for name, scores in expected.items():
+        assert distance(explained.scores[name], scores[0].detach().numpy()) < 1e-5
+
+
+def test_leave_one_out(plain, ids, explained):
+    expected = [
+        value(plain, ids, explained) - value(plain, ids[:at] + ids[at + 1 :], explained)
+        for at in range(4)
+    ]
+    np.testing.assert_allclose(explained.scores["loo"], expected, atol=1e-5)
+
+
+def test_attention_times_value_adds_up_to_the_log_odds(plain, ids, explained):
+    bias = log_odds(plain.fc.bias[None], explained.prediction).item()
+    assert explained.scores["attention-x-value"].sum() + bias == pytest.approx(
+        value(plain, ids, explained), abs=1e-5
+    )
+
+
+def test_kernel_shap_approaches_the_shapley_values(plain, ids, explained):
+    shapley = np.zeros(4)
+    for order in permutations(range(4)):
+        values = [
+            value(plain, [ids[at] for at in sorted(order[:count])], explained) for count in range(5)
+        ]
+        shapley[list(order)] += np.diff(values) / 24
+    assert distance(explained.scores["kernel-shap"], shapley) < 0.2
+
+
+def test_lime_approaches_the_regression_on_all_subsets(plain, ids, explained):
+    masks = np.array([[bool(subset >> at & 1) for at in range(4)] for subset in range(16)])
+    values = np.array([value(plain, np.array(ids)[mask].tolist(), explained) for mask in masks])
+    root_weights = np.exp(-((1 - np.sqrt(masks.mean(1))) ** 2) / 4)
+    fit = np.linalg.lstsq(np.c_[masks, np.ones(16)] * root_weights[:, None], values * root_weights)[
+        0
+    ]
+    assert distance(explained.scores["lime"], fit[:4]) < 0.2
+
+
+def test_gradient_shap_approaches_integrated_gradients(explained):
+    assert distance(explained.scores["gradient-shap"], explained.scores["ig"]) < 0.25
+
+
+def test_every_method_is_seeded_and_leaves_the_global_generators_alone(model, explained):
+    torch.manual_seed(1)
+    np.random.seed(1)
+    again = interp.explain(model, ["w9", TEXT], METHODS)[1]
+    assert torch.rand(1) == torch.rand(1, generator=torch.Generator().manual_seed(1))
+    assert np.random.rand() == np.random.RandomState(1).rand()
+    other = interp.explain(model, TEXT, METHODS, seed=1)[0]
+    for name, scores in explained.scores.items():
+        np.testing.assert_allclose(again.scores[name], scores, atol=1e-6)
+        assert (name in ("random", "lime", "kernel-shap", "gradient-shap")) != np.allclose(
+            other.scores[name], scores, atol=1e-6
+        )
+
+
+def test_padding_is_never_ranked():
+    model = model_of(plain_model(pad_to=9, packed=False, masked=False, pad_side="left"))
+    for each in interp.explain(model, TEXTS[1:3], METHODS):
+        assert {scores.shape for scores in each.scores.values()} == {(len(each.tokens),)}
+
+
+class Length:
+    name, signed, costly = "length", False, False
+
+    def __call__(self, cases):
+        return [[len(token) for token in tokens] for tokens in cases.tokens]
+
+
+def test_a_method_of_the_users_own(model, tmp_path):
+    assert interp.explain(model, "w1 w10", [Length()])[0].scores["length"].tolist() == [2, 3]
+    run = interp.analyze(model, TEXTS, tmp_path, methods=[Length()])
+    assert list(run.faithfulness["method"].unique()) == ["attention", "length", "random"]
+
+
+def test_a_method_that_breaks_the_protocol(model):
+    class Short(Length):
+        def __call__(self, cases):
+            return [[1.0]]
+
+    with pytest.raises(interp.InterpError, match="one score for each token"):
+        interp.explain(model, TEXT, [Short()])

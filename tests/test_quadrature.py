@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from interp.engine import quadrature
+from tests.helpers import distance
+
+
+def solve(rule, antiderivatives, slopes):
+    nodes = next(rule)
+    try:
+        while True:
+            nodes = rule.send((antiderivatives(nodes[:, None]).sum(1), slopes(nodes[:, None])))
+    except StopIteration as stop:
+        ends = antiderivatives(np.array([[0.0], [1.0]]))
+        return stop.value, ends[1] - ends[0]
+
+
+def spiky(width, centre=0.3137):
+    """Three tokens on smooth curves, and a step that they share unevenly."""
+    smooth, step = np.array([1.0, -2.0, 0.5]), np.array([3.0, 1.0, -2.0])
+    return (
+        lambda a: smooth * np.sin(2 * a) + step * expit((a - centre) / width),
+        lambda a: (
+            2 * smooth * np.cos(2 * a)
+            + step * expit((a - centre) / width) * expit((centre - a) / width) / width
+        ),
+    )
+
+
+def test_a_narrow_spike_defeats_fifty_fixed_nodes_and_not_the_adaptive_rule():
+    path = spiky(1e-4)
+    fixed, truth = solve(quadrature.fixed(50, path[0](np.ones((1, 1))).sum(), 0.01), *path)
+    assert distance(fixed.scores, truth) > 0.3
+    assert not fixed.converged and fixed.residual == pytest.approx(-2, abs=0.01)
+    adaptive, _ = solve(quadrature.adaptive(0.01, 1000), *path)
+    assert adaptive.converged and distance(adaptive.scores, truth) < 0.005
+    assert len(adaptive.nodes) < 60
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_error_estimate_bounds_the_error(seed):
+    random = np.random.default_rng(seed)
+    path = spiky(10 ** random.uniform(-7, -1), random.uniform(0.01, 0.99))
+    result, truth = solve(quadrature.adaptive(0.01, 1000), *path)
+    assert result.converged and distance(result.scores, truth) <= result.error <= 0.01
+
+
+def test_errors_that_cancel_in_the_sum_are_found():
+    sign = np.array([1.0, -1.0])
+    result, truth = solve(
+        quadrature.adaptive(0.01, 1000),
+        lambda a: sign * np.sin(40 * a) + a,
+        lambda a: sign * 40 * np.cos(40 * a) + 1,
+    )
+    assert distance(result.scores, truth) < 0.01
+
+
+def test_a_smooth_path_takes_the_first_nodes_only():
+    powers = np.arange(1, 5)
+    result, truth = solve(
+        quadrature.adaptive(0.01, 1000), lambda a: a**powers, lambda a: powers * a ** (powers - 1)
+    )
+    assert len(result.nodes) == quadrature.FIRST_NODES
+    np.testing.assert_allclose(result.scores, truth, rtol=1e-6)
+
+
+def test_the_budget_is_kept_and_reported():
+    result, _ = solve(quadrature.adaptive(0.01, 12), *spiky(1e-5))
+    assert len(result.nodes) == 12 and not result.converged
+
+
+def test_a_true_jump_ends_unconverged_at_the_narrowest_panel():
+    result, _ = solve(quadrature.adaptive(0.01, 10_000), lambda a: a + (a > 0.4), np.ones_like)
+    assert not result.converged and len(result.nodes) < 100
+    assert result.residual == pytest.approx(-1)
+
+
+def test_a_flat_path_converges_to_zero():
+    result, _ = solve(quadrature.adaptive(0.01, 1000), np.ones_like, np.zeros_like)
+    assert result.converged and result.scores == 0
