@@ -47,7 +47,18 @@ def test_attention(timer, units, device, batch, length, score, contender, which)
     )
     tokens = int(lengths.sum())
     timer(
-        **timed_pass(which, lambda: CONTENDERS[contender](*arguments), [states, query, *attention.parameters()]),
-        suite="attention", case=score, contender=contender, phase=which, batch=batch, length=length,
-        hidden=units, tokens=tokens, flop=tokens * 2 * spec.width * (2 + spec.attention_size) * FLOP_FACTOR[which],
-    )  # fmt: skip
+        **timed_pass(
+            which,
+            lambda: CONTENDERS[contender](*arguments),
+            [states, query, *attention.parameters()],
+        ),
+        suite="attention",
+        case=score,
+        contender=contender,
+        phase=which,
+        batch=batch,
+        length=length,
+        hidden=units,
+        tokens=tokens,
+        flop=tokens * 2 * spec.width * (2 + spec.attention_size) * FLOP_FACTOR[which],
+    )

@@ -47,9 +47,13 @@ def time_ig(timer, model, texts, contender, steps, **labels):
     scores = timer(
         lambda: run(texts),
         warm_up=(lambda: run([texts[0][:200]] * 2 * torch.get_num_threads())) if long_job else None,
-        contender=contender, hidden=spec.hidden_size, batch=len(texts), tokens=tokens,
-        flop=tokens * steps * needed if steps and spec.layers == 1 else None, **labels,
-    )  # fmt: skip
+        contender=contender,
+        hidden=spec.hidden_size,
+        batch=len(texts),
+        tokens=tokens,
+        flop=tokens * steps * needed if steps and spec.layers == 1 else None,
+        **labels,
+    )
     shortest = int(np.argmin([len(each) for each in scores]))
     if steps and contender == "interp" and len(scores[shortest]) <= 1_000:
         truth = captum_scores(plain.cpu(), model.encode(texts[shortest]).ids, steps)[2]
@@ -138,10 +142,15 @@ def test_leave_one_out(timer, grid, checkpoint, contender):
         ],
     }
     scores = timer(
-        lambda: ways[contender](texts), warm_up=lambda: ways[contender]([texts[0][:200]]),
-        suite="leave-one-out", case=Path(checkpoint).stem, contender=contender, batch=len(texts),
-        hidden=plain.spec.hidden_size, tokens=token_count(model, texts),
-    )  # fmt: skip
+        lambda: ways[contender](texts),
+        warm_up=lambda: ways[contender]([texts[0][:200]]),
+        suite="leave-one-out",
+        case=Path(checkpoint).stem,
+        contender=contender,
+        batch=len(texts),
+        hidden=plain.spec.hidden_size,
+        tokens=token_count(model, texts),
+    )
     np.testing.assert_allclose(scores[0], ways["batched torch"](texts[:1])[0], atol=1e-3)
 
 

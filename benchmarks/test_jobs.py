@@ -46,10 +46,16 @@ def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
         return [peers.scipy_agreement(attention, scores)[0] for _, attention, scores in scored]
 
     taus = timer(
-        ours if contender == "interp" else theirs, warm_up=lambda: interp.explain(model, texts[:1]),
-        suite="analyze", case=Path(checkpoint).stem, contender=contender, batch=grid.analysed, timed_texts=count,
-        hidden=plain.spec.hidden_size, tokens=token_count(model, texts),
-    )  # fmt: skip
+        ours if contender == "interp" else theirs,
+        warm_up=lambda: interp.explain(model, texts[:1]),
+        suite="analyze",
+        case=Path(checkpoint).stem,
+        contender=contender,
+        batch=grid.analysed,
+        timed_texts=count,
+        hidden=plain.spec.hidden_size,
+        tokens=token_count(model, texts),
+    )
     assert len(taus) == count and np.isfinite(taus).all()
 
 
@@ -60,10 +66,22 @@ def test_default_analysis(timer, grid, device, checkpoint, tmp_path):
         max(2, grid.analysed // 10),
     )
     run = timer(
-        lambda: interp.analyze(model, "imdb", tmp_path, limit=count, sample=max(1, count // 5), overwrite=True, device=device),
-        warm_up=lambda: None, suite="default analysis", case=Path(checkpoint).stem, contender="interp", batch=count,
+        lambda: interp.analyze(
+            model,
+            "imdb",
+            tmp_path,
+            limit=count,
+            sample=max(1, count // 5),
+            overwrite=True,
+            device=device,
+        ),
+        warm_up=lambda: None,
+        suite="default analysis",
+        case=Path(checkpoint).stem,
+        contender="interp",
+        batch=count,
         tokens=token_count(model, reviews().texts[:count]),
-    )  # fmt: skip
+    )
     assert run.summary["attention_tests"]
 
 
@@ -158,7 +176,14 @@ def test_training_epoch(timer, grid, device, cell, hidden, contender):
         ][-1]
 
     loss = timer(
-        lambda: epoch(texts), warm_up=lambda: epoch([ids[:20] for ids in texts[:8]]), suite="training epoch",
-        case=PRESET_OF[cell], contender=contender, hidden=hidden, batch=grid.trained, timed_texts=count, tokens=sum(map(len, texts)),
-    )  # fmt: skip
+        lambda: epoch(texts),
+        warm_up=lambda: epoch([ids[:20] for ids in texts[:8]]),
+        suite="training epoch",
+        case=PRESET_OF[cell],
+        contender=contender,
+        hidden=hidden,
+        batch=grid.trained,
+        timed_texts=count,
+        tokens=sum(map(len, texts)),
+    )
     assert 0 < loss < 5

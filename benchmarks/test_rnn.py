@@ -55,9 +55,16 @@ def test_encoder(timer, units, device, batch, length, cell, contender, which):
     tokens = int(lengths.sum())
     timer(
         **timed_pass(which, forward, [inputs, *module.parameters()]),
-        suite="rnn", case=f"Bi{cell.upper()}", contender=contender, phase=which, batch=batch, length=length,
-        hidden=units, tokens=tokens, flop=tokens * rnn_flop(plain.spec) * FLOP_FACTOR[which],
-    )  # fmt: skip
+        suite="rnn",
+        case=f"Bi{cell.upper()}",
+        contender=contender,
+        phase=which,
+        batch=batch,
+        length=length,
+        hidden=units,
+        tokens=tokens,
+        flop=tokens * rnn_flop(plain.spec) * FLOP_FACTOR[which],
+    )
 
 
 @pytest.mark.parametrize("which", ["inference", "training step"])
@@ -87,7 +94,15 @@ def test_classifier(timer, units, device, batch, length, cell, contender, which)
         work = steps[contender]
     tokens = sum(map(len, texts))
     result = timer(
-        work, suite="classifier", case=PRESET_OF[cell], contender=contender, phase=which, batch=batch, length=length,
-        hidden=units, tokens=tokens, flop=tokens * rnn_flop(plain.spec) * (1 if which == "inference" else 3),
-    )  # fmt: skip
+        work,
+        suite="classifier",
+        case=PRESET_OF[cell],
+        contender=contender,
+        phase=which,
+        batch=batch,
+        length=length,
+        hidden=units,
+        tokens=tokens,
+        flop=tokens * rnn_flop(plain.spec) * (1 if which == "inference" else 3),
+    )
     assert np.isfinite(torch.as_tensor(result).cpu().numpy()).all()

@@ -11,7 +11,14 @@ from tests.helpers import ROOT, WORDS
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from interp.cli.main import main\ntry: main()\nfinally: assert not {'torch', 'numpy', 'pandas'} & set(sys.modules)"
+    script = """
+import sys
+from interp.cli.main import main
+try:
+    main()
+finally:
+    assert not {"torch", "numpy", "pandas"} & set(sys.modules)
+"""
     done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
     assert done.returncode == 0 and "analyze" in done.stdout
 

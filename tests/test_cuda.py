@@ -12,13 +12,12 @@ needs_cuda = pytest.mark.skipif(
 )
 
 
-def test_tf32_is_switched_off_and_then_restored(monkeypatch):
+def test_tf32_is_switched_off_and_then_restored():
     switches = (torch.backends.cudnn.rnn, torch.backends.cuda.matmul)
-    for switch in switches:
-        monkeypatch.setattr(switch, "fp32_precision", "tf32")
+    earlier = [switch.fp32_precision for switch in switches]
     with full_precision(torch.device("cuda")):
         assert [switch.fp32_precision for switch in switches] == ["ieee"] * 2
-    assert [switch.fp32_precision for switch in switches] == ["tf32"] * 2
+    assert [switch.fp32_precision for switch in switches] == earlier != ["ieee"] * 2
 
 
 def assert_same_on_both(on_cpu, on_cuda, texts):

@@ -12,7 +12,7 @@ from interp.engine import captum_backend
 from interp.engine.fused import backend, projections
 from interp.engine.options import Options
 from tests.helpers import TEXTS, WORDS, distance, model_of, plain_model, random_texts
-from tests.plain import captum_scores, log_odds
+from tests.plain import log_odds
 
 ENGINES = pytest.mark.parametrize("engine", ["fused", "captum"])
 
@@ -68,11 +68,7 @@ def switching_model():
 def test_a_model_with_a_narrow_spike(engine):
     plain = switching_model()
     model = model_of(plain)
-    truth = (
-        captum_scores(plain, model.encode(TEXTS[0]).ids, 5_000)[2]
-        if engine == "captum"
-        else interp.explain(model, TEXTS[0], steps=10_000)[0].scores["ig"]
-    )
+    truth = interp.explain(model, TEXTS[0], steps=10_000)[0].scores["ig"]
     (fixed,), (adaptive,) = (
         interp.explain(model, TEXTS[0], engine=engine, steps=steps) for steps in (50, None)
     )

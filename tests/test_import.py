@@ -105,6 +105,7 @@ def test_settings_reach_every_choice(tmp_path):
     [
         ({}, {"preset": "bigru-additive"}, "do not fit bigru-additive.*fit 'bilstm-dot'"),
         ({"score": "linear"}, {}, "fit"),
+        ({"score": "linear", "outputs": 1}, {"preset": "bilstm-linear"}, "--output-layer"),
         ({"dense_size": 5}, {}, "--set dense_activation"),
         ({}, {"vocab": WORDS[:-1]}, "29 tokens but the embedding has 30 rows"),
         ({}, {"tokenizer": None}, "--tokenizer"),
@@ -117,6 +118,13 @@ def test_nothing_is_guessed(choices, options, message, tmp_path):
     torch.save(plain_model(**choices).state_dict(), tmp_path / "w.pt")
     with pytest.raises(interp.InterpError, match=message):
         imported(tmp_path / "w.pt", **options)
+
+
+def test_layers_of_one_shape_are_told_apart_by_name(tmp_path):
+    plain = plain_model(score="linear", outputs=1)
+    torch.save(plain.state_dict(), tmp_path / "w.pt")
+    model = imported(tmp_path / "w.pt", preset="bilstm-linear", output_layer="fc")
+    assert torch.equal(model.classifier.head.out.weight, plain.fc.weight)
 
 
 def test_unused_keys_must_be_named(plain, tmp_path):

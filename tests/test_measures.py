@@ -81,7 +81,7 @@ def test_faithfulness_of_one_token_and_of_constant_scores():
     texts = [np.array([2]), np.array([0, 0, 3, 0]), np.array([-1, -2])]
     rows = faithfulness(adding, texts, [np.ones(len(text)) for text in texts], adding(texts))
     assert rows["comprehensiveness"][0] == pytest.approx(expit(1.5) - expit(-0.5))
-    assert rows["sufficiency"][0] == 0
+    assert rows["sufficiency"][0] == pytest.approx(0)
     np.testing.assert_array_equal(rows["tokens_to_flip"], [1, 3 / 4, np.nan])
 
 

@@ -42,8 +42,12 @@ def test_nothing_in_a_figure_is_clipped(run):
 
 
 def test_a_report_needs_only_the_run_folder_and_no_torch(run, tmp_path):
-    script = f"import sys, interp; interp.write_report({str(run.folder)!r}, out={str(tmp_path)!r}, formats=['svg', 'pdf']); assert 'torch' not in sys.modules"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    script = """
+import sys, interp
+interp.write_report(sys.argv[1], out=sys.argv[2], formats=["svg", "pdf"])
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script, run.folder, tmp_path], check=True)
     assert (tmp_path / "report.html").read_text() == run.page.read_text()
     assert (tmp_path / "figures" / "words.pdf").read_bytes().startswith(b"%PDF")
     assert "<svg" in (tmp_path / "figures" / "words.svg").read_text()

@@ -33,7 +33,7 @@ def assert_same(actual, expected):
 
 
 def test_the_tables_agree_with_explain_and_the_summary_with_the_tables(run, model, labelled):
-    texts, labels = zip(*labelled, strict=True)
+    texts, labels = map(list, zip(*labelled, strict=True))
     results = interp.explain(model, texts)
     columns = ["example", "position", "token", "attention", "ig"]
     pd.testing.assert_frame_equal(
@@ -91,9 +91,10 @@ def test_a_fused_engine_that_disagrees_with_captum_stops_the_run(model, tmp_path
 def test_bad_texts_are_recorded_and_the_run_goes_on(tmp_path):
     plain = plain_model()
     module = plain.__class__(plain.spec)
-    poisoned = lambda m, ids, *_: [
-        part * (1.0 if ids.shape[1] != 3 else torch.nan) for part in m(ids)
-    ]  # noqa: E731
+
+    def poisoned(module, ids, lengths, mask):
+        return [part * (torch.nan if ids.shape[1] == 3 else 1.0) for part in module(ids)]
+
     model = interp.wrap(
         module, vocab=model_of(plain).vocabulary, tokenizer=str.split, call=poisoned, lift=False
     )
@@ -145,7 +146,8 @@ import os, interp
 def progress(task, done, total):
     if task == "Attributions":
         os.kill(os.getpid(), {int(signal.SIGKILL)})
-interp.analyze(interp.load({str(checkpoint)!r}), {labelled!r}, {str(tmp_path)!r}, sample=22, progress=progress)
+model = interp.load({str(checkpoint)!r})
+interp.analyze(model, {labelled!r}, {str(tmp_path)!r}, sample=22, progress=progress)
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     with pytest.raises(interp.InterpError, match="unfinished"):

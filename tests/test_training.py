@@ -7,9 +7,9 @@ from interp.models.presets import PRESETS
 from interp.models.training import Trainer
 
 SMALL = {
-    "spec": {"hidden_size": 8, "embedding_size": 8},
-    "learning_rate": 0.02,
-    "epochs": 6,
+    "spec": {"hidden_size": 32, "embedding_size": 32},
+    "learning_rate": 0.01,
+    "epochs": 12,
     "batch_size": 16,
 }
 
@@ -107,7 +107,7 @@ def test_an_interruption_keeps_the_best_epoch(tmp_path):
             progress=interrupt,
             **SMALL,
         )
-    assert 1 <= interp.load(tmp_path / "m.safetensors").origin["epoch"] <= 3
+    assert 1 <= interp.load(tmp_path / "m.safetensors").origin["epoch"] <= 6
     assert [path.name for path in tmp_path.iterdir()] == ["m.safetensors"]
 
 

@@ -126,7 +126,9 @@ def test_tests_that_a_module_cannot_support_are_listed(tmp_path):
 
 def test_the_command_line_takes_a_class_from_a_file(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from tests.wild import CustomCell\ndef build(size):\n    assert size == 3\n    return CustomCell()\ndef split(text):\n    return text.split('-')\n"
+        "from tests.wild import CustomCell\n"
+        "def build(size):\n    assert size == 3\n    return CustomCell()\n"
+        "def split(text):\n    return text.split('-')\n"
     )
     (tmp_path / "vocab.json").write_text(json.dumps(WORDS))
     module = built(wild.CustomCell).eval()

@@ -36,11 +36,18 @@ def demo(
     jobs = [(toy, builtin.toy()), *((load(name), reviews) for name in BUNDLED)]
     runs = [
         analyze(
-            model, data, Path(out, model.name), methods=("attention", "ig"), limit=REVIEWS,
-            sample=SAMPLE, overwrite=overwrite, progress=labelled(model.name), command="interp demo",
+            model,
+            data,
+            Path(out, model.name),
+            methods=("attention", "ig"),
+            limit=REVIEWS,
+            sample=SAMPLE,
+            overwrite=overwrite,
+            progress=labelled(model.name),
+            command="interp demo",
         )
         for model, data in jobs
-    ]  # fmt: skip
+    ]
     return Demo(
         runs, write_report(*runs[1:], out=Path(out, "comparison"), overwrite=overwrite).page
     )

@@ -23,7 +23,8 @@ def explain(
 ) -> Explanations:
     """A list with the prediction and token scores of each text.
 
-    `options` are steps, tolerance, max_nodes, baseline, target, target_class, engine, device and seed.
+    `options` are steps, tolerance, max_nodes, baseline, target, target_class, engine, device
+    and seed.
     """
     require_model(model)
     chosen, settings = find_methods(methods), settings_of(Options, options)

@@ -69,7 +69,7 @@ def wrap(
 def import_weights(state: PathLike, *, preset: str, vocab: Vocab, **options: Any) -> Model:
     """A model from a saved state_dict.
 
-    `options` are tokenizer, lowercase, settings, ignore, classes and max_tokens.
+    `options` are tokenizer, lowercase, settings, ignore, output_layer, classes and max_tokens.
     """
     return importing.import_weights(Path(state), preset, vocabulary(vocab), **options)
 

@@ -56,7 +56,7 @@ def plant(
     labels, held = class_indices(dataset, classes, source.labels), min(HELD_OUT, len(dataset) // 5)
     longest = min(
         settings.max_tokens,
-        int((preset.choices | settings.spec).get("pad_to") or limits.TEXT_TOKENS),
+        int({**preset.choices, **settings.spec}.get("pad_to") or limits.TEXT_TOKENS),
     )
     planter = Shortcut(
         shortcut, classes, Tokenizer(settings.tokenizer or preset.tokenizer or "words"), longest
@@ -80,7 +80,7 @@ def plant(
         write_ground_truth(ranking, folder)
     if not ranking["relied_on"]:
         raise InterpError(
-            f"The model follows the shortcut on {ranking['accuracy_with_shortcut']:.0%} of held-out "
-            f"texts, under the {RELIANCE:.0%} that a ranking needs. Raise --epochs or --limit."
+            f"The model follows the shortcut on {ranking['accuracy_with_shortcut']:.0%} of held-"
+            f"out texts, and a ranking needs {RELIANCE:.0%}. Raise --epochs or --limit."
         )
     return ranking

@@ -34,8 +34,8 @@ def assignments(items: list[str] | None) -> dict[str, Any]:
 
 
 def data_of(options: DataOptions) -> "interp.Data":
-    rest = {name: value for name, value in vars(options).items() if name != "data"}
-    return interp.Data(options.data, **rest | {"labels": listed(options.labels)})
+    values: dict[str, Any] = vars(options) | {"labels": listed(options.labels)}
+    return interp.Data(values.pop("data"), **values)
 
 
 def recipe_of(options: RecipeOptions) -> dict[str, Any]:

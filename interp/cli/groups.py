@@ -9,7 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-Text, Number, Texts = str | None, int | None, list[str] | None
+Text = str | None
+Number = int | None
+Texts = list[str] | None
 
 
 def option(about: str, *names: str, metavar: str | None = None) -> Any:
@@ -118,7 +120,7 @@ class RecipeOptions:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter as options of the command itself."""
     parameters = inspect.signature(command).parameters
-    groups = {
+    groups: dict[str, Any] = {
         name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
     }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from interp.errors import InterpError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
-for name, command in {
+COMMANDS: dict[str, Callable[..., None]] = {
     "demo": study_commands.demo,
     "train": model_commands.train,
     "import": model_commands.import_,
@@ -23,7 +24,8 @@ for name, command in {
     "report": study_commands.report,
     "plant": study_commands.plant,
     "bench-report": study_commands.bench_report,
-}.items():
+}
+for name, command in COMMANDS.items():
     app.command(name)(with_groups(command))
 
 
@@ -53,7 +55,7 @@ def main() -> None:
 
         if isinstance(error, OSError):
             error = InterpError(
-                f"{error}. Check the path, its permissions and the free space, then repeat the command."
+                f"{error}. Check the path, its permissions and the free space, then run it again."
             )
         elif isinstance(error, MemoryError):
             error = InterpError(

@@ -71,6 +71,9 @@ def import_(
         Text, option("The architecture; `interp inspect` lists those that fit.", metavar="NAME")
     ] = None,
     ignore: Annotated[Texts, option("A layer that the model never uses.", metavar="KEY")] = None,
+    output_layer: Annotated[
+        Text, option("The last layer, where shapes leave a doubt.", metavar="KEY")
+    ] = None,
     encoding: Encoding = "utf-8",
     overwrite: Overwrite = False,
 ) -> None:
@@ -92,13 +95,15 @@ def import_(
             lowercase=own.lowercase,
             settings=assignments(own.settings),
             ignore=ignore or (),
+            output_layer=output_layer,
             classes=listed(own.classes),
             max_tokens=own.max_tokens,
         )
     interp.save(model, out, overwrite=overwrite)
     say(
         *model.notes,
-        f"Saved {out}: {model.architecture}; tokenizer {model.tokenizer}; classes {', '.join(model.classes)}.",
+        f"Saved {out}: {model.architecture}.",
+        f"Tokenizer: {model.tokenizer}. Classes: {', '.join(model.classes)}.",
     )
 
 

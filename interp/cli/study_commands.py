@@ -176,6 +176,5 @@ def bench_report(
     """Turn benchmark results into a page and figures."""
     from interp.cli.output import say
 
-    say(
-        f"Report: {interp.write_benchmark_report(*files, **given(out=out), overwrite=overwrite).page}"
-    )
+    written = interp.write_benchmark_report(*files, **given(out=out), overwrite=overwrite)
+    say(f"Report: {written.page}")

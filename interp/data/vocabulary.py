@@ -44,7 +44,7 @@ class Vocabulary:
         if len(self.ids) < len(self):
             repeated = (token for token, count in Counter(self.tokens).items() if count > 1)
             raise InterpError(
-                f"The vocabulary repeats {listing(repeated)}. Give each token one id, as in training."
+                f"The vocabulary repeats {listing(repeated)}. Give the one saved in training."
             )
         for role in _USUAL_NAMES:
             if getattr(self, role) is not None:

@@ -15,7 +15,8 @@ from interp.engine.target import BaselineName, TargetName, baseline_vector, targ
 from interp.models.batching import Batch
 from interp.models.model import Model
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Rows(NamedTuple):

@@ -48,12 +48,12 @@ class Options:
             known |= {canonical(name): index for index, name in enumerate(model.classes)}
         if (index := known.get(canonical(str(self.target_class)))) is None:
             raise InterpError(
-                f"The model has no class {self.target_class!r}. Choose from {listing(model.classes)}."
+                f"The model has no class {self.target_class!r}. It has {listing(model.classes)}."
             )
         return index
 
     def backend(self, model: Model) -> Backend:
-        """By default: a GPU if there is one, else the fused kernels if a spec describes the model."""
+        """By default a GPU if there is one, else the fused kernels if the model has a spec."""
         if self.engine == "fused" and not model.classifier:
             raise InterpError("No spec reproduces this module. Use the engine auto or captum.")
         device = find_device(

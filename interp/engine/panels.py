@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 DEGREE = 6
 ROUNDING = 5e-7  # Of the target's value, which comes from float32 arithmetic.
+MISS_FACTOR = 3  # Tokens' errors have both signs, so their sum understates them.
 SPIKE_WIDTH = 2.0**-12  # The widest panel that is taken to hold a single spike.
 SPIKE_SLOPE = 30  # Times the target's total variation along the path.
 
@@ -32,7 +33,7 @@ def weigh_panels(nodes: NDArray, values: NDArray, integrand: NDArray) -> tuple[N
     errors, peaks = np.full(count - 1, np.inf), np.full(count - 1, -1)
     steep = SPIKE_SLOPE * np.abs(changes).sum()
     _find_spikes(nodes, changes, integrand, sums[0], steep, peaks, errors)
-    noise, scratch = ROUNDING * float(np.abs(values).max()), np.empty((3, DEGREE + 1))
+    noise, scratch = ROUNDING * float(np.abs(values).max()), np.empty((5, DEGREE + 1))
     _choose_rules(nodes, changes, noise, sums, norms, peaks, scratch, shares, errors)
     return shares[0], errors
 
@@ -100,7 +101,13 @@ def _choose_rules(
     errors: NDArray,
 ) -> None:
     """Lower `errors`, and fill `shares[k, i]` with the factor on each divided difference."""
-    basis, factors, firsts = scratch[0], scratch[1], scratch[2]
+    basis, factors, firsts, terms, misses = (
+        scratch[0],
+        scratch[1],
+        scratch[2],
+        scratch[3],
+        scratch[4],
+    )
     for panel in range(len(errors)):
         middle, half = (nodes[panel] + nodes[panel + 1]) / 2, (nodes[panel + 1] - nodes[panel]) / 2
         first, newest, integral, degree = panel, nodes[panel], 0.0, -1
@@ -119,10 +126,12 @@ def _choose_rules(
                 last = first
             newest, factors[order], firsts[order] = nodes[last], factor, first
             integral += factor * sums[order, first]
-            miss = abs(integral - changes[panel])
-            error = size * norms[order, first] + (0.0 if miss < noise else miss)
-            # Written so that NaN is taken, and reaches the scores.
-            if order and not error >= errors[panel]:
+            terms[order], misses[order] = size * norms[order, first], abs(integral - changes[panel])
+        for order in range(1, len(sums)):
+            # One term can be small by chance, so the next one counts too.
+            error = terms[order] + (terms[order + 1] if order + 1 < len(sums) else 0.0)
+            error += 0.0 if misses[order] < noise else MISS_FACTOR * misses[order]
+            if not error >= errors[panel]:  # Takes NaN too, which then reaches the scores.
                 degree, errors[panel] = order, error
         for order in range(degree + 1):
             shares[order, int(firsts[order])] += factors[order]

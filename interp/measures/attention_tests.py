@@ -78,8 +78,8 @@ def adversarial(
     noise = torch.zeros(len(p), ADVERSARIES, *frozen.attention.shape[1:], dtype=torch.float64)
     for row, (random, length) in enumerate(zip(randoms, frozen.real.sum(1), strict=True)):
         noise[row, ..., :length] = torch.from_numpy(random.normal(size=(*noise.shape[1:3], length)))
-    # The starts range from near the model's attention to unrelated to it.
-    nearness = torch.linspace(1, 0, ADVERSARIES)[:, None, None]
+    # The starts range from near the model's attention to its opposite.
+    nearness = torch.linspace(1, -1, ADVERSARIES)[:, None, None]
     scores = (nearness * frozen.attention[:, None].clamp(min=1e-8).log() + noise).requires_grad_()
     hidden = torch.zeros_like(noise).masked_fill(~frozen.real[:, None, None], -torch.inf)
     optimiser = torch.optim.Adam([scores], lr=0.1, amsgrad=True, fused=True)
@@ -95,7 +95,7 @@ def adversarial(
             better = reached > best
             best, changes = best.maximum(reached), change[rows, which].where(better, changes)
             found = merged[rows, which].where(better[:, None], found)
-        excess = (change - 0.8 * ADVERSARIAL_LIMIT).relu()
+        excess = (change - ADVERSARIAL_LIMIT).relu()
         (scores.grad,) = torch.autograd.grad((_PENALTY * excess - divergence).sum(), scores)
         # A start far outside the limit would otherwise leave AMSGrad with tiny steps for good.
         scores.grad /= scores.grad.square().sum((2, 3), keepdim=True).sqrt() + 1e-12

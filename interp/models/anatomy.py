@@ -64,7 +64,7 @@ class Anatomy:
 
     def arrangements(self) -> list[Arrangement]:
         """Every way in which the shapes chain up, those that leave the fewest layers out first."""
-        found = []
+        found: list[Arrangement] = []
         for directions in ("joined", "summed") if self.bidirectional else ("forward",):
             width = self.sizes["hidden_size"] * (2 if directions == "joined" else 1)
             for scoring in self._scorings(width):

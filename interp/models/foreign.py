@@ -56,7 +56,7 @@ def _unpickle(path: Path) -> Any:
 
 
 def _state_dicts(content: Any, where: str) -> dict[str, dict[str, Tensor]]:
-    """Mappings that hold a matrix. An optimizer's state is keyed by number, so it is passed over."""
+    """Mappings that hold a matrix. An optimizer's state is keyed by number, so it is skipped."""
     if not isinstance(content, Mapping):
         return {}
     tensors = {name: value for name, value in content.items() if isinstance(value, Tensor)}

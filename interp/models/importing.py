@@ -28,7 +28,9 @@ def fitting(anatomy: Anatomy, choices: Mapping[str, Any]) -> list[Arrangement]:
             for name, value in {**anatomy.sizes, **arrangement.settings}.items()
         )
     ]
-    return [each for each in found if len(each.unused) == len(found[0].unused)]
+    found = [each for each in found if len(each.unused) == len(found[0].unused)]
+    # Every preset has one hop, so a score vector is never taken for the head.
+    return [each for each in found if each.settings["hops"] == 1] or found
 
 
 def preset_choices(anatomy: Anatomy, preset: str) -> dict[str, Any]:
@@ -57,19 +59,20 @@ def import_weights(
     lowercase: bool = False,
     settings: Mapping[str, Any] | None = None,
     ignore: Sequence[str] = (),
+    output_layer: str | None = None,
     classes: Sequence[str] | None = None,
     max_tokens: int | None = None,
 ) -> Model:
     """Sizes come from the shapes, and every other choice from the preset or `settings`."""
     state = read_state(path)
     for name in ignore:
-        if not (keys := [key for key in state if name in (key, key.rpartition(".")[0])]):
+        if not (keys := [key for key in state if _belongs(key, name)]):
             raise InterpError(f"There is no {name!r} to ignore. The keys are {listing(state)}.")
         for key in keys:
             del state[key]
     anatomy = dissect(state)
     choices = preset_choices(anatomy, preset) | checked_settings(settings or {})
-    arrangement = _only_arrangement(anatomy, preset, choices)
+    arrangement = _only_arrangement(anatomy, preset, choices, output_layer)
     spec = Spec(**choices | dict(anatomy.sizes) | dict(arrangement.settings))
     name = tokenizer or preset_named(preset).tokenizer or implied_tokenizer(vocabulary)
     return Model(
@@ -83,8 +86,18 @@ def import_weights(
     )
 
 
-def _only_arrangement(anatomy: Anatomy, preset: str, choices: Mapping[str, Any]) -> Arrangement:
-    found = fitting(anatomy, choices)
+def _belongs(key: str, layer: str) -> bool:
+    return layer in (key, key.rpartition(".")[0])
+
+
+def _only_arrangement(
+    anatomy: Anatomy, preset: str, choices: Mapping[str, Any], output_layer: str | None
+) -> Arrangement:
+    found = [
+        each
+        for each in fitting(anatomy, choices)
+        if output_layer is None or _belongs(each.roles["head.out"].name, output_layer)
+    ]
     others = [name for name in fitting_presets(anatomy) if name != preset]
     hint = f"The shapes fit {listing(others)}." if others else "See `interp inspect` for what fits."
     if not found:
@@ -96,8 +109,8 @@ def _only_arrangement(anatomy: Anatomy, preset: str, choices: Mapping[str, Any])
     if len(found) > 1:
         raise InterpError(
             f"The shapes of {listing(layer.name for layer in anatomy.layers)} fit {preset} in "
-            f"{len(found)} ways. Leave unused layers out with --ignore, or state sizes with --set "
-            f"(such as hops=1). {OWN_CLASS}"
+            f"{len(found)} ways. Name the last layer with --output-layer, and unused ones with "
+            f"--ignore. {OWN_CLASS}"
         )
     if found[0].unused:
         raise InterpError(

@@ -52,7 +52,7 @@ class Network(nn.Module, ABC):
 
 
 def detached_copy(module: Module) -> Module:
-    """A deep copy, also of a module that kept results of its last call, which torch would refuse."""
+    """A deep copy, also of a module that kept results of its last call, which torch refuses."""
     kept = [value for part in module.modules() for value in vars(part).values()]
     kept += [item for value in kept if isinstance(value, tuple | list) for item in value]
     results = [value for value in kept if isinstance(value, Tensor) and not value.is_leaf]

@@ -112,7 +112,8 @@ def _initialise(
         settings.setdefault("attention_size", settings["hidden_size"])
     if classes > 2 or settings.get("outputs") != 1:
         settings["outputs"] = classes
-    spec = Spec(**settings | {"vocabulary_size": len(vocabulary)})
+    settings["vocabulary_size"] = len(vocabulary)
+    spec = Spec(**settings)
     skeleton(spec)
     classifier = Classifier(spec)
     with torch.no_grad():

@@ -29,7 +29,7 @@ class Track(NamedTuple):
 
 
 def choose_texts(texts: pd.DataFrame, tracks: Sequence[Track]) -> pd.Index:
-    """All if they fit. Else, by turns: sampled, least agreed, confidently wrong, and random ones."""
+    """All if they fit; else by turns the sampled, least agreed, confidently wrong and random."""
     scores = (
         sum(texts["sampled"] if track.sampled_only else 1 for track in tracks) * texts["length"]
     )
@@ -97,7 +97,9 @@ def pack(
     packed = gzip.compress(json.dumps(content, ensure_ascii=False).encode(), 4, mtime=0)
     return {
         "texts": base64.b64encode(packed).decode(),
-        "scores": base64.b64encode(np.concatenate([[], *levels]).round().astype("<i2")).decode(),
+        "scores": base64.b64encode(
+            np.concatenate([[], *levels]).round().astype("<i2").tobytes()
+        ).decode(),
         "held": len(chosen),
         "total": len(texts),
     }

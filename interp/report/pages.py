@@ -53,7 +53,7 @@ def write_page(
     formats: Sequence[str],
     **context: Any,
 ) -> list[str]:
-    """Returns advice on fonts, if a figure needs any. A figure of None is removed from the folder."""
+    """Returns advice on fonts, if a figure needs any. A figure of None is deleted."""
     from interp.report.figures.theme import font_advice
 
     images, characters = {}, ""

@@ -72,8 +72,9 @@ def show_verdict(console: Console, summary: Mapping[str, Any]) -> None:
 
 def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:
     console.print(
-        f"The model follows the planted {ranking['shortcut']} on {ranking['accuracy_with_shortcut']:.0%} "
-        f"of {ranking['texts']} held-out texts, and on {ranking['accuracy_without']:.0%} without it."
+        f"The model follows the planted {ranking['shortcut']} on "
+        f"{ranking['accuracy_with_shortcut']:.0%} of {ranking['texts']} held-out texts, "
+        f"and scores {ranking['accuracy_without']:.0%} once it is removed."
     )
     rows = [
         (row["method"], f"{row['precision']['mean']:.2f}", f"{row['rank']['mean']:.1f}")

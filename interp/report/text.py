@@ -28,8 +28,8 @@ def pieces(text: str, tokens: Sequence[str]) -> list[str]:
     for token in tokens:
         token = token.lower()
         start = folded.find(token, end)
-        if start > end + 1 and (skipped := _SKIPPED.match(folded, end)) and skipped.end() > start:
-            start = max(start, folded.find(token, skipped.end())) if token.strip() else start
+        if start > end and "<" in folded[end:start] and (skipped := _SKIPPED.match(folded, end)):
+            start = max(start, folded.find(token, skipped.end()))  # Not the b of a dropped <br />.
         if start < 0 or not same_length:
             cut = [piece for each in tokens for piece in (" ", each)]
             return [visible(piece) for piece in ("", *cut[1:], "")]

@@ -113,7 +113,8 @@ class Analysis:
             store.clear()
             raise InterpError(f"No text could be analysed. {cause}")
         reference = self.methods[1].name
-        summary = self._describe(run) | {"reference": reference}
+        summary = self._describe(run)
+        summary["reference"] = reference
         summary["yardstick"] = yardstick(reference, self.methods[1].signed)
         summary |= summarise(run, self.model.classes, seed)
         summary["trust"]["captum_check"] = check

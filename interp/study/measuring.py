@@ -181,7 +181,7 @@ def _faithfulness(rows: NDArray, cases: Cases, scored: Sequence[ScoredText]) -> 
     names = list(rankings[0])
     owners = np.repeat(np.arange(len(rows)), len(names))
     scores = [values for each in rankings for values in each.values()]
-    texts = [cases.ids[owner] for owner in owners]
+    texts = [ids for ids in cases.ids for _ in names]
     measured = faithfulness(cases.backend.logits, texts, scores, cases.logits[owners])
     return pd.DataFrame({"example": rows[owners], "method": names * len(rows)}).join(measured)
 

@@ -18,6 +18,7 @@ from interp.files import UNFINISHED, replacing, write_text
 from interp.study.run import FORMAT_VERSION, MANIFEST, SUMMARY, TABLES, read_versioned
 
 LOCK, PARTS, SOURCES = ".lock", ".parts", ".sources"
+_REMEDY = "Change --out, or pass --overwrite."
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -57,9 +58,7 @@ def claimed_for_report(folder: Path, sources: object, overwrite: bool) -> Iterat
     marker, stamp = folder / SOURCES, text_hash(json.dumps(sources))
     others = visible_files(folder)
     if others and not overwrite and not (marker.exists() and marker.read_text() == stamp):
-        raise InterpError(
-            f"{folder} holds other files, such as {listing(others, 3)}. Change --out, or pass --overwrite."
-        )
+        raise InterpError(f"{folder} holds other files, such as {listing(others, 3)}. {_REMEDY}")
     with locked(folder):
         write_text(marker, stamp)
         yield
@@ -81,7 +80,7 @@ class Store:
             others = visible_files(self.folder)
             problem = f"holds other files, such as {listing(others, 3)}" if others else None
         if problem:
-            raise InterpError(f"{self.folder} {problem}. Change --out, or pass --overwrite.")
+            raise InterpError(f"{self.folder} {problem}. {_REMEDY}")
 
     @contextmanager
     def claimed(self, overwrite: bool) -> Iterator[None]:

@@ -85,10 +85,12 @@ def _context(summary: Mapping[str, Any], name: str, with_tests: bool) -> list[st
             f"The rankings of attention and {name} {relation} (Kendall τ {tau['mean']:.2f})."
         )
     if with_tests and (tests := summary["attention_tests"]):
+        shuffled, distance = (
+            tests[key]["mean"] for key in ("permutation_change", "adversarial_jsd")
+        )
         sentences.append(
-            f"Shuffling the weights moves the probability by {tests['permutation_change']['mean']:.2f}, "
-            f"and attention as far as {tests['adversarial_jsd']['mean']:.2f} nats away (of at most "
-            "0.69) can keep it within 0.01."
+            f"Shuffling the weights moves the probability by {shuffled:.2f}, and other attention, "
+            f"{distance:.2f} nats away out of a possible 0.69, keeps it within 0.01."
         )
     if unconverged := summary["trust"].get("ig", {}).get("unconverged_texts"):
         sentences.append(f"Integrated gradients did not converge on {unconverged:,} of the texts.")

@@ -101,7 +101,7 @@ def _tile(typing: Any, left: Any, strips: Any, out: Any, where: Any, accumulate:
 @kernel
 def lines_of(array: Floats, first: int, rows: int) -> Lines:
     """Rows to prefetch. They may lie outside the array, since a prefetch never faults."""
-    return np.int64(array.ctypes.data) + first * array.strides[0], rows * array.strides[
+    return int(np.int64(array.ctypes.data)) + first * array.strides[0], rows * array.strides[
         0
     ] // CACHE_LINE
 

@@ -27,8 +27,20 @@ def lift(network: ModuleNetwork, probes: Sequence[Probe]) -> Classifier | None:
     except InterpError:
         return None
     # Halved and doubled embeddings reach other parts of each activation than real words do.
-    inputs = [(probe.embedded * scale, probe.present) for probe in probes for scale in (1, 0.5, 2)]
-    expected = [network.attend(*pair) for pair in inputs]
+    scaled = [
+        (torch.where(present[..., None], scale * embedded, embedded), present)
+        for _, embedded, present in probes
+        for scale in (1, 0.5, 2)
+    ]
+    inputs, expected = [], []
+    for embedded, present in scaled:
+        # Where the module amplifies rounding itself, not even its own spec would match it.
+        output, nudged = (network.attend(embedded * by, present) for by in (1, 1 + 2**-20))
+        if _distance(nudged, output) < TOLERANCE / 2:
+            inputs.append((embedded, present))
+            expected.append(output)
+    if len(inputs) < len(scaled) / 2:
+        return None
     best, least = None, TOLERANCE
     for arrangement in anatomy.arrangements():
         weights = anatomy.weights(arrangement)

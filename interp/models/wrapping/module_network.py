@@ -56,8 +56,13 @@ class ModuleNetwork(Network):
     def attend(self, embedded: Tensor, present: Tensor) -> Output:
         # One row at a time: inside a module, the rows of a batch may be in any order.
         pieces = zip(embedded.split(1), present.split(1), strict=True)
-        traces, time = [self._trace(*piece) for piece in pieces], present.shape[1]
-        attention = torch.stack([self.read_attention(trace, time) for trace in traces])
-        if attention.shape[1] != time or ((attention.sum(1) - 1).abs() > 1e-3).any():
-            raise InterpError(f"The module's attention does not cover a text of {time} tokens.")
+        traces = [self._trace(*piece) for piece in pieces]
+        attention = torch.stack(
+            [
+                self.read_attention(trace, len(row), int(row.sum()))
+                for trace, row in zip(traces, present, strict=True)
+            ]
+        )
+        if ((attention.sum(1) - 1).abs() > 1e-3).any():
+            raise InterpError("The module's attention does not sum to one on this text.")
         return Output(torch.cat([self.read_logits(trace, 1) for trace in traces]), attention)

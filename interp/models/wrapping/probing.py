@@ -14,7 +14,7 @@ from interp.models.batching import make_batch
 from interp.models.spec import PadSide
 from interp.models.wrapping.calling import CALL_HINT, Call, Convention, conventions
 from interp.models.wrapping.module_network import ModuleNetwork
-from interp.models.wrapping.readout import Source, close, find_attention, find_logits
+from interp.models.wrapping.readout import LogitReadout, Source, close, find_attention, find_logits
 from interp.models.wrapping.tracing import Runner, returned
 
 LENGTHS = (7, 11, 17, 29)
@@ -109,13 +109,13 @@ class Prober:
         ]
         logits = find_logits(traces, self.overrides.logits)
         progress[0] += 1
+        self._require_complete_gradients(runner, logits)
+        progress[0] += 1
         spans = [(probe.present.numel(), int(probe.present.sum())) for probe in self.probes]
         attention = find_attention(traces, spans, logits, self.overrides.attention)
-        progress[0] += 1
-        overrides = self.overrides
-        network = ModuleNetwork(runner, logits, attention, overrides.pad_to, overrides.pad_side)
-        self._require_complete_gradients(network)
-        return network
+        return ModuleNetwork(
+            runner, logits, attention, self.overrides.pad_to, self.overrides.pad_side
+        )
 
     def _require_substitution(self, runner: Runner, probes: Sequence[Probe]) -> None:
         for probe in probes:
@@ -130,14 +130,14 @@ class Prober:
                     "so that embedding does not explain its output. Wrap a module that has one."
                 )
 
-    def _require_complete_gradients(self, network: ModuleNetwork) -> None:
+    def _require_complete_gradients(self, runner: Runner, read: LogitReadout) -> None:
         """Over a short step, the gradient must account for the change in the logits."""
         misses = []
         for probe in self.probes:
             noise = self.random.standard_normal(probe.embedded.shape, dtype=np.float32)
             step = 0.01 * probe.embedded.std() * torch.from_numpy(noise).to(probe.embedded.device)
             ends = [(probe.embedded + sign * step).requires_grad_() for sign in (-1, 1)]
-            logits = [network.run(end, probe.present)[0] for end in ends]
+            logits = [read(runner.trace(end, probe.present), 1)[0] for end in ends]
             low, high = (each[-1] - each[0] for each in logits)
             if not high.requires_grad:
                 misses.append(np.inf)
@@ -167,7 +167,7 @@ class Prober:
             traces = [runner.trace(probe.embedded.clone().requires_grad_(), probe.present)]
             spans = [(probe.present.numel(), int(probe.present.sum()))]
             last = find_attention(traces, spans, network.read_logits, None)
-            return round(last(traces[0], spans[0][0])[marked[0]].sum().item(), 2)
+            return round(last(traces[0], *spans[0])[marked[0]].sum().item(), 2)
         except Exception:  # Not every module takes a mask with holes.
             return 0.5
 

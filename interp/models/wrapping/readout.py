@@ -45,11 +45,16 @@ class AttentionReadout:
     hops: int
     hops_last: bool
 
-    def __call__(self, trace: Trace, time: int) -> Tensor:
+    def __call__(self, trace: Trace, time: int, unpadded: int) -> Tensor:
         """[time]. Unpacking a packed sequence leaves the trailing padding out."""
         values = fetch(trace, self.source)
         hops = values.reshape(-1, self.hops).T if self.hops_last else values.reshape(self.hops, -1)
-        return torch.nn.functional.pad(hops.mean(0), (0, max(time - hops.shape[1], 0)))
+        if hops.shape[1] not in (time, unpadded):
+            raise InterpError(
+                f"The module's attention covers {hops.shape[1]} of a text's {unpadded} tokens. "
+                "If it cuts texts short, pass max_tokens."
+            )
+        return torch.nn.functional.pad(hops.mean(0), (0, time - hops.shape[1]))
 
 
 def _common(traces: Sequence[Trace]) -> list[str]:
@@ -162,19 +167,22 @@ def find_attention(
 
     def alike(first: str, second: str) -> bool:
         pairs = zip(traces, spans, strict=True)
-        return all(close(found[first](t, span[0]), found[second](t, span[0])) for t, span in pairs)
+        return all(close(found[first](t, *span), found[second](t, *span)) for t, span in pairs)
 
     if not final:
         raise InterpError(
             "Nothing in the module sums to one over the tokens, so it has no attention to explain. "
             "If it has, return it from forward, or point to it with attention=."
         )
-    if not all(alike(final[0], name) for name in final):
-        raise InterpError(
-            f"The module has several attentions, {listing(final)}. Choose one with attention=NAME."
-        )
     # The softmax itself, rather than a view of it, is where the attention can be held constant.
-    return found[next((name for name in used if alike(name, final[0])), final[0])]
+    roots = list(
+        dict.fromkeys(next(n for n in (*used, *final) if alike(n, name)) for name in final)
+    )
+    if len(roots) > 1:
+        raise InterpError(
+            f"The module has several attentions, {listing(roots)}. Choose one with attention=NAME."
+        )
+    return found[roots[0]]
 
 
 def _feeds(early: Tensor, late: Tensor) -> bool:

@@ -20,7 +20,7 @@ class Trace(TorchFunctionMode):
     """`seen` maps names such as "softmax#0", "softmax#0.input" and "output[1]" to tensors."""
 
     def __init__(
-        self, table: Tensor, embedded: Tensor, watch: Container[str] | None, hold: str | None
+        self, table: Tensor, embedded: Tensor, watch: Container[object] | None, hold: str | None
     ) -> None:
         super().__init__()
         self.table, self.embedded, self.watch, self.hold = table, embedded, watch, hold
@@ -72,7 +72,7 @@ class Runner:
         self,
         embedded: Tensor,
         present: Tensor,
-        watch: Container[str] | None = None,
+        watch: Container[object] | None = None,
         hold: str | None = None,
     ) -> Trace:
         """Each token travels under an id of its own, past the end of the vocabulary.

@@ -40,9 +40,16 @@ def distributions(
     for (name, values), colour in zip(known.items(), colours, strict=True):
         if len(values):
             sns.histplot(
-                x=values, binwidth=width, binrange=(low, high + width / 10), stat="percent",
-                element="step", alpha=0.2, color=colour, label=name if len(known) > 1 else None, ax=axes,
-            )  # fmt: skip
+                x=values,
+                binwidth=width,
+                binrange=(low, high + width / 10),
+                stat="percent",
+                element="step",
+                alpha=0.2,
+                color=colour,
+                label=name if len(known) > 1 else None,
+                ax=axes,
+            )
     axes.set(xlabel=label, ylabel="Texts (%)", xlim=(min(low, 0), max(high, 6 * width)))
     legend_above(axes)
     return sheet.choose_fonts()
@@ -53,9 +60,15 @@ def scatter(x: pd.Series, y: pd.Series, colour: str, labels: tuple[str, str]) ->
     sheet, axes = one_panel()
     crowded = len(x) > 1_000
     sns.scatterplot(
-        x=x.to_numpy(float), y=y.to_numpy(float), color=colour, s=7 if crowded else 20,
-        alpha=0.25 if crowded else 0.6, linewidth=0, rasterized=crowded, ax=axes,
-    )  # fmt: skip
+        x=x.to_numpy(float),
+        y=y.to_numpy(float),
+        color=colour,
+        s=7 if crowded else 20,
+        alpha=0.25 if crowded else 0.6,
+        linewidth=0,
+        rasterized=crowded,
+        ax=axes,
+    )
     axes.set(xlabel=labels[0], ylabel=labels[1])
     return sheet, axes
 

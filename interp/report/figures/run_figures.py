@@ -1,6 +1,7 @@
 """The figures of one run. Each is None where the run lacks what it shows."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,9 +71,19 @@ def attention_against_attribution(run: RunTables) -> Sheet | None:
         sheet, axes = one_panel()
         bins = np.linspace(-4.01, np.log10(weights.to_numpy().max()) + 0.01, 60)
         sns.histplot(
-            x=x, y=y, bins=(bins, bins), log_scale=True, cmap="Purples", norm=LogNorm(), vmin=None, vmax=None, cbar=True,
-            cbar_kws={"label": "Tokens", "format": "{x:,g}"}, rasterized=True, ax=axes,
-        )  # fmt: skip
+            x=x,
+            y=y,
+            bins=(bins, bins),
+            log_scale=True,
+            cmap="Purples",
+            norm=LogNorm(),
+            vmin=None,
+            vmax=None,
+            cbar=True,
+            cbar_kws={"label": "Tokens", "format": "{x:,g}"},
+            rasterized=True,
+            ax=axes,
+        )
         axes.set(xlabel=labels[0], ylabel=labels[1])
         sheet.axes[-1].yaxis.set_minor_formatter(NullFormatter())
     low, high = min(weights.to_numpy().min(), 0.1) / 1.3, max(weights.to_numpy().max(), 10) * 1.3
@@ -95,12 +106,23 @@ def agreement_matrix(run: RunTables) -> Sheet | None:
         max(3.6, 0.42 * len(methods) + 1.4), max(5.6, 0.55 * len(methods) + 2.4)
     )
     sns.heatmap(
-        grid.astype(float).rename(index=method_name, columns=method_name), vmin=-1, vmax=1,
-        cmap=colour_map(signed=True), annot=True, fmt="z.2f", linewidths=2, cbar_kws={"label": f"Mean {TAU}"}, ax=axes,
-    )  # fmt: skip
+        grid.astype(float).rename(index=method_name, columns=method_name),
+        vmin=-1,
+        vmax=1,
+        cmap=colour_map(signed=True),
+        annot=True,
+        fmt="z.2f",
+        linewidths=2,
+        cbar_kws={"label": f"Mean {TAU}"},
+        ax=axes,
+    )
     axes.set(xlabel="", ylabel="")
     axes.set_xticks(
-        axes.get_xticks(), axes.get_xticklabels(), rotation=30, ha="right", rotation_mode="anchor"
+        axes.get_xticks(),
+        [*map(method_name, grid.columns)],
+        rotation=30,
+        ha="right",
+        rotation_mode="anchor",
     )
     axes.tick_params(axis="y", labelrotation=0)
     return sheet
@@ -158,7 +180,7 @@ def deletion_curves(run: RunTables) -> Sheet | None:
     sheet, axes = one_panel(4.0, 7.0)
     for method, curve in pd.DataFrame(run.summary["deletion_curves"]).groupby("method", sort=False):
         colour, x = _colours(run)[method], curve["percent"]
-        line = {
+        line: dict[str, Any] = {
             "linewidth": 2.5 if method == "attention" else 1.5,
             "linestyle": "--" if method == "random" else ":" if "|" in method else "-",
         }
@@ -255,10 +277,19 @@ def positions(run: RunTables) -> Sheet | None:
 FIGURES: dict[str, Callable[[RunTables], Sheet | None]] = {
     draw.__name__.replace("_", "-"): draw
     for draw in (
-        agreement_distribution, agreement_by_length, attention_against_attribution, agreement_matrix,
-        token_heat_maps, faithfulness, deletion_curves, permutation, adversarial, words, positions,
+        agreement_distribution,
+        agreement_by_length,
+        attention_against_attribution,
+        agreement_matrix,
+        token_heat_maps,
+        faithfulness,
+        deletion_curves,
+        permutation,
+        adversarial,
+        words,
+        positions,
     )
-}  # fmt: skip
+}
 
 
 @themed()

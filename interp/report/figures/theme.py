@@ -111,6 +111,6 @@ def font_advice(text: str) -> list[str]:
         return []
     return [
         f"The figures show boxes for {missing[:8]}, which no installed font can draw. Install Noto "
-        "Sans CJK for Chinese, Japanese and Korean, or Symbola for emoji (on Debian, fonts-noto-cjk "
-        f"and fonts-symbola), then delete {matplotlib.get_cachedir()}."
+        "Sans CJK for Chinese, Japanese and Korean, or Symbola for emoji (on Debian, "
+        f"fonts-noto-cjk and fonts-symbola), then delete {matplotlib.get_cachedir()}."
     ]
