@@ -60,7 +60,7 @@ class Timer:
         self._reset_peak()
         if warm_up:
             warm_up()
-            rounds = self.grid.job_rounds
+            rounds = 1 if tokens > 100_000 else self.grid.job_rounds
         else:
             start = time.perf_counter()
             timed(*prepare())

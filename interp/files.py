@@ -61,6 +61,6 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
         raise InterpError(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from error
     if "\0" in text:
         raise InterpError(
-            f"{path} is not {encoding} text. If it is UTF-16, pass --encoding utf-16."
+            f"{path} holds NUL characters. Remove them or, for UTF-16, pass --encoding utf-16-le."
         )
     return text.removeprefix("\ufeff")

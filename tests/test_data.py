@@ -95,6 +95,14 @@ def test_quotation_marks_in_an_unquoted_tsv_swallow_no_rows(tmp_path):
         assert read(tmp_path / "a.tsv") == [(text, 1) for text in chosen]
 
 
+@pytest.mark.parametrize(
+    "content", ["Reviews\n\ntext\nfine\nreview\n", ",text\n0,fine\n1,review\n"]
+)
+def test_the_header_of_a_single_column(content, tmp_path):
+    (tmp_path / "a.csv").write_text(content)
+    assert read(tmp_path / "a.csv") == [("fine", None), ("review", None)]
+
+
 def test_no_row_is_dropped_uncounted(tmp_path):
     (tmp_path / "a.csv").write_text("text,label\ngood,1\n\n,0\nunsure,\n")
     data = read_dataset(Data(tmp_path / "a.csv"), "test")

@@ -88,7 +88,7 @@ def test_faithfulness_of_one_token_and_of_constant_scores():
 def test_a_flip_that_does_not_last_counts_and_long_texts_go_in_steps():
     brief, long = np.array([2, -2, *[0] * 30, 2]), np.array([0] * 601 + [1] + [0] * 398)
     shares = tokens_to_flip(adding, [brief, long], [np.arange(33), np.arange(1000)], np.ones(2))
-    assert shares.tolist() == [1 / 33, 0.604]
+    assert shares.tolist() == [1 / 33, 0.61]
 
 
 def frozen_text(values, weights):

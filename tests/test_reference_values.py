@@ -48,7 +48,12 @@ def test_the_tutorial_checkpoint():
         np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", BUNDLED)
+def test_the_bundled_toy_model():
+    (result,) = interp.explain(interp.load("toy-bilstm"), "sorry i hate you")
+    assert result.classes[result.prediction] == "negative"
+
+
+@pytest.mark.parametrize("name", ["imdb-bilstm", "imdb-bigru"])
 def test_bundled_models(name):
     model, reviews = interp.load(name), imdb("test")
     logits = Options().backend(model).logits([model.encode(text).ids for text in reviews.texts])

@@ -17,8 +17,7 @@ import interp
 from interp.engine.fused.backend import FusedBackend
 from interp.study import store
 from interp.study.measuring import Measurer
-from interp.study.run import TABLES
-from interp.study.summary import find
+from interp.study.run import TABLES, find
 from tests.helpers import TEXTS, model_of, plain_model, random_texts
 
 pytestmark = pytest.mark.usefixtures("no_report")

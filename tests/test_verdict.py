@@ -76,7 +76,7 @@ def test_too_few_texts(tmp_path, no_report):
 def test_the_rules(attention, reference, noise, level):
     wobble = np.resize([noise, -noise], 50)
     drops = pd.DataFrame(
-        {"attention": attention + wobble, "|ig|": reference - wobble / 10, "random": 0.0}
+        {"attention": attention + wobble, "|ig|": reference - wobble / 10, "ig": 1.0, "random": 0.0}
     )
     table = (
         drops.rename_axis("example")

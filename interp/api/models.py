@@ -26,7 +26,7 @@ Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
 
 
 def load(source: PathLike, *, max_tokens: int | None = None) -> Model:
-    """Open a checkpoint file, or the bundled "imdb-bilstm" or "imdb-bigru"."""
+    """Open a checkpoint file, or the bundled "imdb-bilstm", "imdb-bigru" or "toy-bilstm"."""
     model = checkpoint.read(source)
     return model if max_tokens is None else replace(model, max_tokens=max_tokens)
 

@@ -19,7 +19,7 @@ def option(about: str, *names: str, metavar: str | None = None) -> Any:
 
 
 Checkpoint = Annotated[
-    str, typer.Argument(metavar="CKPT", help="A checkpoint file, imdb-bilstm or imdb-bigru.")
+    str, typer.Argument(metavar="CKPT", help="A file, imdb-bilstm, imdb-bigru or toy-bilstm.")
 ]
 Arch = Annotated[str, option("bilstm-dot, bigru-additive or another preset.", metavar="PRESET")]
 Overwrite = Annotated[bool, option("Replace what is already there.", "--overwrite")]

@@ -148,6 +148,8 @@ def _key(name: str) -> str:
 
 
 def _from_table(name: str, table: tables.Table, data: Data) -> Dataset:
+    if not table.columns:
+        return Dataset(name, [], [])
     text = _column(name, table, "text", data.text_column, TEXT_COLUMNS)
     label = None
     if data.label_column != NO_COLUMN:

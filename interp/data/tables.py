@@ -124,11 +124,18 @@ def _filled(row: Sequence[str]) -> int:
 
 
 def _header_row(rows: Sequence[Sequence[str]], is_text: IsTextColumn) -> int | None:
-    """A title such as "Reviews" names a text column too, but fills fewer cells than the header."""
-    start = rows[:_HEADER_WITHIN]
-    named = [index for index, row in enumerate(start) if any(map(is_text, row))]
-    wide = [index for index in named if _filled(start[index]) > 1]
-    return min(wide or named, default=None)
+    """A title such as "Reviews" names a text column too, but is narrower, or stands alone above."""
+    filled = [index for index, row in enumerate(rows[:_HEADER_WITHIN]) if _filled(row)]
+    widths = {
+        index: max(at for at, cell in enumerate(rows[index]) if cell.strip())
+        for index in filled
+        if any(map(is_text, rows[index]))
+    }
+    if len(filled) > 2 and all(
+        index in widths and _filled(rows[index]) == 1 for index in filled[:2]
+    ):
+        del widths[filled[0]]
+    return max(widths, key=widths.__getitem__, default=None)
 
 
 def _under_header(rows: list[list[str]], is_text: IsTextColumn, path: Path) -> Table:

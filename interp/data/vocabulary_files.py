@@ -47,7 +47,9 @@ def read_vocabulary(path: Path, encoding: str = "utf-8") -> list[str] | dict[str
 
 def _from_lines(text: str, path: Path) -> list[str]:
     # Not splitlines(): U+0085 and a form feed can be tokens.
-    lines = text.rstrip("\n").split("\n")
+    lines = text.split("\n")
+    while lines and not lines[-1].strip() and len(lines[-1]) != 1:  # One space may be a token.
+        lines.pop()
     filled = [line for line in lines if line.strip()]
     if filled and all(len(line.split()) > 1 for line in filled):
         raise InterpError(f"Every line of {path} holds more than a token. {_REMEDY}")

@@ -1,17 +1,29 @@
 """Tests that try other attention on frozen states. p is the predicted class's probability."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.optim.adam import adam
 
 from interp.engine.frozen import Frozen
 
 PERMUTATIONS = 100
 ADVERSARIES, ADVERSARIAL_STEPS, ADVERSARIAL_LIMIT = 5, 500, 0.01
 _PENALTY = 100.0
+_AMSGRAD: dict[str, Any] = {
+    "amsgrad": True,
+    "lr": 0.1,
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0.0,
+    "maximize": False,
+}
+_AS_FAR_AS_POSSIBLE = np.log(2) - 0.002
 
 
 def _outcome(frozen: Frozen, attention: Tensor, predicted: Tensor) -> Tensor:
@@ -82,7 +94,8 @@ def adversarial(
     nearness = torch.linspace(1, -1, ADVERSARIES)[:, None, None]
     scores = (nearness * frozen.attention[:, None].clamp(min=1e-8).log() + noise).requires_grad_()
     hidden = torch.zeros_like(noise).masked_fill(~frozen.real[:, None, None], -torch.inf)
-    optimiser = torch.optim.Adam([scores], lr=0.1, amsgrad=True, fused=True)
+    # The functional form, since building an optimizer object imports torch's compiler.
+    moments = [[torch.zeros_like(noise)] for _ in range(3)] + [[torch.zeros(())]]
     best, changes = torch.zeros(2, len(p), dtype=torch.float64)
     found = original[:, 0].clone()
     for _ in range(ADVERSARIAL_STEPS):
@@ -92,12 +105,14 @@ def adversarial(
         change = (_outcome(frozen, attention, predicted) - p).abs()
         with torch.no_grad():
             reached, which = (divergence * (change <= ADVERSARIAL_LIMIT)).max(1)
-            better = reached > best
-            best, changes = best.maximum(reached), change[rows, which].where(better, changes)
+            better = (reached > best) & (best < _AS_FAR_AS_POSSIBLE)
+            best, changes = reached.where(better, best), change[rows, which].where(better, changes)
             found = merged[rows, which].where(better[:, None], found)
+        if (best >= _AS_FAR_AS_POSSIBLE).all():
+            break
         excess = (change - ADVERSARIAL_LIMIT).relu()
-        (scores.grad,) = torch.autograd.grad((_PENALTY * excess - divergence).sum(), scores)
+        (slope,) = torch.autograd.grad((_PENALTY * excess - divergence).sum(), scores)
         # A start far outside the limit would otherwise leave AMSGrad with tiny steps for good.
-        scores.grad /= scores.grad.square().sum((2, 3), keepdim=True).sqrt() + 1e-12
-        optimiser.step()
+        slope /= slope.square().sum((2, 3), keepdim=True).sqrt() + 1e-12
+        adam([scores.detach()], [slope], *moments, **_AMSGRAD)
     return best.numpy(), changes.numpy(), found.numpy()

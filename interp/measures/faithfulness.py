@@ -15,7 +15,7 @@ from interp.measures.agreement import top_count
 
 AOPC_PERCENTS = (1, 5, 10, 20, 50)
 CURVE_PERCENTS = (1, 5, 10, 20, 30, 50, 70, 90)
-FLIP_STEPS = 250  # Longer texts lose more than one token a step, which keeps the time linear.
+ONE_BY_ONE = 50  # Further deletions go in steps of 1% of the text, which keeps the time linear.
 
 Logits = Callable[[Sequence[Ids]], NDArray]
 
@@ -54,8 +54,8 @@ def tokens_to_flip(
     shares = np.full(len(texts), np.nan)
     pending = {}
     for index, text in enumerate(texts):
-        steps = min(len(text), FLIP_STEPS)
-        pending[index] = -(-np.arange(1, steps + 1) * len(text) // steps)
+        by_percent = [top_count(len(text), percent) for percent in range(1, 101)]
+        pending[index] = np.union1d(np.arange(min(len(text), ONE_BY_ONE)) + 1, by_percent)
     ahead = 3  # Good rankings flip within a few tokens, and poor ones not for a long time.
     while pending:
         trials = [(index, count) for index, counts in pending.items() for count in counts[:ahead]]

@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 METADATA_KEY = "attn-interp"
 BUNDLED = {
     name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
-    for name in ("imdb-bilstm", "imdb-bigru")
+    for name in ("imdb-bilstm", "imdb-bigru", "toy-bilstm")
 }
 
 

@@ -94,12 +94,11 @@ def pack(
         },
         "levels": _LEVELS,
     }
+    scores = np.concatenate([[], *levels]).round().astype("<i2")
     packed = gzip.compress(json.dumps(content, ensure_ascii=False).encode(), 4, mtime=0)
     return {
         "texts": base64.b64encode(packed).decode(),
-        "scores": base64.b64encode(
-            np.concatenate([[], *levels]).round().astype("<i2").tobytes()
-        ).decode(),
+        "scores": base64.b64encode(scores.tobytes()).decode(),
         "held": len(chosen),
         "total": len(texts),
     }

@@ -13,7 +13,7 @@ from interp.errors import require_choice
 from interp.files import write_bytes, write_text
 from interp.report import palette, wording
 from interp.report.text import pieces, visible
-from interp.study.summary import find
+from interp.study.run import find
 
 if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet

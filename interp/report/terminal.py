@@ -61,11 +61,8 @@ def show_verdict(console: Console, summary: Mapping[str, Any]) -> None:
     )
     console.print(Text(summary["verdict"]["headline"], "bold"))
     console.print(Text(" ".join(summary["verdict"]["sentences"])))
-    rows = [
-        (f"  {each.label}", each.value, each.interval and f"95% interval {each.interval}")
-        for each in wording.headlines(summary)
-    ]
-    show_table(console, ["", "", ""], rows, numbers=False)
+    rows = [(f"  {each.label}", each.value, each.interval) for each in wording.headlines(summary)]
+    show_table(console, ["", "", "95% interval"], rows, numbers=False)
     for caution in wording.cautions(summary):
         console.print(Text(caution, "yellow"))
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from interp.report.text import one_line
 from interp.study.explanation import Convergence, ScoredText
-from interp.study.summary import find
+from interp.study.run import find
 
 _METHODS = {
     "ig": "integrated gradients",
@@ -62,10 +62,10 @@ def headlines(summary: Mapping[str, Any]) -> list[Headline]:
     rows = [
         ("Faithfulness of attention", gain("attention"), ".2f", drop),
         (
-            f"Faithfulness of {name}",
+            f"Faithfulness of {method_name(summary['yardstick'])}",
             gain(summary["yardstick"]),
             ".2f",
-            "The yardstick: the same, with words ranked by size, since attention has no sign",
+            "The same measure, as a yardstick that has no sign, like attention",
         ),
         ("Agreement", tau, ".2f", f"Kendall τ between attention and {name}; 1 is the same ranking"),
         (

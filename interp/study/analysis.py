@@ -179,6 +179,6 @@ def _complete(methods: Sequence[Method], sampled: bool) -> list[Method]:
         raise InterpError(
             "Attention needs a method to be compared with, and costly ones need a sample. Add ig."
         )
-    others.sort(key=lambda method: (method.name != "ig", method.costly))
+    others.sort(key=lambda method: (method.name != "ig", method.name != "loo", method.costly))
     floor = sampled or any(method.name == "random" for method in methods)
     return [METHODS["attention"], *others, *[METHODS["random"]] * floor]

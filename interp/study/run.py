@@ -18,6 +18,11 @@ MANIFEST, SUMMARY = "run.json", "summary.json"
 TABLES = ("examples", "tokens", "agreement", "faithfulness", "randomisation", "words")
 
 
+def find(records: list[dict[str, Any]], **keys: Any) -> dict[str, Any] | None:
+    """The first of a summary's records that has these values."""
+    return next((each for each in records if all(each[k] == v for k, v in keys.items())), None)
+
+
 def yardstick(reference: str, signed: bool) -> str:
     """The name of the ranking by the size of a method's scores."""
     return f"|{reference}|" if signed else reference

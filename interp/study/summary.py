@@ -115,7 +115,7 @@ def _attention_tests(texts: pd.DataFrame, seed: int) -> dict[str, Any]:
 
 
 def _trust(texts: pd.DataFrame) -> dict[str, Any]:
-    trust = {
+    trust: dict[str, Any] = {
         "tokens": int(texts["length"].sum()),
         "unknown_tokens": int(texts["unknown"].sum()),
         "truncated_texts": int((texts["truncated"] > 0).sum()),
@@ -130,7 +130,3 @@ def _trust(texts: pd.DataFrame) -> dict[str, Any]:
             "unconverged_texts": int((~texts["ig_converged"]).sum()),
         }
     return trust
-
-
-def find(records: Records, **keys: Any) -> dict[str, Any] | None:
-    return next((each for each in records if all(each[k] == v for k, v in keys.items())), None)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from interp.measures.intervals import estimates, rounded
-from interp.study.summary import find
+from interp.study.run import find
 
 LEAST_TEXTS = 20
 LITTLE, MOST = 0.25, 0.75  # Shares of the reference method's gain over random tokens.
@@ -42,6 +42,7 @@ def judge(faithfulness: pd.DataFrame, summary: Mapping[str, Any], seed: int) -> 
             "attention_minus_little": own - LITTLE * gain,
             "attention_minus_most": own - MOST * gain,
         }
+        paired["signed_minus_attention"] = drops[reference] - drops["attention"]
         differences = estimates(pd.DataFrame(paired), seed)
         level = _level(differences)
         reasons = [
@@ -49,6 +50,11 @@ def judge(faithfulness: pd.DataFrame, summary: Mapping[str, Any], seed: int) -> 
             f"{drops['attention'].mean():.2f}, against {drops[yardstick].mean():.2f} for the words "
             f"with the largest {name} scores and {drops['random'].mean():.2f} for random words."
         ]
+        if reference != yardstick and differences["signed_minus_attention"]["low"] > 0:
+            reasons.append(
+                "Attention does not say which way a word pushes: deleting only the words that "
+                f"support the prediction lowers it by {drops[reference].mean():.2f}."
+            )
         if differences["reference_minus_random"]["low"] > 0:
             share = rounded(own.mean() / gain.mean())
     return {

@@ -29,10 +29,14 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> list[Result]:
+    jobs, started = list(items), []
+
     def tidily(item: Item) -> Result:
+        started.append(None)
         try:
             return work(item)
         finally:
-            WORKSPACE.trim()
+            if len(started) == len(jobs):  # This thread will find no further job.
+                WORKSPACE.trim()
 
-    return list(_pool(threads, os.getpid()).map(tidily, items))
+    return list(_pool(threads, os.getpid()).map(tidily, jobs))

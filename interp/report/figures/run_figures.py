@@ -96,7 +96,7 @@ def attention_against_attribution(run: RunTables) -> Sheet | None:
 
 def agreement_matrix(run: RunTables) -> Sheet | None:
     methods = list(run.summary["methods"])
-    if len(methods) < 3 or _tau(run).empty:
+    if len(set(methods) - {"random"}) < 3 or _tau(run).empty:
         return None
     pairs = pd.DataFrame(run.summary["agreement"]).query("measure == 'kendall'")
     grid = pairs.pivot(index="second", columns="first", values="mean").loc[
@@ -112,6 +112,7 @@ def agreement_matrix(run: RunTables) -> Sheet | None:
         cmap=colour_map(signed=True),
         annot=True,
         fmt="z.2f",
+        annot_kws={"color": palette.INK},
         linewidths=2,
         cbar_kws={"label": f"Mean {TAU}"},
         ax=axes,

@@ -104,11 +104,11 @@ def heat_maps(passages: Sequence[Passage], signed: frozenset[str]) -> Sheet:
 def word_matrix(passages: Sequence[Passage], signed: frozenset[str]) -> Sheet:
     """A row a sentence and a cell a word, on one scale a method; for a few short texts."""
     methods, longest = list(passages[0].scores), max(len(each.tokens) for each in passages)
-    size = (max(5.6, 1.05 * longest + 3), len(methods) * (0.55 * len(passages) + 0.5))
-    sheet = Sheet(figsize=size, layout="constrained")
-    for axes, method in zip(
-        sheet.subplots(len(methods), squeeze=False)[:, 0], methods, strict=True
-    ):
+    width, height = 0.95 * longest + 2, 0.55 * len(passages) + 0.5
+    rows, columns = (1, len(methods)) if longest <= 3 else (len(methods), 1)
+    sheet = Sheet(figsize=(columns * width, rows * max(height, 2.6)), layout="constrained")
+    grid = sheet.subplots(rows, columns, squeeze=False)
+    for axes, method in zip(grid.flat, methods, strict=True):
         values = np.full((len(passages), longest), np.nan)
         words = np.full(values.shape, "", object)
         for row, passage in enumerate(passages):
