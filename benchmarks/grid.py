@@ -14,14 +14,14 @@ class Grid:
     trained: int
     long_texts: tuple[int, ...]
     review_tokens: int = 1_000
-    seconds: float = 0.05  # The least time spent on a case, after its warm-up.
+    seconds: float = 0.02  # The least time spent on a case, after its warm-up.
     job_rounds: int = 1
 
 
 GRIDS = {
     "smoke": Grid((2,), (3,), 6, (8,), 2, 4, 8, (20,), review_tokens=12, seconds=0),
     "default": Grid(
-        (1, 8, 64, 256), (3, 32, 256, 1_000), 8_192, (100, 128), 8, 200, 96, (10, 1_000)
+        (1, 8, 64, 256), (3, 32, 256, 1_000), 8_192, (100, 128), 8, 100, 96, (10, 1_000)
     ),
     "full": Grid(
         (1, 8, 32, 64, 256),

@@ -27,7 +27,7 @@ class Attention(nn.Module):
         Only positions marked in `visible` [batch, time] get weight. With `hold`, gradients treat
         the weights as constants.
         """
-        weights = self._scores(states, query).masked_fill(~visible[:, None], -torch.inf).softmax(2)
+        weights = torch.where(visible[:, None], self._scores(states, query), -torch.inf).softmax(2)
         return torch.bmm(weights.detach() if hold else weights, states), weights
 
     def _scores(self, states: Tensor, query: Tensor) -> Tensor:
@@ -35,7 +35,8 @@ class Attention(nn.Module):
         if spec.score == "uniform":
             return states.new_zeros(len(states), 1, states.shape[1])
         if spec.score == "dot":
-            return torch.bmm(query[:, None] * spec.score_scale, states.transpose(1, 2))
+            query = query * spec.score_scale if spec.scaled else query
+            return torch.bmm(query[:, None], states.transpose(1, 2))
         features = activate(
             self.project(states) if spec.additive else states, spec.score_activation
         )
