@@ -57,6 +57,7 @@ FORMS = {
     "floats.csv": FRAME.astype({"label": float}).to_csv(index=False),
     "table.tsv": FRAME.to_csv(index=False, sep="\t"),
     "spreadsheet.txt": FRAME.to_csv(index=False, sep="\t"),
+    "commas.txt": CSV,
     "lines.jsonl": "".join(
         json.dumps(row, ensure_ascii=False) + "\n\n" for row in FRAME.to_dict("records")
     ),

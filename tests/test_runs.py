@@ -85,6 +85,7 @@ def test_a_fused_engine_that_disagrees_with_captum_stops_the_run(model, tmp_path
     )
     with pytest.raises(interp.InterpError, match=r"differ by 10\.0%"):
         interp.analyze(model, TEXTS, tmp_path, device="cpu")
+    assert len(interp.analyze(model, TEXTS, tmp_path, engine="captum").analysed) == 4
 
 
 def test_bad_texts_are_recorded_and_the_run_goes_on(tmp_path):

@@ -83,8 +83,9 @@ def explain(
     if as_json:
         print(json.dumps([result.to_dict() for result in results]))
     else:
-        for index, result in enumerate(results):
-            say(*[""] * bool(index))
+        for result in results:
+            if result is not results[0]:
+                say("")
             show_explanation(console(), result)
     say(*(f"Wrote {path}" for path in (html, png) if path), stderr=True)
 

@@ -106,8 +106,11 @@ def _from_lines(path: Path, data: Data) -> Dataset:
     # Not splitlines(): a review may hold U+0085 or a form feed.
     lines = read_text(path, data.encoding).removesuffix("\n").split("\n")
     texts = [line for line in lines if line.strip()]
-    if texts and "\t" in texts[0] and any(map(data.is_text_column, texts[0].split("\t"))):
-        # Spreadsheets save tab-separated tables as .txt.
+    cells = re.split("[\t,;|]", texts[0]) if texts else []
+    if any(map(data.is_text_column, cells)) and (
+        "\t" in texts[0] or LABEL_COLUMNS & {*map(_key, cells)}
+    ):
+        # Spreadsheets save tables as .txt too.
         table = tables.read_delimited(path, data.encoding, data.is_text_column)
         return _from_table(path.name, table, data)
     if len(texts) > 1 and all("\t" in text.strip() for text in texts):

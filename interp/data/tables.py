@@ -131,9 +131,7 @@ def _header_row(rows: Sequence[Sequence[str]], is_text: IsTextColumn) -> int | N
         for index in filled
         if any(map(is_text, rows[index]))
     }
-    if len(filled) > 2 and all(
-        index in widths and _filled(rows[index]) == 1 for index in filled[:2]
-    ):
+    if len(filled) > 2 and all(at in widths and _filled(rows[at]) == 1 for at in filled[:2]):
         del widths[filled[0]]
     return max(widths, key=widths.__getitem__, default=None)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from interp import limits
-from interp.errors import Unsupported
+from interp.errors import InterpError
 from interp.methods.protocol import Cases
 from interp.seeding import seeded
 
@@ -23,7 +23,9 @@ def _fit(cases: Cases, index: int, name: str, explainer: Callable[[Callable], An
     if len(ids) == 1:  # Nothing to sample: the token accounts for the whole difference.
         return np.diff(cases.target(index, [ids[:0], ids]))
     if len(ids) > limits.SURROGATE_TOKENS:
-        raise Unsupported(f"its regression takes up to {limits.SURROGATE_TOKENS:,} tokens a text")
+        raise InterpError(
+            f"{name} takes up to {limits.SURROGATE_TOKENS:,} tokens. Pass --max-tokens."
+        )
 
     def target(kept: Tensor) -> Tensor:
         return torch.from_numpy(cases.target(index, [ids[row > 0] for row in kept.numpy()]))

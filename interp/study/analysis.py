@@ -10,6 +10,7 @@ from typing import Any
 from interp import limits
 from interp.data.dataset import Dataset, text_hash
 from interp.data.tokenizers import Tokenizer
+from interp.data.vocabulary import Ids
 from interp.engine.integration import CHECK_TEXTS, check_against_captum
 from interp.engine.options import Options
 from interp.engine.target import describe_baseline
@@ -20,7 +21,7 @@ from interp.models.model import Model
 from interp.progress import Progress
 from interp.study.measuring import Measurer
 from interp.study.run import SUMMARY, RunTables, yardstick
-from interp.study.scoring import blocks
+from interp.study.scoring import BLOCK_TEXTS, blocks
 from interp.study.store import Store, write_json, write_table
 from interp.study.summary import summarise
 from interp.study.verdict import judge
@@ -82,7 +83,7 @@ class Analysis:
             self._conclude(store, check, command)
         store.drop_blocks()
 
-    def _first_readable(self) -> list:
+    def _first_readable(self) -> list[Ids]:
         found = []
         for row in self.rows:
             with suppress(InterpError):
@@ -98,7 +99,7 @@ class Analysis:
             ("Attributions", self.rows[len(self.sampled) :], False),
         ):
             done = 0
-            for block in blocks(sorted(rows), texts, *[SAMPLE_BLOCK] * sampled):
+            for block in blocks(sorted(rows), texts, SAMPLE_BLOCK if sampled else BLOCK_TEXTS):
                 progress(task, done, len(rows))
                 if not store.has_block(number):
                     store.add_block(number, self.measurer.block(block, sampled))
@@ -180,5 +181,6 @@ def _complete(methods: Sequence[Method], sampled: bool) -> list[Method]:
             "Attention needs a method to be compared with, and costly ones need a sample. Add ig."
         )
     others.sort(key=lambda method: (method.name != "ig", method.name != "loo", method.costly))
-    floor = sampled or any(method.name == "random" for method in methods)
-    return [METHODS["attention"], *others, *[METHODS["random"]] * floor]
+    if sampled or any(method.name == "random" for method in methods):
+        others.append(METHODS["random"])
+    return [METHODS["attention"], *others]

@@ -94,7 +94,12 @@ class Store:
                 write_json(self.folder / MANIFEST, self.identity)
             for scratch in self.folder.glob(f".*{UNFINISHED}"):
                 scratch.unlink()
-            yield
+            try:
+                yield
+            except InterpError:
+                if not (self.finished or self.has_block(0)):
+                    self.clear()  # Nothing is lost, and the corrected command may use the folder.
+                raise
 
     def clear(self) -> None:
         """Only a run's own files go, the manifest first, so that no half of a run stays valid."""

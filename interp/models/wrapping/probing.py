@@ -127,7 +127,8 @@ class Prober:
             if not _same(plain, traced):
                 raise InterpError(
                     "The module reads token ids for more than one embedding and a padding mask, "
-                    "so that embedding does not explain its output. Wrap a module that has one."
+                    "so that embedding does not explain its output. If it masks a token that the "
+                    "vocabulary does not know as padding, pass --pad-token."
                 )
 
     def _require_complete_gradients(self, runner: Runner, read: LogitReadout) -> None:

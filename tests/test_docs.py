@@ -1,0 +1,54 @@
+"""Runs the `sh` and `python` blocks of each page, in order, in an empty folder."""
+
+import re
+import shlex
+
+import pytest
+import torch
+from typer.main import get_command
+
+from interp.cli.main import app
+from interp.data.builtin import toy
+from tests.helpers import ROOT, plain_model
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(sh|python|csv)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples(page, cli, tmp_path, monkeypatch):
+    # Stand-ins, of the same shapes, for the tutorial's files.
+    words = [*dict.fromkeys(" ".join(toy().texts).split()), "''"]
+    torch.save(
+        plain_model(vocabulary_size=16, embedding_size=3, hidden_size=8).state_dict(),
+        "model_param.pt",
+    )
+    (tmp_path / "vocab.txt").write_text("\n".join(words))
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {}
+    for language, code in BLOCK.findall(page.read_text()):
+        if file := re.match(r"# (\S+\.\w+)\n", code):
+            (tmp_path / file[1]).write_text(code[file.end() :])
+        elif language == "python":
+            exec(code, names)
+        else:
+            for line in code.splitlines():
+                outcome = cli(*shlex.split(line, comments=True)[1:])
+                assert outcome.code == 0, (line, outcome.err)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_names_every_command():
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert all(f"| `{name} " in reference for name in get_command(app).commands)
