@@ -91,6 +91,7 @@ def attention_against_attribution(run: RunTables) -> Sheet | None:
     for which in "xy":
         plots.plain_log_axis(axes, which)
     axes.set(xlim=(low, high), ylim=(low, high))
+    axes.tick_params(labelsize=9)
     return sheet
 
 
