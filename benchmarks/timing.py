@@ -1,6 +1,7 @@
 """Times one case soundly, and records what is needed to judge the figure."""
 
 import contextlib
+import ctypes
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -19,13 +20,17 @@ class Timer:
             torch.cuda.synchronize(self.device)
 
     def _reset_peak(self):
+        """Returns the memory in use now, above which the peak is counted."""
         if self.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(self.device)
-        with contextlib.suppress(OSError):
-            Path("/proc/self/clear_refs").write_text("5")
+        else:
+            with contextlib.suppress(OSError, AttributeError, TypeError):
+                ctypes.CDLL(None).malloc_trim(0)  # Or memory freed by earlier cases would hide it.
+                Path("/proc/self/clear_refs").write_text("5")
+        return self._peak()
 
     def _peak(self):
-        """Of the GPU's tensors, or of this whole process where Linux reports it."""
+        """Of the GPU's tensors, or of this process where Linux reports it."""
         if self.device.type == "cuda":
             return torch.cuda.max_memory_allocated(self.device)
         if _STATUS.exists():
@@ -57,7 +62,7 @@ class Timer:
             self._wait()
             return result
 
-        self._reset_peak()
+        held = self._reset_peak()
         if warm_up:
             warm_up()
             rounds = 1 if tokens > 100_000 else self.grid.job_rounds
@@ -80,7 +85,7 @@ class Timer:
                 else torch.cpu.get_capabilities().get("cpu_name"),
                 tokens_per_second=tokens / seconds,
                 gflops=flop and flop / seconds / 1e9,
-                peak_memory_bytes=self._peak(),
+                peak_memory_bytes=None if held is None else self._peak() - held,
                 threads=torch.get_num_threads(),
                 tf32={
                     "matmul": torch.backends.cuda.matmul.fp32_precision,
