@@ -156,20 +156,20 @@ def test_notebook_displays_and_figures_keep_text_literal(run, model):
     assert run.verdict["headline"] in run._repr_html_()
 
 
-def test_chinese_uses_an_installed_font_or_names_one(model, monkeypatch):
-    families, missing = theme.fonts_for("好看")
-    if not missing:
-        words = [
-            text
-            for text in interp.explain(model, "好看")[0].figure().axes[0].texts
-            if text.get_text() == "好看"
-        ]
-        assert words and words[0].get_fontfamily() == families and len(families) == 2
-    monkeypatch.setattr(
-        theme.font_manager.fontManager,
-        "ttflist",
-        [f for f in theme.font_manager.fontManager.ttflist if "DejaVu" in f.name],
-    )
+@pytest.mark.skipif(
+    not any("CJK" in path for path in theme.font_manager.findSystemFonts()),
+    reason="No CJK font is installed",
+)
+def test_chinese_uses_an_installed_font(model):
+    drawn = interp.explain(model, "好看")[0].figure().axes[0].texts
+    word = next(text for text in drawn if text.get_text() == "好看")
+    assert len(word.get_fontfamily()) == 2 and not theme.font_advice("好看")
+
+
+def test_without_a_font_the_user_is_told_which_to_install(monkeypatch):
+    monkeypatch.setattr(theme, "_add_new_fonts", lambda: None)
+    fonts = theme.font_manager.fontManager
+    monkeypatch.setattr(fonts, "ttflist", [font for font in fonts.ttflist if "DejaVu" in font.name])
     assert "Noto Sans CJK" in theme.font_advice("好看")[0]
 
 

@@ -10,6 +10,7 @@ from interp.study.run import find
 
 LEAST_TEXTS = 20
 LITTLE, MOST = 0.25, 0.75  # Shares of the reference method's gain over random tokens.
+NOTABLE = 0.05  # A difference in probability that is worth a sentence.
 
 HEADLINES = {
     "faithful": "Yes: attention points at the words that drive this model.",
@@ -50,7 +51,9 @@ def judge(faithfulness: pd.DataFrame, summary: Mapping[str, Any], seed: int) -> 
             f"{drops['attention'].mean():.2f}, against {drops[yardstick].mean():.2f} for the words "
             f"with the largest {name} scores and {drops['random'].mean():.2f} for random words."
         ]
-        if reference != yardstick and differences["signed_minus_attention"]["low"] > 0:
+        if level == "partly" and differences["attention_minus_most"]["high"] > 0:
+            reasons.append("A larger sample might show attention to be about as good.")
+        if reference != yardstick and differences["signed_minus_attention"]["low"] > NOTABLE:
             reasons.append(
                 "Attention does not say which way a word pushes: deleting only the words that "
                 f"support the prediction lowers it by {drops[reference].mean():.2f}."

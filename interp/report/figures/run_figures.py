@@ -156,6 +156,7 @@ def token_heat_maps(run: RunTables) -> Sheet:
     signed = frozenset(name for name, kind in run.summary["methods"].items() if kind["signed"])
     if len(texts) <= 12 and texts["length"].max() <= 8:
         return word_matrix(_passages(run, texts.index, 8, short=True), signed)
+    texts = texts.drop_duplicates("text")
     nearest = texts.loc[(texts["length"] - 50).abs().sort_values(kind="stable").index]
     by_turn = nearest.groupby("prediction").cumcount().sort_values(kind="stable")
     return heat_maps(_passages(run, by_turn.index[:3], 120, short=False), signed)

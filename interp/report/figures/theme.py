@@ -4,7 +4,7 @@ import io
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -87,11 +87,22 @@ def _coverage(path: str) -> frozenset[int]:
     return frozenset(font.get_charmap()) if font.scalable else frozenset()
 
 
+@cache
+def _add_new_fonts() -> None:
+    """Matplotlib lists the system's fonts once, and misses any that were installed later."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError):  # Bitmap fonts, which it cannot draw.
+            font_manager.fontManager.addfont(path)
+
+
 def fonts_for(text: str) -> tuple[list[str], str]:
     """Installed families that cover the text, and the characters that none of them has."""
     families = [FONT]
     missing = {ord(character) for character in text if character.isprintable()}
     missing -= _coverage(str(font_manager.findfont(FONT)))
+    if missing:
+        _add_new_fonts()
     upright = [
         font
         for font in font_manager.fontManager.ttflist
@@ -112,5 +123,5 @@ def font_advice(text: str) -> list[str]:
     return [
         f"The figures show boxes for {missing[:8]}, which no installed font can draw. Install Noto "
         "Sans CJK for Chinese, Japanese and Korean, or Symbola for emoji (on Debian, "
-        f"fonts-noto-cjk and fonts-symbola), then delete {matplotlib.get_cachedir()}."
+        "fonts-noto-cjk and fonts-symbola), and make the figures again."
     ]
