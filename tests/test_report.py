@@ -156,6 +156,12 @@ def test_notebook_displays_and_figures_keep_text_literal(run, model):
     assert run.verdict["headline"] in run._repr_html_()
 
 
+def test_right_to_left_texts_start_at_the_right_of_a_figure(model):
+    drawn = interp.explain(model, "שלום עולם", "attention")[0].figure().axes[0].texts
+    places = {text.get_text(): text.get_position()[0] for text in drawn}
+    assert places["שלום"] > places["עולם"]
+
+
 @pytest.mark.skipif(
     not any("CJK" in path for path in theme.font_manager.findSystemFonts()),
     reason="No CJK font is installed",

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich import progress as bars
 from rich.console import Console
@@ -32,16 +32,15 @@ def progress_bar() -> Iterator[Progress]:
         bars.TaskProgressColumn(),
         bars.TimeElapsedColumn(),
     )
-    with bars.Progress(
-        *columns, console=errors, transient=True, disable=not errors.is_terminal
-    ) as bar:
-        row = bar.add_task("Starting", total=None)
+    bar = bars.Progress(*columns, console=errors, transient=True)
+    row = bar.add_task("Starting", total=None)
 
-        def report(task: str, done: int, total: int) -> None:
-            if one_line(task) != bar.tasks[0].description:
-                bar.reset(row, description=one_line(task))
-                if bar.disable:
-                    say(task, stderr=True)
-            bar.update(row, completed=done, total=total)
+    def report(task: str, done: int, total: int) -> None:
+        if one_line(task) != bar.tasks[0].description:
+            bar.reset(row, description=one_line(task))
+            if not errors.is_terminal:
+                say(task, stderr=True)
+        bar.update(row, completed=done, total=total)
 
+    with bar if errors.is_terminal else nullcontext():
         yield report

@@ -1,5 +1,6 @@
 """Heat maps of texts."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,12 +33,19 @@ def shortened(token: str, most: int = LONGEST_TOKEN) -> str:
     return token if len(token) <= most else token[: most - 1] + "…"
 
 
+def _reads_from_right(text: str) -> bool:
+    """By its first letter, as a browser decides."""
+    directions = map(unicodedata.bidirectional, text)
+    return next((each for each in directions if each in ("L", "R", "AL")), "L") != "L"
+
+
 class _Typesetter:
-    """Sets coloured words from left to right, wrapping at the margin."""
+    """Sets coloured words one after another, wrapping at the margin."""
 
     def __init__(self, families: list[str]) -> None:
         self.font = FontProperties(family=families, size=SIZE)
         self.x, self.y = MARGIN, MARGIN - LINE
+        self.from_right = False
         self.words: list[tuple[float, float, str, dict]] = []
         self.boxes: list[list[tuple[float, float]]] = []
         self.colours: list[NDArray] = []
@@ -58,11 +66,12 @@ class _Typesetter:
             self.new_line()
         else:
             self.x += space * (self.x > MARGIN)
+        left = WIDTH - self.x - width if self.from_right else self.x
         if colour is not None:
-            left, right, top, bottom = self.x, self.x + width, self.y + 1, self.y + LINE - 1
+            right, top, bottom = left + width, self.y + 1, self.y + LINE - 1
             self.boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
             self.colours.append(np.array(colour) / 255)
-        self.words.append((self.x + GAP / 2, self.y + 0.72 * LINE, word, style))
+        self.words.append((left + GAP / 2, self.y + 0.72 * LINE, word, style))
         self.x += width
 
 
@@ -88,8 +97,10 @@ def heat_maps(passages: Sequence[Passage], signed: frozenset[str]) -> Sheet:
                 setter.add(f"largest: {peak:.2g}", palette.WEIGHT, 6)
             setter.new_line(1.15)
             colours = palette.shades(scores, method in signed)
+            setter.from_right = _reads_from_right(passage.text)
             for gap, word, colour in zip(cut[:-1:2], cut[1::2], colours, strict=True):
                 setter.add(shortened(word), colour, bool(gap))
+            setter.from_right = False
     height = setter.y + LINE + MARGIN
     sheet = Sheet(figsize=(WIDTH / 72, height / 72))
     axes = sheet.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
