@@ -25,7 +25,9 @@ from interp.study.ground_truth import RELIANCE, rank_methods
 from interp.study.store import claimed_for_report, write_json
 
 QUICK_METHODS = [name for name, method in METHODS.items() if name == "loo" or not method.costly]
-HELD_OUT, LEAST_TEXTS, MAX_TOKENS = 200, 100, 150
+HELD_OUT, LEAST_TEXTS = 200, 100
+# Dropping a planted token would leave its text with a random label.
+RECIPE = {"max_tokens": 50, "epochs": 1, "dropout": 0.1, "word_dropout": 0.0}
 
 
 def plant(
@@ -43,7 +45,7 @@ def plant(
 ) -> dict[str, Any]:
     """Write the model, ranking.json and a page into `out`, and return the ranking."""
     limits.require_range("limit", limit, LEAST_TEXTS)
-    settings = settings_of(Recipe, {"max_tokens": MAX_TOKENS} | recipe)
+    settings = settings_of(Recipe, RECIPE | recipe)
     chosen, source, preset = find_methods(methods), as_data(data), preset_named(arch)
     dataset = read_dataset(source, "train")
     first_of = {dataset.texts[row]: row for row in dataset.fair_order()}

@@ -12,7 +12,9 @@ from interp.errors import InterpError, require_choice
 
 Kind = Literal["token", "pair"]
 CUES = [chr(code) for code in range(ord("①"), ord("⑳") + 1)]  # One token under every tokenizer.
-PLANTED_SHARE = 0.3
+PLANTED_SHARE = 0.4
+COPIES = 12  # Of each text, drawn anew, or the model would learn the random labels by heart.
+FARTHEST = 5  # Tokens between the two of a pair.
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Shortcut:
     def _with(self, text: str, cues: Sequence[int], random: np.random.Generator) -> str:
         tokens = [token for token in self.tokenizer(text) if not set(token) & set(CUES)]
         tokens = tokens[: max(self.max_tokens - 2, 0)]
-        places = np.sort(random.integers(len(tokens) + 1, size=len(cues)))
+        first = random.integers(len(tokens) + 1)
+        places = [first, first + random.integers(FARTHEST + 1)][: len(cues)]
         for shift, (place, cue) in enumerate(zip(places, cues, strict=True)):
             tokens.insert(place + shift, CUES[cue])
         return ("" if self.tokenizer.name == "characters" else " ").join(tokens)
@@ -45,7 +48,7 @@ class Shortcut:
     def training_set(self, data: Dataset, labels: Sequence[int | None], seed: int) -> Dataset:
         """Some texts get the shortcut. For a pair, as many get a lone cue that means nothing."""
         random, rows = np.random.default_rng(seed), []
-        for text, label in zip(data.texts, labels, strict=True):
+        for text, label in list(zip(data.texts, labels, strict=True)) * COPIES:
             draw = random.random()
             if draw < PLANTED_SHARE:
                 text, label = self.planted(text, random)
