@@ -95,7 +95,7 @@ def adversarial(
     scores = (nearness * frozen.attention[:, None].clamp(min=1e-8).log() + noise).requires_grad_()
     hidden = torch.zeros_like(noise).masked_fill(~frozen.real[:, None, None], -torch.inf)
     # The functional form, since building an optimizer object imports torch's compiler.
-    moments = [[torch.zeros_like(noise)] for _ in range(3)] + [[torch.zeros(())]]
+    (mean, square, largest), steps = torch.zeros(3, *noise.shape).double(), torch.zeros(())
     best, changes = torch.zeros(2, len(p), dtype=torch.float64)
     found = original[:, 0].clone()
     for _ in range(ADVERSARIAL_STEPS):
@@ -114,5 +114,5 @@ def adversarial(
         (slope,) = torch.autograd.grad((_PENALTY * excess - divergence).sum(), scores)
         # A start far outside the limit would otherwise leave AMSGrad with tiny steps for good.
         slope /= slope.square().sum((2, 3), keepdim=True).sqrt() + 1e-12
-        adam([scores.detach()], [slope], *moments, **_AMSGRAD)
+        adam([scores.detach()], [slope], [mean], [square], [largest], [steps], **_AMSGRAD)
     return best.numpy(), changes.numpy(), found.numpy()

@@ -29,7 +29,8 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 def in_parallel(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> list[Result]:
-    jobs, started = list(items), []
+    jobs = list(items)
+    started: list[None] = []
 
     def tidily(item: Item) -> Result:
         started.append(None)

@@ -40,13 +40,14 @@ def _heat_map(axes: Axes, rows: pd.DataFrame) -> None:
         norm=LogNorm(),
         cmap="Blues",
         annot=True,
-        fmt=",.0f",
+        fmt=".1f",
         annot_kws={"size": 9},
         cbar=False,
         linewidths=2,
         ax=axes,
     )
     axes.tick_params(labelrotation=0)
+    axes.set(xlabel="length (cells: 1,000 tokens/s)")
 
 
 def _scaling(axes: Axes, rows: pd.DataFrame) -> None:
@@ -62,7 +63,7 @@ def _scaling(axes: Axes, rows: pd.DataFrame) -> None:
     for which in "xy":
         plots.plain_log_axis(axes, which)
     axes.set(xlabel="length", ylabel="milliseconds")
-    axes.legend(fontsize=8, loc="upper left")
+    axes.legend(fontsize=8, loc="lower right")
 
 
 def _forward_against_backward(axes: Axes, rows: pd.DataFrame) -> None:
