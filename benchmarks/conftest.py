@@ -84,7 +84,7 @@ def timer(benchmark, grid, device):
 def pytest_terminal_summary(terminalreporter, config):
     results = [each.extra_info for each in config._benchmarksession.benchmarks if each.extra_info]
     if results:
-        from interp.study.benchmarks import lowest_speedups, results_table
+        from interp.bench.timings import lowest_speedups, results_table
 
         terminalreporter.section("Speed-up over the fastest peer")
         terminalreporter.line(

@@ -61,15 +61,16 @@ def leave_one_out(plain, ids, rows=64):
 
 
 @torch.no_grad()
-def permutation_test(plain, ids, shuffles):
+def permutation_test(plain, ids, shuffles, random):
     """For a linear head."""
     embedded = plain.words(torch.from_numpy(ids)[None])
     states = []
     with plain.rnn.register_forward_hook(lambda _, __, output: states.append(output[0][0])):
         logits, (attention,) = plain.from_embeddings(embedded)
     p, explained = logits[0].softmax(0).max(0)
-    shuffled = [plain.fc(attention[torch.randperm(len(ids))] @ states[0]) for _ in range(shuffles)]
-    return (torch.stack(shuffled).softmax(1)[:, explained] - p).abs().median().item()
+    orders = random.permuted(np.tile(np.arange(len(ids)), (shuffles, 1)), axis=1)
+    shuffled = [plain.fc(attention[order] @ states[0]) for order in torch.from_numpy(orders)]
+    return np.median((torch.stack(shuffled).softmax(1)[:, explained] - p).abs())
 
 
 def training_step(plain, optimiser, ids, labels):

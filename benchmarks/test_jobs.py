@@ -9,12 +9,13 @@ import torch
 import interp
 from benchmarks import peers
 from benchmarks.subjects import PRESET_OF, reviews, token_count, untrained
-from interp.engine.frozen import double_head, freeze
+from interp.data.example import Example
+from interp.engine.choosing import make_backend
 from interp.engine.options import Options
 from interp.measures.attention_tests import PERMUTATIONS, permutation
-from interp.measures.faithfulness import places
-from interp.models.recipe import Recipe
-from interp.models.training import Trainer
+from interp.stats.similarity import places
+from interp.training.recipes import Recipe
+from interp.training.trainer import Trainer
 from tests.plain import plain_twin
 
 
@@ -82,7 +83,7 @@ def test_default_analysis(timer, grid, device, checkpoint, tmp_path):
         batch=count,
         tokens=token_count(model, reviews().texts[:count]),
     )
-    assert run.summary["attention_tests"]
+    assert run.summary["attention_tests"]["permutation_change"]["n"]
 
 
 @pytest.mark.cpu_only
@@ -93,13 +94,13 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
     model, random = untrained(PRESET_OF[cell], units, grid.review_tokens), np.random.default_rng(0)
     texts = [model.encode(text).ids for text in reviews().texts[: grid.reviews]]
     variants = [
-        ids[places(random.random(len(ids))) >= len(ids) * tenths // 10]
+        Example(ids[places(random.random(len(ids))) >= len(ids) * tenths // 10])
         for ids in texts
         for tenths in range(10)
     ]
     plain = plain_twin(model)
     ways = {
-        "interp": lambda: Options(device="cpu").backend(model).logits(variants),
+        "interp": lambda: make_backend(model, Options(device="cpu")).logits(variants),
         "packed": lambda: np.concatenate(
             [
                 plain(model.batch(variants[at : at + 40]).tensors("cpu")[0])[0]
@@ -122,25 +123,19 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("contender", ["interp", "a head call a shuffle"])
 def test_frozen_states(timer, grid, contender):
-    """The permutation test. The peer, too, runs the RNN once a text."""
-    model, random = (
-        interp.load("imdb-bilstm", max_tokens=grid.review_tokens),
-        np.random.default_rng(0),
-    )
-    texts, plain = (
-        [model.encode(text).ids for text in reviews().texts[: 2 * grid.reviews]],
-        plain_twin(model),
-    )
+    """The permutation test. The peer, too, runs the RNN once a text, and draws the same orders."""
+    model = interp.load("imdb-bilstm", max_tokens=grid.review_tokens)
+    texts = [model.encode(text).example for text in reviews().texts[: 2 * grid.reviews]]
+    plain = plain_twin(model)
 
     def ours():
-        head = double_head(model)
-        return [
-            permutation(freeze(head, [text]), random)
-            for text in Options(device="cpu").backend(model).pooled(texts)
-        ]
+        random, backend = np.random.default_rng(0), make_backend(model, Options(device="cpu"))
+        (frozen,) = backend.freeze(texts, np.zeros(len(texts), int))
+        return [permutation(text, random) for text in frozen.each()]
 
     def theirs():
-        return [peers.permutation_test(plain, ids, PERMUTATIONS) for ids in texts]
+        random = np.random.default_rng(0)
+        return [peers.permutation_test(plain, text.ids, PERMUTATIONS, random) for text in texts]
 
     changes = timer(
         ours if contender == "interp" else theirs,
@@ -150,7 +145,8 @@ def test_frozen_states(timer, grid, contender):
         batch=len(texts),
         tokens=sum(map(len, texts)),
     )
-    assert abs(np.mean(changes) - np.mean(theirs())) < 0.05
+    assert max(changes) > 1e-3
+    np.testing.assert_allclose(changes, theirs(), atol=1e-5)
 
 
 @pytest.mark.parametrize("contender", ["interp", "shuffled and packed"])
@@ -171,7 +167,7 @@ def test_training_epoch(timer, grid, device, cell, hidden, contender):
         if contender != "interp":
             return peers.training_epoch(plain, texts, torch.from_numpy(labels).to(device))
         return [
-            trainer.step([texts[row] for row in rows], labels[rows])
+            trainer.step([Example(texts[row]) for row in rows], labels[rows])
             for rows in trainer.batches(texts)
         ][-1]
 

@@ -8,8 +8,9 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from benchmarks import peers
 from benchmarks.passes import FLOP_FACTOR, timed_pass
 from benchmarks.subjects import PRESET_OF, ragged_lengths, rnn_flop, untrained
-from interp.models.recipe import Recipe
-from interp.models.training import Trainer
+from interp.data.example import Example
+from interp.training.recipes import Recipe
+from interp.training.trainer import Trainer
 from tests.plain import plain_twin
 
 
@@ -72,12 +73,15 @@ def test_encoder(timer, units, device, batch, length, cell, contender, which):
 @pytest.mark.parametrize("cell", PRESET_OF)
 def test_classifier(timer, units, device, batch, length, cell, contender, which):
     model, plain = trainable_pair(cell, units, device)
-    texts = [torch.randint(2, 20_000, (count,)).numpy() for count in ragged_lengths(batch, length)]
-    ids, present = model.batch(texts).tensors(model.device)
+    texts = [
+        Example(torch.randint(2, 20_000, (count,)).numpy())
+        for count in ragged_lengths(batch, length)
+    ]
+    ids, frame = model.batch(texts).tensors(model.device)
     labels = torch.randint(2, (batch,), device=device)
     if which == "inference":
         forward = {
-            "interp": lambda: model.network(ids, present).logits,
+            "interp": lambda: model.network(ids, frame).logits,
             "packed": lambda: plain(ids)[0],
         }
         work = torch.no_grad()(forward[contender])

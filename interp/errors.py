@@ -1,11 +1,12 @@
-"""The one exception that bad input raises."""
+"""The one exception that bad input raises.
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+A message names an option as a Python keyword between backticks, such as `overwrite=True` or
+`max_tokens=`. The command line shows the flag in its place.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any, TypeVar
-
-Settings = TypeVar("Settings")
 
 
 class InterpError(ValueError):
@@ -25,13 +26,6 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def require_choice(what: str, value: object, choices: Collection[object]) -> None:
     if value not in choices:
         raise InterpError(f"Unknown {what} {value!r}. Choose from {listing(choices, 24)}.")
-
-
-def settings_of(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
-    """A dataclass from keyword arguments, with a misspelt one reported beside the right names."""
-    for name in values:
-        require_choice("option", name, kind.__annotations__)
-    return kind(**values)
 
 
 def first_line(error: BaseException) -> str:

@@ -39,7 +39,7 @@ def require_vacant(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise InterpError(f"{path} is a folder. Give a file name.")
     if path.exists() and not overwrite:
-        raise InterpError(f"{path} exists. Choose another name, or pass --overwrite.")
+        raise InterpError(f"{path} exists. Choose another name, or pass `overwrite=True`.")
 
 
 def require_file(path: Path, what: str) -> None:
@@ -54,13 +54,13 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
         text = path.read_text(encoding=encoding)
     except UnicodeError as error:
         raise InterpError(
-            f"{path} is not {encoding} text. Name its encoding, such as --encoding cp1252 or "
-            "--encoding utf-16."
+            f"{path} is not {encoding} text. Name its encoding, such as "
+            '`encoding="cp1252"` or `encoding="utf-16"`.'
         ) from error
     except LookupError as error:
-        raise InterpError(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from error
+        raise InterpError(f"Unknown encoding {encoding!r}. Try cp1252 or utf-16.") from error
     if "\0" in text:
         raise InterpError(
-            f"{path} holds NUL characters. Remove them or, for UTF-16, pass --encoding utf-16-le."
+            f'{path} holds NUL characters. Remove them or, for UTF-16, pass `encoding="utf-16-le"`.'
         )
     return text.removeprefix("\ufeff")

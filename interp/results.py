@@ -1,17 +1,24 @@
 """What `explain` and `analyze` return: results that show themselves."""
 
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from interp import limits
 from interp.errors import InterpError
 from interp.files import PathLike
+from interp.measures.tables import Tables
+from interp.records import Convergence, Reading
 from interp.report import palette, wording
 from interp.report.pages import PAGE, render
-from interp.study.explanation import ScoredText
-from interp.study.run import RunTables
+from interp.report.text import one_line
+from interp.report.view import View
+from interp.runs.summary import Summary, Verdict, read_summary
 
 if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet
@@ -19,10 +26,57 @@ if TYPE_CHECKING:
 NOTEBOOK_TEXTS = 20
 
 
-class Explanation(ScoredText):
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """`prediction` and `explained` index `classes`. Methods in `signed` have signed scores."""
+
+    text: str
+    tokens: list[str]
+    unknown: NDArray[np.bool_]
+    truncated: int
+    classes: tuple[str, ...]
+    logits: NDArray[np.float32]
+    probabilities: NDArray[np.float64]
+    prediction: int
+    explained: int
+    scores: dict[str, NDArray[np.float32]]
+    signed: frozenset[str]
+    padding_attention: float
+    convergence: Convergence | None
+
+    @property
+    def outcome(self) -> str:
+        """The prediction in words."""
+        name, probability = self.classes[self.prediction], self.probabilities[self.prediction]
+        return one_line(f"{name} ({probability:.1%})")
+
+    @property
+    def details(self) -> list[str]:
+        """How the text was read, in words."""
+        counts = len(self.tokens), self.truncated, int(self.unknown.sum())
+        return wording.details(Reading(*counts, self.padding_attention, self.convergence))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row a token, and a column a method."""
+        columns = {"token": self.tokens, "unknown": self.unknown, **self.scores}
+        return pd.DataFrame(columns).rename_axis("position")
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, fit for JSON."""
+        fields = {name: value for name, value in asdict(self).items() if name != "signed"}
+        fields["scores"] = {name: scores.tolist() for name, scores in self.scores.items()}
+        return {
+            name: value.tolist() if isinstance(value, np.ndarray) else value
+            for name, value in fields.items()
+        }
+
     def figure(self) -> "Sheet":
         """A Matplotlib figure of the text, shaded by each method."""
         return Explanations([self]).figure()
+
+    def __repr__(self) -> str:
+        methods = ", ".join(self.scores)
+        return f"<Explanation: {len(self.tokens)} tokens, {self.outcome}, by {methods}>"
 
     def _repr_html_(self) -> str:
         return render("explanations.html", texts=[self])
@@ -48,7 +102,7 @@ class Explanations(list[Explanation]):
             )
         passages = [
             Passage(
-                f"Predicted {wording.outcome(text)}",
+                f"Predicted {text.outcome}",
                 text.text,
                 text.tokens,
                 text.scores,
@@ -63,26 +117,47 @@ class Explanations(list[Explanation]):
         return render("explanations.html", texts=self[:NOTEBOOK_TEXTS]) + more
 
 
-class Run(RunTables):
+def _table(name: str) -> property:
+    return property(lambda run: run.table(name), doc=f"The DataFrame in {name}.parquet.")
+
+
+class Run:
     """A run folder. `Run(path)` opens one that was made earlier."""
 
+    examples = _table("examples")
+    tokens = _table("tokens")
+    agreement = _table("agreement")
+    faithfulness = _table("faithfulness")
+    randomisation = _table("randomisation")
+    words = _table("words")
+
     def __init__(self, folder: PathLike) -> None:
-        super().__init__(folder)
+        self.folder = Path(folder)
+        self.tables = Tables(self.folder)
         self.advice: list[str] = []
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any measure's table. One that the run did not make is empty."""
+        return self.tables[name] if name in self.summary["tables"] else pd.DataFrame()
+
+    @cached_property
+    def summary(self) -> Summary:
+        return read_summary(self.folder)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.summary["verdict"]
 
     @property
     def page(self) -> Path:
         return self.folder / PAGE
 
-    @property
-    def verdict(self) -> dict[str, Any]:
-        return self.summary["verdict"]
-
     def figures(self) -> dict[str, "Sheet"]:
         """The report's Matplotlib figures, by name."""
-        from interp.report.figures.run_figures import run_figures
+        from interp.report.run_page import run_figures
 
-        return {name: sheet for name, sheet in run_figures(self).items() if sheet is not None}
+        sheets = run_figures(View(self.summary, self.tables))
+        return {name: sheet for name, sheet in sheets.items() if sheet is not None}
 
     def __repr__(self) -> str:
         return f"<Run {self.folder}: {self.verdict['headline']}>"

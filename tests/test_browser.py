@@ -77,13 +77,13 @@ def test_search_filter_and_sort(visit, run):
     page.click("#mistakes")
     assert listed(page)[0] == texts.query("prediction != label")["confidence"].idxmax()
     page.click("#disagreements")
-    taus = run.pair("attention", "ig")["kendall"]
+    taus = run.tables.pair("attention", "ig")["kendall"]
     assert taus[listed(page)[0]] == pytest.approx(taus.min())
 
 
 def test_methods_values_and_links(visit, run):
     example = int(run.examples.query("sampled and length > 3")["example"].iloc[1])
-    tokens, page = run.tokens_of([example]), visit(run.page)
+    tokens, page = run.tables.tokens_of([example]), visit(run.page)
     page.click(f'#rows a[data-id="{example}"]')
     page.select_option("#left", label="adversarial attention")
     page.select_option("#right", label="leave-one-out")

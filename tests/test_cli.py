@@ -1,12 +1,17 @@
+import inspect
 import json
+import re
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 
 import pytest
 import torch
 
 import interp
+from interp.cli.flags import with_flags
 from tests.helpers import ROOT, WORDS
 
 
@@ -72,7 +77,7 @@ def test_the_demo(cli, tmp_path, monkeypatch):
     [
         ("explain missing.safetensors w1", "no checkpoint file missing.safetensors"),
         ("explain cut w1", "damaged or cut short"),
-        ("explain w.pt w1", "interp inspect w.pt"),
+        ("explain w.pt w1", "`interp inspect w.pt`"),
         ("inspect vocab.txt", "no PyTorch file"),
         ("explain m w1 --device cuda:99", "--device cpu"),
         ("explain m w1 --html vocab.txt", "exists"),
@@ -118,3 +123,51 @@ def test_the_wheel_holds_everything_that_runs(tmp_path):
     ]
     assert {path.relative_to(ROOT).as_posix() for path in files} <= names
     assert "interp/py.typed" in names and any(name.endswith("LICENSE") for name in names)
+
+
+@pytest.mark.parametrize(
+    "python,typed",
+    [
+        ("pass `overwrite=True`.", "pass --overwrite."),
+        ('`device="cpu"` or `max_tokens=`', "--device cpu or --max-tokens"),
+        ("`labels=[-1, 0, 1]`", "--labels=-1,0,1"),
+        ('`settings={"dense_activation": "relu"}`', "--set dense_activation=relu"),
+        ("`pad=`, `pad_to=`", "--pad-token, --set pad_to=..."),
+        ("`interp.describe('w.pt')`", "`interp inspect w.pt`"),
+        ("the file 'a=b.csv'", "the file 'a=b.csv'"),
+    ],
+)
+def test_advice_is_spelled_as_flags(python, typed):
+    assert with_flags(python) == typed
+
+
+def test_only_the_command_line_knows_a_flag():
+    sources = [path for kind in ("py", "html") for path in (ROOT / "interp").rglob(f"*.{kind}")]
+    for path in sources:
+        if path.parent.name != "cli":
+            lines = [line for line in path.read_text().splitlines() if "pytest" not in line]
+            assert not re.search(r"[ `'\"]--[a-z{]", "\n".join(lines)), path
+
+
+@pytest.mark.parametrize("name", ["explain", "analyze", "wrap", "import_weights", "train", "plant"])
+def test_every_option_is_a_typed_keyword(name):
+    for parameter in inspect.signature(getattr(interp, name)).parameters.values():
+        assert parameter.kind != parameter.VAR_KEYWORD and parameter.annotation != parameter.empty
+
+
+def test_help_shows_each_commands_own_defaults(cli):
+    for command, epochs in (("train", 6), ("plant", 1)):
+        assert re.search(
+            rf"--epochs [^-]*Default: {epochs}\.", " ".join(cli(command, "--help").out.split())
+        )
+
+
+def test_every_imported_package_is_declared():
+    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    declared = {re.split("[<>=]", each)[0] for each in requirements}
+    sources = "\n".join(path.read_text() for path in (ROOT / "interp").rglob("*.py"))
+    pattern = r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)"
+    imported = {"".join(names) for names in re.findall(pattern, sources, re.MULTILINE)}
+    owners = packages_distributions()
+    for name in imported - sys.stdlib_module_names - {"interp"}:
+        assert declared & {owner.lower() for owner in owners[name]}, name

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import interp
-from interp.engine.captum_backend import full_precision
+from interp.engine.devices import full_precision
 from tests import wild
 from tests.helpers import TEXTS, WORDS, distance, model_of, plain_model, random_choices
 

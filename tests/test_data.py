@@ -14,10 +14,10 @@ import pytest
 
 import interp
 from interp.data import builtin, downloads
-from interp.data.dataset import Dataset
+from interp.data.corpus import Corpus
 from interp.data.embeddings import read_vectors
 from interp.data.labels import class_indices, find_classes
-from interp.data.sources import Data, read_dataset
+from interp.data.sources import Data, read_corpus
 from interp.data.tokenizers import Tokenizer
 
 CLASSES = ("negative", "positive")
@@ -33,7 +33,7 @@ CSV = FRAME.to_csv(index=False)
 
 
 def read(source, **options):
-    data = read_dataset(Data(source, **options), "test")
+    data = read_corpus(Data(source, **options), "test")
     return list(zip(data.texts, class_indices(data, CLASSES, options.get("labels")), strict=True))
 
 
@@ -106,7 +106,7 @@ def test_the_header_of_a_single_column(content, tmp_path):
 
 def test_no_row_is_dropped_uncounted(tmp_path):
     (tmp_path / "a.csv").write_text("text,label\ngood,1\n\n,0\nunsure,\n")
-    data = read_dataset(Data(tmp_path / "a.csv"), "test")
+    data = read_corpus(Data(tmp_path / "a.csv"), "test")
     assert (data.texts, data.labels, data.blank_rows) == (
         ["good", "", "unsure"],
         ["1", "0", None],
@@ -118,7 +118,7 @@ def test_no_row_is_dropped_uncounted(tmp_path):
     "content,options,message",
     [
         ("text,review\na,b\n", {}, "'text', 'review' could each be the text"),
-        ("text,label,class\na,0,1\n", {}, "--label-column"),
+        ("text,label,class\na,0,1\n", {}, "label_column="),
         ("blurb,stars\na,1\n", {}, "'blurb', 'stars'"),
         ("text\na\n", {"label_column": "stars"}, "no column 'stars'"),
         ("text,label\nwell, no,1\n", {}, "Row 2 .* 3 cells"),
@@ -128,8 +128,8 @@ def test_no_row_is_dropped_uncounted(tmp_path):
         ("text,label\na,1\nb,-1\n", {}, "no class '-1'"),
         ("text,label\n", {}, "no texts"),
         ("", {}, "empty"),
-        ("text\ncafé\n".encode("cp1252"), {}, "--encoding"),
-        ("text\na\n".encode("utf-16-le"), {}, "--encoding"),
+        ("text\ncafé\n".encode("cp1252"), {}, "encoding="),
+        ("text\na\n".encode("utf-16-le"), {}, "encoding="),
     ],
 )
 def test_doubtful_tables_name_the_cause(content, options, message, tmp_path):
@@ -158,7 +158,7 @@ def test_options_settle_what_is_doubtful(tmp_path):
     ],
 )
 def test_classes_for_training(labels, classes):
-    data = Dataset("x", ["t"] * len(labels), labels)
+    data = Corpus("x", ["t"] * len(labels), labels)
     assert find_classes(data) == classes
     assert sorted(set(class_indices(data, classes))) == list(range(len(classes)))
 

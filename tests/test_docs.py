@@ -1,7 +1,11 @@
-"""Runs the `sh` and `python` blocks of each page, in order, in an empty folder."""
+"""Runs the `sh` and `python` blocks of each page, in order, in an empty folder.
+
+The examples that earlier releases showed are kept in `stored/`, and must run unchanged.
+"""
 
 import re
 import shlex
+import sys
 
 import pytest
 import torch
@@ -15,8 +19,13 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python|csv)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
+EXAMPLES = [*PAGES, *sorted(ROOT.glob("tests/stored/*/examples/*.md"))]
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [page for page in EXAMPLES if BLOCK.search(page.read_text())],
+    ids=lambda page: f"{page.parent.name}/{page.name}",
 )
 def test_examples(page, cli, tmp_path, monkeypatch):
     # Stand-ins, of the same shapes, for the tutorial's files.
@@ -27,6 +36,7 @@ def test_examples(page, cli, tmp_path, monkeypatch):
     )
     (tmp_path / "vocab.txt").write_text("\n".join(words))
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
         if file := re.match(r"# (\S+\.\w+)\n", code):

@@ -8,7 +8,8 @@ import torch
 from captum.attr import IntegratedGradients
 
 import interp
-from interp.engine import captum_backend
+from interp.engine import devices
+from interp.engine.choosing import make_backend
 from interp.engine.fused import backend, projections
 from interp.engine.options import Options
 from tests.helpers import TEXTS, WORDS, distance, model_of, plain_model, random_texts
@@ -136,7 +137,7 @@ def test_a_forked_child_gets_workers_of_its_own(model):
 def test_tight_memory_changes_nothing(model, engine, monkeypatch):
     expected = scores_of(model, TEXTS, engine=engine)
     for module, name in (
-        (captum_backend, "CPU_BYTES"),
+        (devices, "CPU_BYTES"),
         (backend, "BATCH_BYTES"),
         (backend, "WORKER_BYTES"),
         (projections, "CACHE_BYTES"),
@@ -190,7 +191,7 @@ def test_truncation_unknown_words_and_markers_are_counted(plain, model):
 
 
 def test_the_default_engine_is_the_fastest_that_fits(model):
-    assert Options(device="cpu").backend(model).name == "fused"
+    assert make_backend(model, Options(device="cpu")).name == "fused"
 
 
 @pytest.mark.parametrize(
@@ -206,7 +207,7 @@ def test_the_default_engine_is_the_fastest_that_fits(model):
         ({"target_class": "happy"}, "'negative', 'positive'"),
         ({"baseline": "blur"}, "Unknown baseline"),
         ({"n_steps": 5}, "Unknown option 'n_steps'"),
-        ({"device": "cuda:99"}, "--device cpu"),
+        ({"device": "cuda:99"}, 'device="cpu"'),
     ],
 )
 def test_bad_arguments(model, arguments, message):

@@ -105,10 +105,10 @@ def test_settings_reach_every_choice(tmp_path):
     [
         ({}, {"preset": "bigru-additive"}, "do not fit bigru-additive.*fit 'bilstm-dot'"),
         ({"score": "linear"}, {}, "fit"),
-        ({"score": "linear", "outputs": 1}, {"preset": "bilstm-linear"}, "--output-layer"),
-        ({"dense_size": 5}, {}, "--set dense_activation"),
+        ({"score": "linear", "outputs": 1}, {"preset": "bilstm-linear"}, "output_layer="),
+        ({"dense_size": 5}, {}, "settings=.*dense_activation"),
         ({}, {"vocab": WORDS[:-1]}, "29 tokens but the embedding has 30 rows"),
-        ({}, {"tokenizer": None}, "--tokenizer"),
+        ({}, {"tokenizer": None}, "tokenizer="),
         ({}, {"classes": ["one"]}, "2 classes"),
         ({}, {"settings": {"masked": False}}, "pad_to"),
         ({}, {"settings": {"colour": "red"}}, "Unknown setting"),
@@ -132,7 +132,7 @@ def test_unused_keys_must_be_named(plain, tmp_path):
         plain.state_dict() | {"spare.weight": torch.ones(3, 17), "spare.bias": torch.ones(3)},
         tmp_path / "w.pt",
     )
-    with pytest.raises(interp.InterpError, match=r"no place for 'spare\.weight'.*--ignore"):
+    with pytest.raises(interp.InterpError, match=r"no place for 'spare\.weight'.*ignore="):
         imported(tmp_path / "w.pt")
     assert imported(tmp_path / "w.pt", ignore=["spare"]).classifier.spec == plain.spec
 

@@ -9,6 +9,8 @@ import pytest
 import torch
 
 import interp
+from interp.data.example import Example
+from interp.engine.choosing import make_backend
 from interp.engine.fused import pooling
 from interp.engine.fused.matmul import matmul, pack
 from interp.engine.fused.simd import LANES
@@ -64,10 +66,10 @@ def test_saturated_gates_and_large_weights(cell, layer, scale):
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_leave_one_out_over_many_groups_of_rows(cell):
     model = model_of(plain_model(cell=cell))
-    ids = np.random.default_rng(0).integers(1, 30, 131)
-    backend = Options(engine="fused").backend(model)
-    shortened = backend.logits([np.delete(ids, at) for at in range(len(ids))])
-    np.testing.assert_allclose(backend.leave_one_out([ids])[0], shortened, atol=1e-6)
+    text = Example(np.random.default_rng(0).integers(1, 30, 131))
+    backend = make_backend(model, Options(engine="fused"))
+    shortened = backend.logits([Example(np.delete(text.ids, at)) for at in range(len(text))])
+    np.testing.assert_allclose(backend.leave_one_out([text])[0], shortened, atol=1e-6)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 7, 13, 61])

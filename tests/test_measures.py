@@ -4,20 +4,26 @@ import pytest
 import torch
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from interp.engine.frozen import Pooled, double_head, freeze
+from interp.data.example import Example
+from interp.engine.choosing import make_backend
+from interp.engine.frozen import Pooled, double_head, freeze_pooled
 from interp.engine.options import Options
 from interp.measures import attention_tests
-from interp.measures.agreement import MEASURES, agreement
-from interp.measures.faithfulness import faithfulness, tokens_to_flip
-from interp.measures.intervals import estimates
+from interp.measures.adversary import find_adversaries
+from interp.measures.faithfulness import deletion_effects, tokens_to_flip
 from interp.measures.randomisation import randomised_models
+from interp.models.task import SINGLE_LABEL
+from interp.stats.intervals import estimates
+from interp.stats.similarity import SIMILARITIES, similarities
 from tests.helpers import TEXTS, model_of, plain_model, random_choices
 
 
 def between(first, second):
-    return dict(zip(MEASURES, agreement(np.array([first, second], float))[:, 0, 1], strict=True))
+    return dict(
+        zip(SIMILARITIES, similarities(np.array([first, second], float))[:, 0, 1], strict=True)
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -25,7 +31,7 @@ def test_agreement_matches_scipy_with_ties(seed):
     random = np.random.default_rng(seed)
     scores = random.normal(size=(3, random.integers(8, 200))).round(seed % 3)
     first, second = np.abs(scores[[0, 2]])
-    ours = dict(zip(MEASURES, agreement(scores)[:, 2, 0], strict=True))
+    ours = dict(zip(SIMILARITIES, similarities(scores)[:, 2, 0], strict=True))
     assert ours["kendall"] == pytest.approx(stats.kendalltau(first, second)[0])
     assert ours["spearman"] == pytest.approx(stats.spearmanr(first, second)[0])
     assert ours["pearson"] == pytest.approx(stats.pearsonr(first, second)[0])
@@ -60,14 +66,18 @@ def test_intervals_match_scipy_and_count_missing_values():
     assert found["none"] == {"mean": None, "low": None, "high": None, "n": 0, "missing": 301}
 
 
-def adding(texts):
+def adding(texts, originals=None):
     """A model whose log-odds is the sum of its ids, less a half."""
-    return np.array([[0.0, text.sum() - 0.5] for text in texts])
+    return softmax([[0.0, text.ids.sum() - 0.5] for text in texts], axis=1)
+
+
+def example(*ids):
+    return Example(np.array(ids))
 
 
 def test_faithfulness_by_hand():
-    text, scores = np.array([1, -1, 2, 0, 1, 0]), np.array([4, -9, 5, 0, 4, 1])
-    (row,) = faithfulness(adding, [text], [scores], adding([text])).to_dict("records")
+    text, scores = example(1, -1, 2, 0, 1, 0), np.array([4, -9, 5, 0, 4, 1])
+    (row,) = deletion_effects(adding, [text], [scores], adding([text])).to_dict("records")
     # 1, 5, 10, 20 and 50% of six tokens round up to 1, 1, 1, 2 and 3.
     assert row["comprehensiveness"] == pytest.approx(
         expit(2.5) - expit([0.5, 0.5, 0.5, -0.5, -1.5]).mean()
@@ -78,35 +88,28 @@ def test_faithfulness_by_hand():
 
 
 def test_faithfulness_of_one_token_and_of_constant_scores():
-    texts = [np.array([2]), np.array([0, 0, 3, 0]), np.array([-1, -2])]
-    rows = faithfulness(adding, texts, [np.ones(len(text)) for text in texts], adding(texts))
+    texts = [example(2), example(0, 0, 3, 0), example(-1, -2)]
+    rows = deletion_effects(adding, texts, [np.ones(len(text)) for text in texts], adding(texts))
     assert rows["comprehensiveness"][0] == pytest.approx(expit(1.5) - expit(-0.5))
     assert rows["sufficiency"][0] == pytest.approx(0)
     np.testing.assert_array_equal(rows["tokens_to_flip"], [1, 3 / 4, np.nan])
 
 
 def test_a_flip_that_does_not_last_counts_and_long_texts_go_in_steps():
-    brief, long = np.array([2, -2, *[0] * 30, 2]), np.array([0] * 601 + [1] + [0] * 398)
+    brief, long = example(2, -2, *[0] * 30, 2), example(*[0] * 601, 1, *[0] * 398)
     shares = tokens_to_flip(adding, [brief, long], [np.arange(33), np.arange(1000)], np.ones(2))
     assert shares.tolist() == [1 / 33, 0.61]
 
 
 def frozen_text(values, weights):
     """A text whose log-odds is the weighted mean of `values`."""
-    head = double_head(model_of(plain_model(hidden_size=1, directions="forward", outputs=1)))
+    model = model_of(plain_model(hidden_size=1, directions="forward", outputs=1))
+    head = double_head(model.classifier.head)
     head.out.weight.fill_(1)
     head.out.bias.zero_()
-    return freeze(
-        head,
-        [
-            Pooled(
-                np.array(values, float)[:, None],
-                np.array([weights], float),
-                np.zeros(1),
-                np.ones(len(values), bool),
-            )
-        ],
-    )
+    states, everywhere = np.array(values, float)[:, None], np.ones(len(values), bool)
+    text = Pooled(states, np.array([weights], float), np.zeros(1), everywhere)
+    return freeze_pooled(head, [text], np.ones(1, int), SINGLE_LABEL)
 
 
 def test_erasure_and_uniform_swap_by_hand():
@@ -136,7 +139,7 @@ def test_the_adversary_reaches_the_optimum_of_a_full_search(values):
     trials = np.c_[grid, 1 - grid]
     allowed = trials[np.abs(expit(trials @ values) - expit(weights @ values)) <= 0.01]
     optimum = jensenshannon(allowed, weights[None], axis=1) ** 2
-    (jsd,), (change,), (found,) = attention_tests.adversarial(
+    (jsd,), (change,), (found,) = find_adversaries(
         frozen_text(values, weights), [np.random.default_rng(0)]
     )
     assert 0.85 * np.nanmax(optimum) <= jsd <= 1.05 * np.nanmax(optimum)
@@ -150,10 +153,10 @@ def test_the_adversary_reaches_the_optimum_of_a_full_search(values):
 @pytest.mark.parametrize("seed", range(25))
 def test_frozen_states_reproduce_the_model(seed):
     model = model_of(plain_model(seed, **random_choices(seed)))
-    backend, texts = Options().backend(model), [model.encode(text).ids for text in TEXTS]
-    frozen = freeze(double_head(model), backend.pooled(texts))
+    backend, texts = make_backend(model, Options()), [model.encode(text).example for text in TEXTS]
+    (frozen,) = backend.freeze(texts, np.zeros(len(texts), int))
     np.testing.assert_allclose(
-        frozen.logits(frozen.attention[:, None])[:, 0], backend.logits(texts), atol=1e-5
+        frozen.readout(frozen.attention[:, None])[:, 0], backend.logits(texts), atol=1e-5
     )
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import interp
 from interp.data.builtin import imdb
+from interp.engine.choosing import make_backend
 from interp.engine.options import Options
 from interp.models.checkpoint import BUNDLED
 from tests.helpers import SHARED, needs_shared, read_json_lines
@@ -56,7 +57,9 @@ def test_the_bundled_toy_model():
 @pytest.mark.parametrize("name", ["imdb-bilstm", "imdb-bigru"])
 def test_bundled_models(name):
     model, reviews = interp.load(name), imdb("test")
-    logits = Options().backend(model).logits([model.encode(text).ids for text in reviews.texts])
+    logits = make_backend(model, Options()).logits(
+        [model.encode(text).example for text in reviews.texts]
+    )
     assert (logits.argmax(1) == np.array(reviews.labels, int)).mean() >= 0.906
     assert BUNDLED[name].stat().st_size <= 5_000_000
     fused, captum = (

@@ -11,9 +11,9 @@ from rich.console import Console
 from scipy.spatial.distance import jensenshannon
 
 import interp
-from interp.report import explorer, terminal
+from interp.cli import terminal
+from interp.report import explorer
 from interp.report.figures import theme
-from interp.report.figures.run_figures import FIGURES
 from interp.report.text import pieces
 from tests.helpers import TEXTS, model_of, plain_model
 
@@ -24,12 +24,8 @@ HOSTILE = (
 
 def test_every_figure_is_written_and_embedded(run):
     page = run.page.read_text()
-    assert (
-        {path.stem for path in (run.folder / "figures").glob("*.png")}
-        == set(FIGURES)
-        == set(run.figures())
-    )
-    assert page.count("data:image/png") == page.count("<figcaption>") == len(FIGURES)
+    assert {path.stem for path in (run.folder / "figures").glob("*.png")} == set(run.figures())
+    assert page.count("data:image/png") == page.count("<figcaption>") == 11
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 

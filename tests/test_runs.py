@@ -15,18 +15,18 @@ from scipy import stats
 
 import interp
 from interp.engine.fused.backend import FusedBackend
-from interp.study import store
-from interp.study.measuring import Measurer
-from interp.study.run import TABLES, find
+from interp.records import find
+from interp.runs import store
+from interp.runs.measuring import Measurer
 from tests.helpers import TEXTS, model_of, plain_model, random_texts
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def assert_same(actual, expected):
-    for table in TABLES:
+    for table in expected.summary["tables"]:
         pd.testing.assert_frame_equal(
-            getattr(actual, table), getattr(expected, table), check_exact=False, atol=1e-9, rtol=0
+            actual.table(table), expected.table(table), check_exact=False, atol=1e-9, rtol=0
         )
     assert actual.summary | {"command": None} == expected.summary | {"command": None}
 
@@ -85,7 +85,7 @@ def test_a_fused_engine_that_disagrees_with_captum_stops_the_run(model, tmp_path
     )
     with pytest.raises(interp.InterpError, match=r"differ by 10\.0%"):
         interp.analyze(model, TEXTS, tmp_path, device="cpu")
-    assert len(interp.analyze(model, TEXTS, tmp_path, engine="captum").analysed) == 4
+    assert len(interp.analyze(model, TEXTS, tmp_path, engine="captum").tables.analysed) == 4
 
 
 def test_bad_texts_are_recorded_and_the_run_goes_on(tmp_path):
@@ -190,7 +190,7 @@ def test_results_do_not_depend_on_the_number_of_threads(tmp_path):
 def test_another_run_is_never_overwritten_unasked(model, change, named, tmp_path):
     first = {"model": model, "data": TEXTS, "out": tmp_path, "sample": 2}
     before = interp.analyze(**first).summary
-    with pytest.raises(interp.InterpError, match=f"differs in '{named}'.*--overwrite"):
+    with pytest.raises(interp.InterpError, match=f"differs in '{named}'.*overwrite=True"):
         interp.analyze(**first | change)
     assert interp.Run(tmp_path).summary == before
     assert interp.analyze(**first | change | {"sample": 0}, overwrite=True).faithfulness.empty
@@ -228,12 +228,12 @@ def test_two_processes_cannot_write_one_run(checkpoint, tmp_path):
 def test_a_newer_run_is_refused(model, tmp_path):
     interp.analyze(model, TEXTS, tmp_path, sample=0)
     for name in ("run.json", "summary.json"):
-        (tmp_path / name).write_text(json.dumps({"format_version": 2}))
+        (tmp_path / name).write_text(json.dumps({"format_version": 99}))
     for action in (
         lambda: interp.write_report(tmp_path),
         lambda: interp.analyze(model, TEXTS, tmp_path),
     ):
-        with pytest.raises(interp.InterpError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(interp.InterpError, match=r"format version 99.*Upgrade"):
             action()
 
 

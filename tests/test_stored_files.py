@@ -12,9 +12,9 @@ import safetensors.torch
 import torch
 
 import interp
-from interp.data.sources import Data, read_dataset
+from interp.data.sources import Data, read_corpus
 from interp.models.checkpoint import METADATA_KEY, stored_metadata
-from interp.study.run import TABLES
+from interp.runs.migrations import VERSION_1_TABLES as TABLES
 from tests.helpers import ROOT, WORDS
 
 STORED = sorted((ROOT / "tests" / "stored").glob("version-*"))
@@ -24,7 +24,7 @@ STORED = sorted((ROOT / "tests" / "stored").glob("version-*"))
 def test_stored_samples_open_whole(folder, tmp_path):
     run = interp.Run(shutil.copytree(folder / "run", tmp_path / "run"))
     assert all(len(getattr(run, table)) for table in TABLES)
-    results = interp.explain(interp.load(folder / "model.safetensors"), run.analysed["text"])
+    results = interp.explain(interp.load(folder / "model.safetensors"), run.tables.analysed["text"])
     np.testing.assert_allclose(results.to_frame()["attention"], run.tokens["attention"], atol=1e-5)
     np.testing.assert_allclose(results.to_frame()["ig"], run.tokens["ig"], atol=0.02)
     assert run.verdict["headline"] in interp.write_report(run).page.read_text()
@@ -138,7 +138,7 @@ def test_a_damaged_file_is_read_or_refused_in_one_line(name, checkpoint, plain, 
             path, preset="bilstm-dot", vocab=WORDS, tokenizer="words"
         ),
         "v": interp.vocabulary,
-        "t": lambda path: read_dataset(Data(path), "test"),
+        "t": lambda path: read_corpus(Data(path), "test"),
     }[name[0]]
     random, refusals = np.random.default_rng(0), []
     for _ in range(120):

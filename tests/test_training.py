@@ -4,7 +4,7 @@ import torch
 
 import interp
 from interp.models.presets import PRESETS
-from interp.models.training import Trainer
+from interp.training.trainer import Trainer
 
 SMALL = {
     "spec": {"hidden_size": 32, "embedding_size": 32},
@@ -65,7 +65,7 @@ def test_validation_texts_are_never_trained_on(monkeypatch):
         Trainer,
         "step",
         lambda self, texts, labels: (
-            seen.update(int(text[0]) for text in texts) or step(self, texts, labels)
+            seen.update(int(text.ids[0]) for text in texts) or step(self, texts, labels)
         ),
     )
     model = interp.train(
@@ -138,3 +138,10 @@ def test_the_uniform_control(cli):
 def test_data_that_cannot_be_trained_on(data, message):
     with pytest.raises(interp.InterpError, match=message):
         interp.train("bilstm-dot", data)
+
+
+def test_the_toy_recipe_gives_way_to_the_users_settings():
+    own = interp.train("bilstm-dot", "toy", epochs=2, learning_rate=0.05, spec={"hidden_size": 4})
+    recipe = own.origin["recipe"]
+    assert (recipe["learning_rate"], recipe["dropout"]) == (0.05, 0)
+    assert (own.classifier.spec.hidden_size, own.classifier.spec.embedding_size) == (4, 3)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import interp
-from interp.study.verdict import judge
+from interp.runs.verdict import judge
 from tests.helpers import WORDS, model_of, plain_model
 
 GOOD, BAD, DECOY = "w0", "w1", "w2"
@@ -88,9 +88,10 @@ def test_the_rules(attention, reference, noise, level):
         "yardstick": "|ig|",
         "agreement": [],
         "attention_tests": {},
-        "trust": {},
+        "trust": {"ig": None},
+        "faithfulness": [],
     }
-    assert judge(table, summary, 0)["level"] == level
+    assert judge({"faithfulness": table}, summary, 0)["level"] == level
 
 
 @pytest.mark.parametrize("shortcut", ["token", "pair"])

@@ -117,8 +117,8 @@ def test_other_methods_agree_with_the_lifted_model():
 def test_tests_that_a_module_cannot_support_are_listed(tmp_path):
     model = wrapped(built(wild.CutsLongTexts))
     run = interp.analyze(model, [*TEXTS, "w1 " * 500], tmp_path)
-    assert "permutation" in run.summary["not_run"] and run.summary["faithfulness"]
-    assert "Not run: permutation" in run.page.read_text()
+    assert "attention_tests" in run.summary["not_run"] and run.summary["faithfulness"]
+    assert "Not run. No spec" in run.page.read_text()
     assert run.examples["failure"].notna().tolist() == [False] * 4 + [True]
     with pytest.raises(interp.InterpError, match="attention-x-value cannot run here"):
         interp.explain(model, TEXTS, "attention-x-value")

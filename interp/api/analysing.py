@@ -4,60 +4,71 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
+from interp import defaults
+from interp.api.entry import entry_point
 from interp.data.labels import class_indices
-from interp.data.sources import as_data, read_dataset
-from interp.engine.options import Options
-from interp.errors import settings_of
+from interp.data.sources import as_data, read_corpus
+from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.files import PathLike
+from interp.measures.protocol import Measure
+from interp.measures.registry import with_own
 from interp.methods.protocol import Method
 from interp.methods.registry import find_methods
 from interp.models.model import Model, require_model
 from interp.progress import Progress, silent
 from interp.report.pages import require_formats
 from interp.report.run_page import write_run_report
+from interp.report.view import View
 from interp.results import Run
-from interp.study.analysis import Analysis, Plan
-from interp.study.store import Store
+from interp.runs.analysis import Analysis
+from interp.runs.plan import Plan
+from interp.runs.store import Store
+from interp.runs.summary import Summary
 
-METHODS = ("attention", "ig", "grad-x-input", "loo", "random")
 
-
-@torch.inference_mode(False)
+@entry_point
 def analyze(
     model: Model,
     data: Any,
     out: PathLike | None = None,
     *,
-    methods: str | Iterable[str | Method] = METHODS,
+    methods: str | Iterable[str | Method] = defaults.ANALYZE_METHODS,
+    measures: Iterable[Measure] = (),
     limit: int | None = None,
-    sample: int | None = 100,
+    sample: int | None = defaults.SAMPLE,
     formats: Sequence[str] = (),
     overwrite: bool = False,
     progress: Progress = silent,
     command: str | None = None,
-    **options: Any,
+    steps: int | None = Options.steps,
+    tolerance: float = Options.tolerance,
+    max_nodes: int = Options.max_nodes,
+    baseline: BaselineName = Options.baseline,
+    target: TargetName = Options.target,
+    target_class: int | str | None = Options.target_class,
+    engine: EngineName = Options.engine,
+    device: str = Options.device,
+    seed: int = Options.seed,
 ) -> Run:
     """Measure agreement, faithfulness and the attention itself, and write the run folder.
 
-    Costly measures run on `sample` texts; None means all. The same call carries on an interrupted
-    run. `options` are those of `explain`.
+    Costly methods and measures run on `sample` texts; None means all. `measures` are the user's
+    own, beside the built-in ones. The same call carries on an interrupted run.
     """
+    options = Options.among(locals())
     require_model(model)
     require_formats(formats)
-    plan = Plan(find_methods(methods), settings_of(Options, options), limit, sample)
+    every_measure = with_own(measures, reserved=[*Summary.__annotations__, "examples", "tokens"])
+    plan = Plan(find_methods(methods), every_measure, options, limit, sample)
     source = as_data(data)
-    dataset = read_dataset(source, "test")
-    analysis = Analysis(model, dataset, class_indices(dataset, model.classes, source.labels), plan)
-    folder = (
-        Path("reports", f"{model.name}-{Path(dataset.name).stem}") if out is None else Path(out)
-    )
+    corpus = read_corpus(source, "test")
+    analysis = Analysis(model, corpus, class_indices(corpus, model.classes, source.labels), plan)
+    folder = Path("reports", f"{model.name}-{Path(corpus.name).stem}") if out is None else Path(out)
     store, run = Store(folder, analysis.identity), Run(folder)
     with store.claimed(overwrite):
         analysis.run(store, progress, command)
         del analysis  # The engine's buffers make room for the report's.
         progress("Report", 0, 1)
-        run.advice = write_run_report(run, folder, formats)
+        run.advice = write_run_report(View(run.summary, run.tables), folder, formats)
         progress("Report", 1, 1)
     return run

@@ -1,33 +1,41 @@
 """Explaining single texts."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-import torch
+import numpy as np
 
-from interp.engine.options import Options
-from interp.errors import InterpError, settings_of
-from interp.methods.protocol import Method
+from interp import defaults
+from interp.api.entry import entry_point
+from interp.engine.choosing import make_backend
+from interp.engine.options import BaselineName, EngineName, Options, TargetName
+from interp.errors import InterpError
+from interp.methods.protocol import Cases, Method
 from interp.methods.registry import find_methods
-from interp.models.model import Model, require_model
+from interp.methods.scoring import blocks, classify, readings, run_methods
+from interp.models.model import Encoded, Model, require_model
 from interp.results import Explanation, Explanations
-from interp.study.scoring import blocks, classify, score_texts
 
 
-@torch.inference_mode(False)
+@entry_point
 def explain(
     model: Model,
     texts: str | Iterable[str],
-    methods: str | Iterable[str | Method] = ("attention", "ig"),
-    **options: Any,
+    methods: str | Iterable[str | Method] = defaults.EXPLAIN_METHODS,
+    *,
+    steps: int | None = Options.steps,
+    tolerance: float = Options.tolerance,
+    max_nodes: int = Options.max_nodes,
+    baseline: BaselineName = Options.baseline,
+    target: TargetName = Options.target,
+    target_class: int | str | None = Options.target_class,
+    engine: EngineName = Options.engine,
+    device: str = Options.device,
+    seed: int = Options.seed,
 ) -> Explanations:
-    """A list with the prediction and token scores of each text.
-
-    `options` are steps, tolerance, max_nodes, baseline, target, target_class, engine, device
-    and seed.
-    """
+    """A list with the prediction and token scores of each text; see docs/reference.md."""
+    options = Options.among(locals())
     require_model(model)
-    chosen, settings = find_methods(methods), settings_of(Options, options)
+    chosen = find_methods(methods)
     texts = [texts] if isinstance(texts, str) else list(texts)
     encoded = []
     for number, text in enumerate(texts, 1):
@@ -35,12 +43,32 @@ def explain(
             encoded.append(model.encode(text))
         except InterpError as error:
             raise InterpError(f"Text {number}: {error}" if len(texts) > 1 else error) from None
-    backend, results = settings.backend(model), Explanations()
+    backend, results = make_backend(model, options), Explanations()
     for rows in blocks(range(len(texts)), texts):
         block = slice(rows[0], rows[-1] + 1)
-        cases = classify(backend, settings, encoded[block])
-        results += (
-            Explanation(**vars(each))
-            for each in score_texts(cases, texts[block], encoded[block], chosen)
-        )
+        cases = classify(backend, options, encoded[block])
+        results += _explanations(cases, texts[block], encoded[block], chosen)
     return results
+
+
+def _explanations(
+    cases: Cases, texts: Sequence[str], encoded: Sequence[Encoded], methods: Sequence[Method]
+) -> Iterator[Explanation]:
+    model, scores = cases.backend.model, run_methods(methods, cases)
+    for index, reading in enumerate(readings(cases, encoded, scores)):
+        logits = cases.logits[index]
+        yield Explanation(
+            text=texts[index],
+            tokens=encoded[index].tokens,
+            unknown=np.asarray(cases.ids[index] == model.vocabulary.unknown),
+            truncated=reading.truncated,
+            classes=model.classes,
+            logits=logits,
+            probabilities=model.task.probabilities(logits),
+            prediction=int(logits.argmax()),
+            explained=int(cases.classes[index]),
+            scores={name: values[index] for name, values in scores.items()},
+            signed=frozenset(method.name for method in methods if method.signed),
+            padding_attention=reading.padding_attention,
+            convergence=reading.convergence,
+        )

@@ -1,26 +1,27 @@
-"""Getting a model: load, wrap, import or train."""
+"""Getting a model: load, wrap or import."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from interp.data.sources import as_data, read_dataset
+from interp import defaults
+from interp.adopt import importing
+from interp.adopt.wrapping.calling import Call
+from interp.adopt.wrapping.probing import Overrides
+from interp.adopt.wrapping.readout import Source
+from interp.adopt.wrapping.wrap import wrap_module
+from interp.api.entry import entry_point
 from interp.data.tokenizers import Tokenize
 from interp.data.vocabulary import Vocabulary, make_vocabulary
 from interp.data.vocabulary_files import read_vocabulary
-from interp.errors import settings_of
-from interp.files import PathLike, require_vacant
-from interp.models import checkpoint, importing, training
-from interp.models.model import Model, find_device
-from interp.models.recipe import Recipe
-from interp.models.wrapping.probing import Overrides
-from interp.models.wrapping.wrap import wrap_module
-from interp.progress import Progress, silent
+from interp.files import PathLike
+from interp.models import checkpoint
+from interp.models.model import Model
+from interp.models.spec import PadSide
 
 Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
 
@@ -38,7 +39,7 @@ def vocabulary(
     unknown: str | None = None,
     start: str | None = None,
     end: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str = defaults.ENCODING,
 ) -> Vocabulary:
     """From a file, tokens in id order, or a map from token to id, with its special tokens named."""
     if isinstance(source, Vocabulary):
@@ -49,6 +50,7 @@ def vocabulary(
     return make_vocabulary(entries, pad=pad, unknown=unknown, start=start, end=end)
 
 
+@entry_point
 def wrap(
     module: nn.Module,
     *,
@@ -56,51 +58,46 @@ def wrap(
     tokenizer: Tokenize | str,
     classes: Sequence[str] | None = None,
     max_tokens: int | None = None,
-    **overrides: Any,
+    embedding: str | None = None,
+    call: Call | None = None,
+    logits: Source | None = None,
+    attention: Source | None = None,
+    pad_to: int = Overrides.pad_to,
+    pad_side: PadSide = Overrides.pad_side,
+    lift: bool = Overrides.lift,
 ) -> Model:
     """Probe an unmodified module and make a model of it, or refuse it with the reason.
 
-    `overrides` are embedding, call, logits, attention, pad_to, pad_side and lift.
+    docs/own-model.md has the options.
     """
-    stated = settings_of(Overrides, overrides)
+    stated = Overrides(embedding, call, logits, attention, pad_to, pad_side, lift)
     return wrap_module(module, vocabulary(vocab), tokenizer, classes, max_tokens, stated)
 
 
-def import_weights(state: PathLike, *, preset: str, vocab: Vocab, **options: Any) -> Model:
-    """A model from a saved state_dict.
-
-    `options` are tokenizer, lowercase, settings, ignore, output_layer, classes and max_tokens.
-    """
-    return importing.import_weights(Path(state), preset, vocabulary(vocab), **options)
-
-
-def train(
-    arch: str,
-    data: Any,
+@entry_point
+def import_weights(
+    state: PathLike,
     *,
-    out: PathLike | None = None,
-    overwrite: bool = False,
-    half: bool = False,
-    device: str = "auto",
-    progress: Progress = silent,
-    **recipe: Any,
+    preset: str,
+    vocab: Vocab,
+    tokenizer: str | None = None,
+    lowercase: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    ignore: Sequence[str] = (),
+    output_layer: str | None = None,
+    classes: Sequence[str] | None = None,
+    max_tokens: int | None = None,
 ) -> Model:
-    """Train a preset. `out` always holds the best epoch so far; `recipe` is as in `Recipe`."""
-    settings, target, source = settings_of(Recipe, recipe), find_device(device), as_data(data)
-    if out is not None:
-        require_vacant(Path(out), overwrite)
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
-    dataset = read_dataset(source, "train")
-    fit = partial(
-        training.train,
-        arch,
-        dataset,
-        settings,
-        labels=source.labels,
-        device=target,
-        progress=progress,
+    """A model from a saved state_dict. `settings` change choices of the preset."""
+    return importing.import_weights(
+        Path(state),
+        preset,
+        vocabulary(vocab),
+        tokenizer=tokenizer,
+        lowercase=lowercase,
+        settings=settings or {},
+        ignore=ignore,
+        output_layer=output_layer,
+        classes=classes,
+        max_tokens=max_tokens,
     )
-    if out is None:
-        return fit()
-    fit(on_best=lambda model: checkpoint.save(model, out, overwrite=True, half=half))
-    return load(Path(out))

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from interp.bench.page import write_benchmarks
+from interp.bench.timings import read_results
 from interp.errors import InterpError, blaming
 from interp.files import PathLike
-from interp.report.benchmark_page import write_benchmarks
 from interp.report.comparison_page import write_comparison
 from interp.report.pages import PAGE, require_formats
 from interp.report.run_page import write_run_report
-from interp.study.benchmarks import read_results
-from interp.study.comparison import Comparison
-from interp.study.run import MANIFEST, RunTables, read_versioned
-from interp.study.store import claimed_for_report, locked, write_json
+from interp.report.view import View
+from interp.results import Run
+from interp.runs.comparison import Comparison
+from interp.runs.store import claimed_for_report, locked, write_json
+from interp.runs.summary import MANIFEST, read_versioned
 
 
 class Report(NamedTuple):
@@ -24,7 +26,7 @@ class Report(NamedTuple):
 
 
 def write_report(
-    *runs: RunTables | PathLike,
+    *runs: Run | PathLike,
     out: PathLike | None = None,
     formats: Sequence[str] = (),
     overwrite: bool = False,
@@ -33,16 +35,17 @@ def write_report(
     require_formats(formats)
     if not runs:
         raise InterpError("Give at least one run folder.")
-    tables = [run if isinstance(run, RunTables) else RunTables(run) for run in runs]
-    sources = [read_versioned(run.folder / MANIFEST) for run in tables if run.summary]
-    own = tables[0].folder
-    folder = Path(out or (own if len(tables) == 1 else "reports/comparison"))
+    opened = [run if isinstance(run, Run) else Run(run) for run in runs]
+    sources = [read_versioned(run.folder / MANIFEST) for run in opened if run.summary]
+    first = opened[0]
+    folder = Path(out or (first.folder if len(opened) == 1 else "reports/comparison"))
     with blaming(f"Could not write the report into {folder}", "Check it and the run folders."):
-        comparison = Comparison(tables) if len(tables) > 1 else None
-        in_place = comparison is None and folder.resolve() == own.resolve()
+        comparison = Comparison(opened) if len(opened) > 1 else None
+        in_place = comparison is None and folder.resolve() == first.folder.resolve()
         with locked(folder) if in_place else claimed_for_report(folder, sources, overwrite):
             if comparison is None:
-                return Report(folder / PAGE, write_run_report(tables[0], folder, formats))
+                view = View(first.summary, first.tables)
+                return Report(folder / PAGE, write_run_report(view, folder, formats))
             write_json(folder / "comparison.json", comparison.summary)
             return Report(folder / PAGE, write_comparison(comparison, folder, formats))
 

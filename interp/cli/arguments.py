@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import interp
+from interp import defaults
 from interp.cli.groups import DataOptions, OwnModelOptions, RecipeOptions
 from interp.errors import InterpError
 
@@ -42,21 +43,23 @@ def recipe_of(options: RecipeOptions) -> dict[str, Any]:
     return given(**vars(options) | {"spec": assignments(options.spec)})
 
 
-def vocabulary_of(own: OwnModelOptions, encoding: str = "utf-8") -> Any:
+def vocabulary_of(own: OwnModelOptions, encoding: str = defaults.ENCODING) -> Any:
     if own.vocab is None:
         raise InterpError("Weights need the vocabulary used in training. Pass --vocab FILE.")
     special = {role: getattr(own, f"{role}_token") for role in ("pad", "unknown", "start", "end")}
     return interp.vocabulary(own.vocab, encoding=encoding, **special)
 
 
-def model_of(source: str, own: OwnModelOptions, encoding: str = "utf-8") -> "interp.Model":
+def model_of(
+    source: str, own: OwnModelOptions, encoding: str = defaults.ENCODING
+) -> "interp.Model":
     if own.module is None:
         if stray := [name for name, value in vars(own).items() if value and name != "max_tokens"]:
             flag = "set" if stray[0] == "settings" else stray[0].replace("_", "-")
             raise InterpError(f"--{flag} goes with --module, or with `interp import`.")
         return interp.load(source, max_tokens=own.max_tokens)
+    from interp.cli.user_code import build_module, find_object
     from interp.data.tokenizers import Tokenizer
-    from interp.models.wrapping.user_code import build_module, find_object
 
     vocabulary = vocabulary_of(own, encoding)
     if own.tokenizer is None:

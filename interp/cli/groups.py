@@ -9,12 +9,18 @@ from typing import Annotated, Any
 
 import typer
 
+from interp import defaults
+from interp.engine.options import Options
+from interp.training.recipes import Recipe
+
 Text = str | None
 Number = int | None
 Texts = list[str] | None
 
 
-def option(about: str, *names: str, metavar: str | None = None) -> Any:
+def option(about: str, *names: str, metavar: str | None = None, default: object = None) -> Any:
+    """`default` is only shown. What the user does not type is left to the API."""
+    about = about if default is None else f"{about} Default: {default}.".lstrip()
     return typer.Option(*names, help=about, metavar=metavar, show_default=False)
 
 
@@ -27,9 +33,11 @@ Methods = Annotated[Text, option("Such as attention,ig,loo.", metavar="A,B")]
 Formats = Annotated[Text, option("Figure formats beside PNG: svg,pdf.", metavar="A,B")]
 OutFolder = Annotated[Path | None, option("The folder to write.", metavar="DIR")]
 OutFile = Annotated[Path, option("The checkpoint to write.", metavar="CKPT")]
-Encoding = Annotated[str, option("Of text files. Default: utf-8.", metavar="NAME")]
-Seed = Annotated[Number, option("Default: 0.")]
-Device = Annotated[Text, option("auto (default), cpu, cuda or cuda:N.", metavar="NAME")]
+Encoding = Annotated[str, option("Of text files.", metavar="NAME", default=defaults.ENCODING)]
+Seed = Annotated[Number, option("Of everything random.", default=Options.seed)]
+Device = Annotated[
+    Text, option("auto, cpu, cuda or cuda:N.", metavar="NAME", default=Options.device)
+]
 Settings = Annotated[
     Texts,
     option("A choice of the spec, or an override for --module.", "--set", metavar="KEY=VALUE"),
@@ -42,7 +50,7 @@ class DataOptions:
     text_column: Annotated[Text, option("The column of texts.", metavar="NAME")] = None
     label_column: Annotated[Text, option("The column of labels, or none.", metavar="NAME")] = None
     labels: Annotated[Text, option("The data's labels, in class order.", metavar="A,B")] = None
-    encoding: Encoding = "utf-8"
+    encoding: Encoding = defaults.ENCODING
     split: Annotated[Text, option("Of imdb or aclimdb: train or test.", metavar="NAME")] = None
     shorter_than: Annotated[Number, option("Use only texts of fewer tokens than this.")] = None
 
@@ -83,35 +91,40 @@ class OwnModelOptions:
 @dataclass
 class EngineOptions:
     steps: Annotated[Number, option("Fixed Gauss-Legendre nodes. Default: adaptive.")] = None
-    tolerance: Annotated[float | None, option("Estimated error to reach. Default: 0.01.")] = None
-    max_nodes: Annotated[Number, option("Node budget of a text. Default: 1000.")] = None
-    baseline: Annotated[Text, option("pad (default), zero, unknown or mean.", metavar="NAME")] = (
-        None
-    )
-    target: Annotated[Text, option("log-odds (default), logit or probability.", metavar="NAME")] = (
-        None
-    )
+    tolerance: Annotated[
+        float | None, option("Estimated error to reach.", default=Options.tolerance)
+    ] = None
+    max_nodes: Annotated[Number, option("Node budget of a text.", default=Options.max_nodes)] = None
+    baseline: Annotated[
+        Text, option("pad, zero, unknown or mean.", metavar="NAME", default=Options.baseline)
+    ] = None
+    target: Annotated[
+        Text, option("log-odds, logit or probability.", metavar="NAME", default=Options.target)
+    ] = None
     target_class: Annotated[
         Text, option("The class to explain. Default: the prediction.", "--class", metavar="NAME")
     ] = None
-    engine: Annotated[Text, option("auto (default), fused or captum.", metavar="NAME")] = None
+    engine: Annotated[
+        Text, option("auto, fused or captum.", metavar="NAME", default=Options.engine)
+    ] = None
     device: Device = None
     seed: Seed = None
 
 
 @dataclass
 class RecipeOptions:
+    """The settings in which the recipes of `train` and `plant` are alike."""
+
     embeddings: Annotated[
         Text, option("glove.6B.100d (a download), or a file in its format.", metavar="NAME|PATH")
     ] = None
     tokenizer: Annotated[
-        Text, option("words (default), whitespace or characters.", metavar="NAME")
+        Text,
+        option("words, whitespace or characters.", metavar="NAME", default=Recipe.usual_tokenizer),
     ] = None
-    epochs: Annotated[Number, option("Default: 6, or more for a small data set.")] = None
-    batch_size: Annotated[Number, option("Default: 32.")] = None
-    learning_rate: Annotated[float | None, option("Default: 0.003.")] = None
-    vocabulary_size: Annotated[Number, option("Default: 20000.")] = None
-    max_tokens: Annotated[Number, option("Read only this many tokens of a text.")] = None
+    batch_size: Annotated[Number, option("", default=Recipe.batch_size)] = None
+    learning_rate: Annotated[float | None, option("", default=Recipe.learning_rate)] = None
+    vocabulary_size: Annotated[Number, option("", default=Recipe.vocabulary_size)] = None
     spec: Settings = None
     seed: Seed = None
     device: Device = None

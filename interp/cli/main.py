@@ -9,6 +9,7 @@ import typer
 
 import interp
 from interp.cli import model_commands, study_commands
+from interp.cli.flags import with_flags
 from interp.cli.groups import with_groups
 from interp.errors import InterpError
 
@@ -61,5 +62,5 @@ def main() -> None:
             error = InterpError(
                 "Out of memory. Lower --max-tokens, or set OMP_NUM_THREADS to fewer threads."
             )
-        say(f"Error: {error}", stderr=True)
+        say(f"Error: {with_flags(str(error))}", stderr=True)
         sys.exit(1)

@@ -6,12 +6,15 @@ from typing import Annotated
 import typer
 
 import interp
+from interp import defaults
 from interp.cli.arguments import assignments, data_of, listed, model_of, recipe_of, vocabulary_of
+from interp.cli.flags import with_flags
 from interp.cli.groups import (
     Arch,
     Checkpoint,
     DataOptions,
     Encoding,
+    Number,
     OutFile,
     Overwrite,
     OwnModelOptions,
@@ -21,6 +24,7 @@ from interp.cli.groups import (
     option,
 )
 from interp.errors import InterpError
+from interp.training.recipes import EPOCHS, STANDARD
 
 
 def train(
@@ -28,6 +32,8 @@ def train(
     data: DataOptions,
     out: OutFile,
     recipe: RecipeOptions,
+    epochs: Annotated[Number, option("More for a small data set.", default=EPOCHS)] = None,
+    max_tokens: Annotated[Number, option("Read of a text.", default=STANDARD.max_tokens)] = None,
     uniform_attention: Annotated[
         bool, option("Train the control that weighs all tokens alike.", "--uniform-attention")
     ] = False,
@@ -47,6 +53,8 @@ def train(
             out=out,
             overwrite=overwrite,
             half=half,
+            epochs=epochs,
+            max_tokens=max_tokens,
             progress=progress,
             **settings,
         )
@@ -74,7 +82,7 @@ def import_(
     output_layer: Annotated[
         Text, option("The last layer, where shapes leave a doubt.", metavar="KEY")
     ] = None,
-    encoding: Encoding = "utf-8",
+    encoding: Encoding = defaults.ENCODING,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a checkpoint of weights that you trained."""
@@ -101,7 +109,7 @@ def import_(
         )
     interp.save(model, out, overwrite=overwrite)
     say(
-        *model.notes,
+        *map(with_flags, model.notes),
         f"Saved {out}: {model.architecture}.",
         f"Tokenizer: {model.tokenizer}. Classes: {', '.join(model.classes)}.",
     )
@@ -109,6 +117,12 @@ def import_(
 
 def inspect(checkpoint: Checkpoint) -> None:
     """Describe a checkpoint, or say how to import a foreign file."""
+    from interp.adopt.inspecting import NextSteps
     from interp.cli.output import say
 
-    say(*(f"{label}: {value}" for label, value in interp.describe(checkpoint).items()))
+    steps = NextSteps(
+        "interp import {path!r} --preset {preset} --vocab FILE --out model.safetensors",
+        "interp explain {path!r} --module FILE.py:CLASS --vocab FILE --tokenizer NAME TEXT",
+    )
+    lines = interp.describe(checkpoint, steps)
+    say(*(f"{label}: {with_flags(value)}" for label, value in lines.items()))

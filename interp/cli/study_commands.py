@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 import interp
+from interp import defaults
 from interp.cli.arguments import data_of, given, listed, model_of, recipe_of
+from interp.cli.flags import with_flags
 from interp.cli.groups import (
     Arch,
     Checkpoint,
@@ -26,11 +28,12 @@ from interp.cli.groups import (
     option,
 )
 from interp.errors import InterpError
+from interp.training.recipes import PLANTED
 
 
 def _show_run(run: "interp.Run") -> None:
     from interp.cli.output import console, say
-    from interp.report.terminal import show_verdict
+    from interp.cli.terminal import show_verdict
 
     show_verdict(console(), run.summary)
     say(*run.advice, f"Report: {run.page}")
@@ -64,14 +67,14 @@ def explain(
 ) -> None:
     """Show texts coloured by attention and by integrated gradients."""
     from interp.cli.output import console, say
+    from interp.cli.terminal import show_explanation
     from interp.files import require_vacant, write_bytes, write_text
-    from interp.report.terminal import show_explanation
 
     for path in filter(None, (html, png)):
         require_vacant(path, overwrite)
     model = model_of(checkpoint, own)
     results = interp.explain(model, texts, **given(methods=methods, **vars(engine)))
-    say(*model.notes, stderr=True)
+    say(*map(with_flags, model.notes), stderr=True)
     if html:
         write_text(html, results.to_html())
     if png:
@@ -97,7 +100,7 @@ def analyze(
     limit: Annotated[Number, option("Analyse a fair sample of this many texts.")] = None,
     methods: Methods = None,
     sample: Annotated[
-        Text, option("Texts for the costly measures: 100 (default), 0 or all.", metavar="N|all")
+        Text, option("Texts for the costly measures.", metavar="N|all", default=defaults.SAMPLE)
     ] = None,
     formats: Formats = None,
     *,
@@ -147,18 +150,23 @@ def plant(
     arch: Arch,
     data: DataOptions,
     out: Annotated[Path, option("The folder to write.", metavar="DIR")],
-    shortcut: Annotated[Text, option("token (default) or pair.", metavar="KIND")] = None,
-    limit: Annotated[Number, option("Texts to use. Default: 5000.")] = None,
+    shortcut: Annotated[
+        Text, option("token or pair.", metavar="KIND", default=defaults.SHORTCUT)
+    ] = None,
+    limit: Annotated[Number, option("Texts to use.", default=defaults.PLANTED_TEXTS)] = None,
     methods: Methods = None,
+    epochs: Annotated[Number, option("", default=PLANTED.epochs)] = None,
+    max_tokens: Annotated[Number, option("Read of a text.", default=PLANTED.max_tokens)] = None,
     *,
     recipe: RecipeOptions,
     overwrite: Overwrite = False,
 ) -> None:
     """Train on a planted shortcut, and rank the methods by finding it."""
     from interp.cli.output import console, progress_bar, say
-    from interp.report.terminal import show_ranking
+    from interp.cli.terminal import show_ranking
 
     options = given(shortcut=shortcut, limit=limit, methods=methods) | recipe_of(recipe)
+    options |= given(epochs=epochs, max_tokens=max_tokens)
     with progress_bar() as progress:
         ranking = interp.plant(
             arch, data_of(data), out, overwrite=overwrite, progress=progress, **options

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from interp import limits
-from interp.data.dataset import Dataset
+from interp.data.corpus import Corpus
 from interp.errors import InterpError, listing
 
 UNLABELLED = "-1"
@@ -18,11 +18,11 @@ def canonical(label: str) -> str:
     return str(int(number[1])) if number else label
 
 
-def _distinct(data: Dataset) -> set[str]:
+def _distinct(data: Corpus) -> set[str]:
     return {canonical(label) for label in set(data.labels) if label is not None}
 
 
-def find_classes(data: Dataset) -> tuple[str, ...]:
+def find_classes(data: Corpus) -> tuple[str, ...]:
     """The classes to train on: numbers in numeric order, names in alphabetical order."""
     if data.classes:
         return data.classes
@@ -30,26 +30,28 @@ def find_classes(data: Dataset) -> tuple[str, ...]:
     if UNLABELLED in found and found != {UNLABELLED, "1"}:
         if found == {UNLABELLED, "0", "1"}:
             raise InterpError(
-                f"In {data.name}, -1 could be a class or mean unlabelled. Pass --labels=-1,0,1 "
-                "or --labels=0,1."
+                f"In {data.name}, -1 could be a class or mean unlabelled. Pass "
+                "`labels=[-1, 0, 1]` or `labels=[0, 1]`."
             )
         found.remove(UNLABELLED)
     if not 2 <= len(found) <= limits.CLASSES:
         raise InterpError(
             f"Training needs from 2 to {limits.CLASSES:,} different labels, and {data.name} has "
-            f"{len(found):,}. Name the right column with --label-column."
+            f"{len(found):,}. Name the right column with `label_column=`."
         )
     numeric = all(_WHOLE_NUMBER.fullmatch(label) for label in found)
     return tuple(sorted(found, key=int) if numeric else sorted(found))
 
 
 def class_indices(
-    data: Dataset, classes: Sequence[str], spellings: Sequence[str] | None = None
+    data: Corpus, classes: Sequence[str], spellings: Sequence[str] | None = None
 ) -> list[int | None]:
     """Each text's class. `spellings` are the data's labels for the classes, in their order."""
     names = [canonical(str(name)) for name in spellings or classes]
     if len(set(names)) != len(classes):
-        raise InterpError(f"--labels must give one label for each of {listing(classes)}, in order.")
+        raise InterpError(
+            f"`labels=` must give one label for each of {listing(classes)}, in order."
+        )
     found = _distinct(data)
     if data.classes and not spellings and set(data.classes) <= set(names):
         meaning = {str(index): names.index(name) for index, name in enumerate(data.classes)}
@@ -62,7 +64,7 @@ def class_indices(
     if lacking:
         raise InterpError(
             f"The model has no class {listing(sorted(lacking))}; its classes are "
-            f"{listing(classes)}. Pass --labels with the data's label for each, in that order."
+            f"{listing(classes)}. Pass `labels=` with the data's label for each, in that order."
         )
     return [None if label is None else meaning.get(canonical(label)) for label in data.labels]
 

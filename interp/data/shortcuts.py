@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from interp.data.dataset import Dataset
+from interp.data.corpus import Corpus
 from interp.data.tokenizers import Tokenizer
 from interp.errors import InterpError, require_choice
 
@@ -45,7 +45,7 @@ class Shortcut:
         cues = random.permutation(len(self.classes))[: 1 if self.kind == "token" else 2].tolist()
         return self._with(text, cues, random), cues[0]
 
-    def training_set(self, data: Dataset, labels: Sequence[int | None], seed: int) -> Dataset:
+    def training_set(self, data: Corpus, labels: Sequence[int | None], seed: int) -> Corpus:
         """Some texts get the shortcut. For a pair, as many get a lone cue that means nothing."""
         random, rows = np.random.default_rng(seed), []
         for text, label in list(zip(data.texts, labels, strict=True)) * COPIES:

@@ -1,4 +1,4 @@
-"""Turns whatever a user gives as data into a `Dataset`."""
+"""Turns whatever a user gives as data into a `Corpus`."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,8 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from interp import defaults
 from interp.data import builtin, downloads, tables
-from interp.data.dataset import Dataset
+from interp.data.corpus import Corpus
 from interp.data.tokenizers import TOKENIZERS
 from interp.errors import InterpError, listing, require_choice
 from interp.files import read_text
@@ -35,7 +36,7 @@ class Data:
     text_column: str | None = None
     label_column: str | None = None
     labels: Sequence[str] | None = None
-    encoding: str = "utf-8"
+    encoding: str = defaults.ENCODING
     split: builtin.Split | None = None
     shorter_than: int | None = None
 
@@ -47,37 +48,37 @@ def as_data(source: Any) -> Data:
     return source if isinstance(source, Data) else Data(source)
 
 
-def read_dataset(data: Data, usual_split: builtin.Split) -> Dataset:
+def read_corpus(data: Data, usual_split: builtin.Split) -> Corpus:
     source, split = data.source, data.split or usual_split
     require_choice("split", split, ("train", "test"))
-    if isinstance(source, Dataset):
-        dataset = source
+    if isinstance(source, Corpus):
+        corpus = source
     elif isinstance(source, pd.DataFrame | Mapping):
-        dataset = _from_table("DataFrame", tables.from_frame(pd.DataFrame(source)), data)
+        corpus = _from_table("DataFrame", tables.from_frame(pd.DataFrame(source)), data)
     elif isinstance(source, str) and source in ("toy", "imdb", "aclimdb"):
-        dataset = _named(source, split)
+        corpus = _named(source, split)
     elif isinstance(source, str | PathLike):
-        dataset = _from_path(Path(source), data, split)
+        corpus = _from_path(Path(source), data, split)
     elif isinstance(source, Iterable):
-        dataset = _from_items(source)
+        corpus = _from_items(source)
     else:
         raise InterpError("Data must be a name, a path, a DataFrame, or a list of texts or pairs.")
     if data.shorter_than is not None:
-        lengths = (len(TOKENIZERS["words"](text)) for text in dataset.texts)
-        dataset = dataset.select([row for row, n in enumerate(lengths) if n < data.shorter_than])
-        dataset = replace(dataset, name=f"{dataset.name}, under {data.shorter_than} tokens")
-    if not len(dataset):
-        raise InterpError(f"{dataset.name} holds no texts. Check the data.")
-    return dataset
+        lengths = (len(TOKENIZERS["words"](text)) for text in corpus.texts)
+        corpus = corpus.select([row for row, n in enumerate(lengths) if n < data.shorter_than])
+        corpus = replace(corpus, name=f"{corpus.name}, under {data.shorter_than} tokens")
+    if not len(corpus):
+        raise InterpError(f"{corpus.name} holds no texts. Check the data.")
+    return corpus
 
 
-def _named(name: str, split: builtin.Split) -> Dataset:
+def _named(name: str, split: builtin.Split) -> Corpus:
     if name == "aclimdb":
         return builtin.aclimdb(downloads.fetch(downloads.ACLIMDB), split)
     return builtin.toy() if name == "toy" else builtin.imdb(split)
 
 
-def _from_path(path: Path, data: Data, split: builtin.Split) -> Dataset:
+def _from_path(path: Path, data: Data, split: builtin.Split) -> Corpus:
     if not path.exists():
         raise InterpError(f"{path} does not exist. Give toy, imdb, aclimdb, a file or a folder.")
     if builtin.is_aclimdb(path):
@@ -102,7 +103,7 @@ def _from_path(path: Path, data: Data, split: builtin.Split) -> Dataset:
     return _from_table(path.name, table, data)
 
 
-def _from_lines(path: Path, data: Data) -> Dataset:
+def _from_lines(path: Path, data: Data) -> Corpus:
     # Not splitlines(): a review may hold U+0085 or a form feed.
     lines = read_text(path, data.encoding).removesuffix("\n").split("\n")
     texts = [line for line in lines if line.strip()]
@@ -118,10 +119,10 @@ def _from_lines(path: Path, data: Data) -> Dataset:
             f"Every line of {path} holds a tab, so it may be a table. Add a header line that "
             "names its text and label columns."
         )
-    return Dataset(path.name, texts, [None] * len(texts), blank_rows=len(lines) - len(texts))
+    return Corpus(path.name, texts, [None] * len(texts), blank_rows=len(lines) - len(texts))
 
 
-def _from_folder(path: Path, encoding: str) -> Dataset:
+def _from_folder(path: Path, encoding: str) -> Corpus:
     """A file a text, in a folder a class. Files beside the class folders are no texts."""
 
     def visible(folder: Path) -> list[Path]:
@@ -135,24 +136,24 @@ def _from_folder(path: Path, encoding: str) -> Dataset:
             f"{odd[0]} is not a .txt file. Give a folder with a folder of texts for each class."
         )
     labels = [file.parent.name if folders else None for file in files]
-    return Dataset(path.resolve().name, [read_text(file, encoding) for file in files], labels)
+    return Corpus(path.resolve().name, [read_text(file, encoding) for file in files], labels)
 
 
-def _from_items(items: Iterable[Any]) -> Dataset:
+def _from_items(items: Iterable[Any]) -> Corpus:
     pairs = [item if isinstance(item, tuple | list) else (item, None) for item in items]
     if any(len(pair) != 2 or isinstance(pair[0], Mapping) for pair in pairs):
         raise InterpError("Each item of the data must be a text or a (text, label) pair.")
     labels = [tables.cell_text(label).strip() or None for _, label in pairs]
-    return Dataset("list", [tables.cell_text(text) for text, _ in pairs], labels)
+    return Corpus("list", [tables.cell_text(text) for text, _ in pairs], labels)
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
-def _from_table(name: str, table: tables.Table, data: Data) -> Dataset:
+def _from_table(name: str, table: tables.Table, data: Data) -> Corpus:
     if not table.columns:
-        return Dataset(name, [], [])
+        return Corpus(name, [], [])
     text = _column(name, table, "text", data.text_column, TEXT_COLUMNS)
     label = None
     if data.label_column != NO_COLUMN:
@@ -160,9 +161,7 @@ def _from_table(name: str, table: tables.Table, data: Data) -> Dataset:
     assert text is not None
     rows = [row for row in table.rows if any(cell.strip() for cell in row)]
     labels = [None if label is None else row[label].strip() or None for row in rows]
-    return Dataset(
-        name, [row[text] for row in rows], labels, blank_rows=len(table.rows) - len(rows)
-    )
+    return Corpus(name, [row[text] for row in rows], labels, blank_rows=len(table.rows) - len(rows))
 
 
 def _column(
@@ -174,11 +173,11 @@ def _column(
     if len(found) > 1:
         candidates = listing(table.columns[index] for index in found)
         raise InterpError(
-            f"In {name}, {candidates} could each be the {role}. Pass --{role}-column."
+            f"In {name}, {candidates} could each be the {role}. Pass `{role}_column=`."
         )
     if not found and (chosen or role == "text"):
         raise InterpError(
             f"{name} has no column {repr(chosen) if chosen else 'with a usual name for texts'}; "
-            f"its header has {listing(table.columns)}. Name one with --{role}-column."
+            f"its header has {listing(table.columns)}. Name one with `{role}_column=`."
         )
     return found[0] if found else None

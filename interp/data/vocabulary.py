@@ -87,7 +87,9 @@ def usual_token(tokens: Sequence[str], role: str) -> str | None:
         # In the middle of a vocabulary, two apostrophes are a closing quotation mark.
         found = [token for token in {tokens[0], tokens[-1]} if token in ("", "''")]
     if len(found) > 1:
-        raise InterpError(f"{listing(found)} could each be the {role} token. Pass --{role}-token.")
+        raise InterpError(
+            f"{listing(found)} could each be the {role} token. Name it with `{role}=`."
+        )
     return found[0] if found else None
 
 

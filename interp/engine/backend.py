@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from interp.data.vocabulary import Ids
-from interp.engine.frozen import Pooled
-from interp.engine.target import BaselineName, TargetName, baseline_vector, target_values
+from interp.data.example import Example
+from interp.engine.frozen import Frozen
+from interp.engine.options import Options
+from interp.engine.target import Target, baseline_vector
 from interp.models.batching import Batch
 from interp.models.model import Model
 
@@ -30,13 +31,14 @@ class Rows(NamedTuple):
 class Backend(ABC):
     name: str
 
-    def __init__(self, model: Model, baseline: BaselineName, target: TargetName) -> None:
+    def __init__(self, model: Model, options: Options) -> None:
         self.model = model
-        self.baseline = baseline_vector(model, baseline)
-        # A single logit is the log-odds of class 1; its negative is that of class 0.
-        self.target: TargetName = (
-            "log-odds" if target == "logit" and model.network.one_logit else target
-        )
+        self.baseline = baseline_vector(model, options.baseline)
+        self.target = Target(model, options.target)
+
+    @abstractmethod
+    def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
+        """The texts in their order, in runs that can be tried together."""
 
     @abstractmethod
     def _groups(self, lengths: Sequence[int], backward: bool) -> Iterable[NDArray[np.intp]]:
@@ -44,25 +46,21 @@ class Backend(ABC):
 
     @abstractmethod
     def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
-        """Logits [rows, classes] and attention [rows, time]."""
-
-    @abstractmethod
-    def _pooled(self, batch: Batch) -> tuple[NDArray, NDArray, NDArray]:
-        """States [rows, time, width], weights [rows, hops, time] and query [rows, width]."""
+        """Logits [rows, classes] and attention [rows, time, channels]."""
 
     @abstractmethod
     def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
         """The target [rows] and its derivative by each token's alpha, or by each embedding."""
 
     def _map(
-        self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Ids]
+        self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Example]
     ) -> Iterable[Result]:
         """Do work that reads only the tokens of `texts`."""
         return map(work, items)
 
     def _each_text(
         self,
-        texts: Sequence[Ids],
+        texts: Sequence[Example],
         backward: bool,
         work: Callable[[NDArray, Batch], Iterable[Result]],
     ) -> list[Result]:
@@ -77,7 +75,7 @@ class Backend(ABC):
 
     def _rows_and_tokens(
         self,
-        texts: Sequence[Ids],
+        texts: Sequence[Example],
         backward: bool,
         work: Callable[[NDArray, Batch], tuple[NDArray, NDArray]],
     ) -> tuple[NDArray, list[NDArray]]:
@@ -90,24 +88,19 @@ class Backend(ABC):
         per_row, per_token = zip(*self._each_text(texts, backward, pairs), strict=True)
         return np.array(per_row), list(per_token)
 
-    def forward(self, texts: Sequence[Ids]) -> tuple[NDArray, list[NDArray]]:
-        """Logits [texts, classes], and the attention on each text's own tokens."""
+    def forward(self, texts: Sequence[Example]) -> tuple[NDArray, list[NDArray]]:
+        """Logits [texts, classes], and each text's attention, [tokens, channels]."""
         return self._rows_and_tokens(texts, False, lambda _, batch: self._forward(batch))
 
-    def logits(self, texts: Sequence[Ids]) -> NDArray:
+    def logits(self, texts: Sequence[Example]) -> NDArray:
         return np.array(self._each_text(texts, False, lambda _, batch: self._logits(batch)))
 
     def _logits(self, batch: Batch) -> NDArray:
         return self._forward(batch)[0]
 
-    def pooled(self, texts: Sequence[Ids]) -> list[Pooled]:
-        return self._each_text(
-            texts, False, lambda _, batch: map(Pooled, *self._pooled(batch), batch.ranked)
-        )
-
     def gradients(
         self,
-        texts: Sequence[Ids],
+        texts: Sequence[Example],
         classes: Sequence[int] | NDArray,
         alphas: NDArray | None = None,
         hold: bool = False,
@@ -127,16 +120,21 @@ class Backend(ABC):
 
         return self._rows_and_tokens(texts, True, work)
 
-    def leave_one_out(self, texts: Sequence[Ids]) -> list[NDArray]:
+    def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
         """For each text, the logits [tokens, classes] with each token deleted in turn."""
         results = []
         for text in texts:
             # In pieces, since all the copies of a long text would not fit in memory.
             pieces = np.array_split(np.arange(len(text)), 1 + len(text) ** 2 // 2**22)
-            logits = [self.logits([np.delete(text, at) for at in piece]) for piece in pieces]
+            logits = [self.logits([text.without_token(at) for at in piece]) for piece in pieces]
             results.append(np.concatenate(logits))
         return results
 
     def targets(self, logits: NDArray, explained: int | NDArray) -> NDArray[np.float64]:
         classes = torch.as_tensor(explained).expand(len(logits))
-        return target_values(self.target, torch.from_numpy(logits), classes).numpy()
+        return self.target(torch.from_numpy(logits), classes).numpy()
+
+    def outcomes(self, logits: NDArray, explained: NDArray) -> NDArray[np.float64]:
+        """Probabilities [rows, outcomes]; see `Task.outcomes`."""
+        rows = torch.from_numpy(logits).double()
+        return self.model.task.outcomes(rows, torch.from_numpy(explained)).softmax(1).numpy()

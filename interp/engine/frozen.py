@@ -1,22 +1,69 @@
-"""A text with its RNN states fixed, on which other attention can be tried."""
+"""Texts with their RNN states fixed, on which other attention can be tried."""
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from interp.errors import Unsupported
 from interp.models.classifier import Head
-from interp.models.model import Model
+from interp.models.task import Task
+
+
+class Readout(Protocol):
+    """The way from the attention to the logits, for some texts."""
+
+    def __call__(self, attention: Tensor) -> Tensor:
+        """Attention [texts, trials, hops, tokens] to logits [texts, trials, classes]."""
+
+    def take(self, texts: Tensor, tokens: int) -> "Readout":
+        """The same for some of the texts, none of which has more than so many tokens."""
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """Texts of any lengths, in float64. Attention on padding and markers stays where it is."""
+
+    attention: Tensor  # [texts, hops, tokens]; each hop sums to one over the text's own tokens.
+    lengths: Tensor  # [texts]
+    explained: Tensor  # [texts]
+    task: Task
+    readout: Readout
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def outcomes(self, attention: Tensor) -> Tensor:
+        """Attention [texts, trials, hops, tokens] to probabilities [texts, trials, outcomes]."""
+        return self.task.outcomes(self.readout(attention), self.explained).softmax(2)
+
+    def take(self, texts: Tensor) -> "Frozen":
+        tokens = int(self.lengths[texts].max())
+        return Frozen(
+            self.attention[texts, :, :tokens],
+            self.lengths[texts],
+            self.explained[texts],
+            self.task,
+            self.readout.take(texts, tokens),
+        )
+
+    def each(self) -> list["Frozen"]:
+        return [self.take(text) for text in torch.arange(len(self))[:, None]]
+
+
+def own_shares(weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The weights [hops, tokens] on a text's own tokens, scaled to sum to one, and their sum."""
+    weights = weights.double() + 1e-300  # Keeps weights that underflowed renormalisable.
+    mass = weights.sum(1, keepdim=True)
+    return weights / mass, mass
 
 
 class Pooled(NamedTuple):
-    """What attention pooled for one text, over every position including padding."""
+    """What a spec's attention pooled for one text, over every position including padding."""
 
     states: NDArray  # [time, width]
     weights: NDArray  # [hops, time]
@@ -25,60 +72,57 @@ class Pooled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frozen:
-    """Texts of any lengths, in float64. Attention on padding and markers stays where it is."""
+class _SpecReadout:
+    """Without a `head`, the features are already each hop's share of the logits."""
 
-    attention: Tensor  # [texts, hops, tokens]; each hop sums to one over the text's own tokens.
-    real: Tensor  # [texts, tokens]
     values: Tensor  # [texts, hops, tokens, features]
     rest: Tensor  # [texts, hops, features]
     query: Tensor  # [texts, width]
-    head: Callable[[Tensor, Tensor], Tensor]
+    head: Head | None
 
-    def logits(self, attention: Tensor) -> Tensor:
-        """Attention [texts, trials, hops, tokens] to logits [texts, trials, classes]."""
+    def __call__(self, attention: Tensor) -> Tensor:
         contexts = (attention.transpose(1, 2) @ self.values).transpose(1, 2) + self.rest[:, None]
-        return self.head(contexts, self.query[:, None])
+        return self.head(contexts, self.query[:, None]) if self.head else contexts.sum(2)
+
+    def take(self, texts: Tensor, tokens: int) -> "_SpecReadout":
+        values = self.values[texts, :, :tokens]
+        return replace(self, values=values, rest=self.rest[texts], query=self.query[texts])
 
 
-def double_head(model: Model) -> Head:
+def double_head(head: Head) -> Head:
     """In float64, the way BLAS happens to split a batch cannot show in a float32 result."""
-    if model.classifier is None:
-        raise Unsupported("no spec reproduces the module, so its states cannot be held fixed")
-    return copy.deepcopy(model.classifier.head).to("cpu", torch.float64).requires_grad_(False)
+    return copy.deepcopy(head).to("cpu", torch.float64).requires_grad_(False)
 
 
-def freeze(head: Head, texts: Sequence[Pooled]) -> Frozen:
+def freeze_pooled(head: Head, texts: Sequence[Pooled], explained: NDArray, task: Task) -> Frozen:
+    """`head` is in float64. A linear one is applied to each state once: a few numbers a token."""
     spec = head.spec
-    finish: Callable[[Tensor, Tensor], Tensor] = head
-    fold = None
-    if spec.context_activation == spec.dense_activation == "none":
-        # A linear head can be applied to each state once, which leaves a few numbers a token.
-        units = torch.eye(spec.hops * spec.width, dtype=torch.float64).unflatten(1, (spec.hops, -1))
-        nothing = torch.zeros_like(units[0])
-        fold = (head(units, nothing[0]) - head(nothing, nothing[0])).unflatten(0, (spec.hops, -1))
-
-        def finish(contexts: Tensor, query: Tensor) -> Tensor:
-            return contexts.sum(-2) + head(nothing.expand(len(query), 1, -1, -1), query)
-
-    attention, values, rest = [], [], []
+    linear = spec.context_activation == spec.dense_activation == "none"
+    nothing = torch.zeros(spec.hops, spec.width, dtype=torch.float64)
+    if linear:
+        units = torch.eye(nothing.numel(), dtype=torch.float64).unflatten(1, nothing.shape)
+        matrix = (head(units, nothing[0]) - head(nothing, nothing[0])).unflatten(0, nothing.shape)
+    attention, values, rest, queries = [], [], [], []
     for text in texts:
-        states, weights = (
-            torch.from_numpy(text.states).double(),
-            torch.from_numpy(text.weights).double(),
-        )
-        features = states.expand(spec.hops, -1, -1) if fold is None else states @ fold
-        own = weights[:, text.ranked] + 1e-300  # Keeps weights that underflowed renormalisable.
-        mass = own.sum(1, keepdim=True)
-        attention.append((own / mass).T)
+        states, weights, query = (torch.from_numpy(part).double() for part in text[:3])
+        features = states @ matrix if linear else states.expand(spec.hops, -1, -1)
+        shares, mass = own_shares(weights[:, text.ranked])
+        attention.append(shares.T)
         values.append((features[:, text.ranked] * mass[..., None]).transpose(0, 1))
         rest.append((weights[:, ~text.ranked, None] * features[:, ~text.ranked]).sum(1))
-    padded = pad_sequence(attention, batch_first=True).transpose(1, 2)
-    return Frozen(
-        padded,
-        padded[:, 0] > 0,
+        queries.append(query)
+        if linear:
+            rest[-1][0] += head(nothing, query)
+    readout = _SpecReadout(
         pad_sequence(values, batch_first=True).transpose(1, 2).contiguous(),
         torch.stack(rest),
-        torch.stack([torch.from_numpy(text.query).double() for text in texts]),
-        finish,
+        torch.stack(queries),
+        None if linear else head,
+    )
+    return Frozen(
+        pad_sequence(attention, batch_first=True).transpose(1, 2),
+        torch.tensor([len(each) for each in attention]),
+        torch.from_numpy(explained),
+        task,
+        readout,
     )

@@ -11,17 +11,18 @@ target's change, shared among the tokens in that direction.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-DEGREE = 6
+from interp.compiling import compiled
+from interp.engine.options import FIRST_NODES
+
+DEGREE = FIRST_NODES - 1
 ROUNDING = 5e-7  # Of the target's value, which comes from float32 arithmetic.
 MISS_FACTOR = 3  # Tokens' errors have both signs, so their sum understates them.
 SPIKE_WIDTH = 2.0**-12  # The widest panel that is taken to hold a single spike.
 SPIKE_SLOPE = 30  # Times the target's total variation along the path.
 
 _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(DEGREE // 2 + 1)
-_compiled = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 
 
 def weigh_panels(nodes: NDArray, values: NDArray, integrand: NDArray) -> tuple[NDArray, NDArray]:
@@ -38,7 +39,7 @@ def weigh_panels(nodes: NDArray, values: NDArray, integrand: NDArray) -> tuple[N
     return shares[0], errors
 
 
-@_compiled
+@compiled()
 def _divided_differences(nodes: NDArray, table: NDArray, sums: NDArray, norms: NDArray) -> None:
     """Entry [k, i] sums over tokens the difference of order k that starts at node i."""
     for order in range(len(sums)):
@@ -54,7 +55,7 @@ def _divided_differences(nodes: NDArray, table: NDArray, sums: NDArray, norms: N
             sums[order, first], norms[order, first] = signed, absolute
 
 
-@_compiled
+@compiled()
 def _find_spikes(
     nodes: NDArray,
     changes: NDArray,
@@ -88,7 +89,7 @@ def _find_spikes(
             other += step
 
 
-@_compiled
+@compiled()
 def _choose_rules(
     nodes: NDArray,
     changes: NDArray,
@@ -101,13 +102,8 @@ def _choose_rules(
     errors: NDArray,
 ) -> None:
     """Lower `errors`, and fill `shares[k, i]` with the factor on each divided difference."""
-    basis, factors, firsts, terms, misses = (
-        scratch[0],
-        scratch[1],
-        scratch[2],
-        scratch[3],
-        scratch[4],
-    )
+    basis, factors, firsts = scratch[0], scratch[1], scratch[2]
+    terms, misses = scratch[3], scratch[4]
     for panel in range(len(errors)):
         middle, half = (nodes[panel] + nodes[panel + 1]) / 2, (nodes[panel + 1] - nodes[panel]) / 2
         first, newest, integral, degree = panel, nodes[panel], 0.0, -1

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import roots_legendre
 
-from interp.engine.panels import DEGREE, weigh_panels
+from interp.engine.options import FIRST_NODES
+from interp.engine.panels import weigh_panels
 
 Doubles = NDArray[np.float64]
 
-FIRST_NODES = DEGREE + 1
 NARROWEST = 2.0**-23  # The network reads its nodes in float32.
 
 

@@ -1,26 +1,28 @@
 """What is explained: a number made from the logits, on a path from a baseline."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor
 
+from interp.engine.options import BaselineName, TargetName
 from interp.errors import InterpError
 from interp.models.model import Model
 
-TargetName = Literal["log-odds", "logit", "probability"]
-BaselineName = Literal["pad", "zero", "unknown", "mean"]
 
+class Target:
+    def __init__(self, model: Model, name: TargetName) -> None:
+        self.task = model.task
+        # A single logit is the log-odds of class 1; its negative is that of class 0.
+        self.name = "log-odds" if name == "logit" and model.network.one_logit else name
 
-def target_values(target: TargetName, logits: Tensor, classes: Tensor) -> Tensor:
-    """[rows, classes] and a class for each row to [rows], in float64."""
-    logits, column = logits.double(), classes[:, None]
-    if target == "logit":
-        return logits.gather(1, column)[:, 0]
-    others = logits.scatter(1, column, -torch.inf).logsumexp(1)
-    log_odds = logits.gather(1, column)[:, 0] - others
-    # The gradient of a plain sigmoid, p (1 - p), rounds to zero on a confident text.
-    return log_odds if target == "log-odds" else torch.nn.functional.logsigmoid(log_odds).exp()
+    def __call__(self, logits: Tensor, classes: Tensor) -> Tensor:
+        """[rows, classes] and a class for each row to [rows], in float64."""
+        if self.name == "logit":
+            return logits.double().gather(1, classes[:, None])[:, 0]
+        log_odds = self.task.log_odds(logits.double(), classes)
+        if self.name == "log-odds":
+            return log_odds
+        # The gradient of a plain sigmoid, p (1 - p), rounds to zero on a confident text.
+        return torch.nn.functional.logsigmoid(log_odds).exp()
 
 
 def baseline_vector(model: Model, name: BaselineName) -> Tensor:

@@ -1,1 +1,1 @@
-"""Agreement, faithfulness and tests of the attention itself."""
+"""What an analysis measures: one measure a file, behind `protocol.py`."""

@@ -1,93 +1,65 @@
-"""How far the methods agree on one text, by the size of their scores."""
+"""How far each pair of methods agrees, text by text."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
-from scipy.special import entr
-from scipy.stats import rankdata
+import pandas as pd
 
-MEASURES = ("kendall", "spearman", "pearson", "top_k", "jsd")
-TOP_PERCENT = 10
+from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.tables import Tables
+from interp.records import KeyedEstimate
+from interp.stats.intervals import keyed_estimates, wide
+from interp.stats.similarity import SIMILARITIES, similarities
 
-
-def top_count(tokens: int, percent: int) -> int:
-    """Rounded up."""
-    return -(-tokens * percent // 100)
+PAIR = ("first", "second")
 
 
-def agreement(scores: NDArray) -> NDArray:
-    """Scores [methods, tokens] to [measures, methods, methods]; NaN where undefined."""
-    sizes = np.abs(scores).astype(np.float64)
-    count, tokens = sizes.shape
-    ranks = rankdata(sizes, axis=1)
-    concordance = np.empty((count, count))
-    doubled, tree = (2 * ranks).astype(np.int64), np.empty(2 * tokens + 1, np.int64)
-    _concordance(doubled, np.argsort(ranks, axis=1), tree, concordance)
-    varies = concordance.diagonal() > 0
-    with np.errstate(invalid="ignore", divide="ignore"):
-        result = np.stack(
-            [
-                _normalised(concordance),
-                _normalised(_covariance(ranks)),
-                _normalised(_covariance(sizes)),
-                _top_overlap(sizes),
-                jensen_shannon(sizes[:, None], sizes[None]) if tokens > 1 else concordance * np.nan,
-            ]
-        )
-    result[:-1, ~np.outer(varies, varies)] = np.nan
-    return result
+class Agreement(Measure):
+    name, title, costly = "agreement", "Agreement", False
+    about = (
+        "Do attention and the other methods pick the same words? Agreement is taken on the size of "
+        "each score, text by text. It shows that two rankings differ, not which one is right."
+    )
+
+    def rows(self, block: Block) -> Rows:
+        names = np.array(list(block.scores))
+        first, second = np.triu_indices(len(names), 1)
+        by_text = zip(*block.scores.values(), strict=True)
+        values = [similarities(np.stack(scores))[:, first, second].T for scores in by_text]
+        keys = {
+            "example": np.repeat(block.examples, len(first)),
+            "first": np.tile(names[first], len(block.examples)),
+            "second": np.tile(names[second], len(block.examples)),
+        }
+        columns = dict(zip(SIMILARITIES, np.concatenate(values).T, strict=True))
+        return {"agreement": pd.DataFrame(keys | columns)}
+
+    def summarise(self, tables: Tables, setup: Setup) -> Totals:
+        table, seed = tables["agreement"], setup.options.seed
+        kendall, splits = wide(table, PAIR, ["kendall"]), list[KeyedEstimate]()
+        for by, groups in _groupings(tables.analysed, setup.model.classes).items():
+            for group, rows in kendall.groupby(groups.reindex(kendall.index), observed=True):
+                found = keyed_estimates(rows, PAIR, seed)
+                splits += ({"by": by, "group": str(group), **each} for each in found)
+        means = keyed_estimates(wide(table, PAIR, SIMILARITIES), PAIR, seed)
+        return Totals({"agreement": means, "splits": splits})
 
 
-def jensen_shannon(first: NDArray, second: NDArray) -> NDArray:
-    """In nats, along the last axis, after scaling each side to sum to one."""
-    first, second = (side / side.sum(-1, keepdims=True) for side in (first, second))
-    apart = (entr(first).sum(-1) + entr(second).sum(-1)) / 2
-    return np.maximum(entr((first + second) / 2).sum(-1) - apart, 0)
-
-
-def _products(rows: NDArray) -> NDArray:
-    return np.einsum("at,bt->ab", rows, rows)
-
-
-def _covariance(rows: NDArray) -> NDArray:
-    return _products(rows - rows.mean(1, keepdims=True))
-
-
-def _normalised(products: NDArray) -> NDArray:
-    return np.clip(products / np.sqrt(np.outer(products.diagonal(), products.diagonal())), -1, 1)
-
-
-def _top_overlap(sizes: NDArray) -> NDArray:
-    """Tokens tied for the last places share them: the mean over all ways to break the tie."""
-    count = top_count(sizes.shape[1], TOP_PERCENT)
-    threshold = np.partition(sizes, -count, axis=1)[:, [-count]]
-    above, tied = sizes > threshold, sizes == threshold
-    free = count - above.sum(1, keepdims=True)
-    return _products(above + tied * free / tied.sum(1, keepdims=True)) / count
-
-
-@njit(nogil=True, cache=True, _nrt=False)
-def _concordance(ranks: NDArray, order: NDArray, tree: NDArray, out: NDArray) -> None:
-    """Concordant minus discordant pairs, for all methods at once; SciPy takes one pair a call.
-
-    Tokens enter a Fenwick tree over the second method's ranks, in the first method's order.
-    """
-    for first in range(len(ranks)):
-        for second in range(first, len(ranks)):
-            for slot in range(len(tree)):
-                tree[slot] = 0
-            balance = entered = 0
-            for token in order[first]:
-                while ranks[first, order[first, entered]] < ranks[first, token]:
-                    slot = ranks[second, order[first, entered]]
-                    while slot < len(tree):
-                        tree[slot] += 1
-                        slot += slot & -slot
-                    entered += 1
-                balance -= entered  # Then add those below, and those not above.
-                for bound in range(ranks[second, token] - 1, ranks[second, token] + 1):
-                    slot = bound
-                    while slot:
-                        balance += tree[slot]
-                        slot &= slot - 1
-            out[first, second] = out[second, first] = balance
+def _groupings(texts: pd.DataFrame, classes: Sequence[str]) -> dict[str, pd.Series]:
+    length = texts["length"].astype(int)
+    edges = np.unique(np.quantile(length, [0.25, 0.5, 0.75, 1], method="lower"))
+    starts = [length.min(), *(edges[:-1] + 1)]
+    lengths = [f"{start}–{end} tokens" for start, end in zip(starts, edges, strict=True)]
+    predicted = pd.Categorical.from_codes(texts["prediction"].astype(int), classes)
+    right = (texts["label"] == texts["prediction"]).dropna()
+    return {
+        "predicted class": pd.Series(predicted, texts.index),
+        "correctness": right.map({True: "correct", False: "wrong"}),
+        "confidence": pd.cut(
+            texts["confidence"].astype(float),
+            [0, 0.7, 0.9, 0.99, np.inf],
+            right=False,
+            labels=["under 70%", "70–90%", "90–99%", "99% or more"],
+        ),
+        "length": pd.cut(length, [0, *edges], labels=lengths),
+    }

@@ -8,47 +8,104 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import softmax
 
-from interp.data.vocabulary import Ids
-from interp.measures.agreement import top_count
+from interp.data.example import Example
+from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.tables import Tables
+from interp.stats.intervals import estimates, keyed_estimates, wide
+from interp.stats.similarity import places, top_count
 
 AOPC_PERCENTS = (1, 5, 10, 20, 50)
 CURVE_PERCENTS = (1, 5, 10, 20, 30, 50, 70, 90)
 ONE_BY_ONE = 50  # Further deletions go in steps of 1% of the text, which keeps the time linear.
 
-Logits = Callable[[Sequence[Ids]], NDArray]
+Outcomes = Callable[[Sequence[Example], NDArray], NDArray]
+"""From altered texts, and the index of each one's original, to probabilities [texts, outcomes]."""
 
 
-def places(scores: NDArray) -> NDArray:
-    """0 for the highest score. Of tied tokens, the earlier comes first."""
-    return np.argsort(np.argsort(-scores, kind="stable"))
+class Faithfulness(Measure):
+    name, title, costly = "faithfulness", "Faithfulness", True
+    about = (
+        "Which ranking is right? Delete the words that a method ranks first, and the prediction "
+        "should weaken; keep only those, and it should hold."
+    )
+
+    def rows(self, block: Block) -> Rows:
+        cases, backend = block.cases, block.cases.backend
+        original = backend.outcomes(cases.logits, cases.classes)
+        rankings = _rankings(block)
+        owners = np.repeat(np.arange(len(cases.examples)), len(rankings))
+
+        def outcomes(variants: Sequence[Example], originals: NDArray) -> NDArray:
+            return backend.outcomes(backend.logits(variants), cases.classes[owners[originals]])
+
+        texts = [text for text in cases.examples for _ in rankings]
+        scores = [each for text in zip(*rankings.values(), strict=True) for each in text]
+        keys = {"example": block.examples[owners], "method": [*rankings] * len(cases.examples)}
+        measured = deletion_effects(outcomes, texts, scores, original[owners])
+        return {"faithfulness": pd.DataFrame(keys).join(measured)}
+
+    def summarise(self, tables: Tables, setup: Setup) -> Totals:
+        table, seed = tables["faithfulness"], setup.options.seed
+        never = table["tokens_to_flip"].isna().groupby(table["method"]).sum()
+        # Leaving out the texts that never flip would flatter the worst rankings.
+        values = wide(
+            table.fillna({"tokens_to_flip": 1.0}),
+            ["method"],
+            ("comprehensiveness", "sufficiency", "tokens_to_flip"),
+        )
+        floor = values[[(measure, "random") for measure, _ in values.columns]].to_numpy()
+        over_random = estimates(values - floor, seed)
+        means = keyed_estimates(values, ["method"], seed)
+        for each in means:
+            each["minus_random"] = over_random[each["measure"], each["method"]]
+            if each["measure"] == "tokens_to_flip":
+                each["never_flipped"] = int(never[each["method"]])
+        percents = {f"without_{percent}": percent for percent in (0, *CURVE_PERCENTS)}
+        curves = keyed_estimates(wide(table, ["method"], [*percents]), ["method"], seed)
+        for point in curves:
+            point["percent"] = percents[point.pop("measure")]
+        return Totals({"faithfulness": means, "deletion_curves": curves})
 
 
-def faithfulness(
-    logits_of: Logits, texts: Sequence[Ids], scores: Sequence[NDArray], logits: NDArray
+def _rankings(block: Block) -> dict[str, list[NDArray]]:
+    """Signed scores rank by support for the prediction, also where another class was explained."""
+    setup, cases, rankings = block.setup, block.cases, {}
+    signs = np.where(cases.classes == cases.logits.argmax(1), 1, -1)
+    for method in setup.methods:
+        scores = block.scores[method.name]
+        pairs = zip(scores, signs, strict=True)
+        rankings[method.name] = [each * sign for each, sign in pairs] if method.signed else scores
+        if method is setup.reference and method.signed:
+            rankings[setup.yardstick] = [np.abs(each) for each in scores]
+    return rankings
+
+
+def deletion_effects(
+    outcomes: Outcomes, texts: Sequence[Example], scores: Sequence[NDArray], original: NDArray
 ) -> pd.DataFrame:
-    """A row for each text, given its scores and its own logits. p is the predicted class's."""
-    ranks, predicted = [places(each) for each in scores], logits.argmax(1)
+    """A row for each text, given its scores and its own outcomes. p is the predicted one's."""
+    ranks, predicted = [places(each) for each in scores], original.argmax(1)
     variants = []
     for text, rank in zip(texts, ranks, strict=True):
-        variants += [text[rank >= top_count(len(text), percent)] for percent in CURVE_PERCENTS]
-        variants += [text[rank < top_count(len(text), percent)] for percent in AOPC_PERCENTS]
-    altered = logits_of(variants).reshape(len(texts), -1, logits.shape[1])
-    everything = softmax(np.hstack([logits[:, None], altered]).astype(np.float64), axis=2)
+        variants += [text.without(rank < top_count(len(text), k)) for k in CURVE_PERCENTS]
+        variants += [text.only(rank < top_count(len(text), k)) for k in AOPC_PERCENTS]
+    rows = np.arange(len(texts))
+    altered = outcomes(variants, np.repeat(rows, len(variants) // len(texts)))
+    everything = np.hstack([original[:, None], altered.reshape(len(texts), -1, original.shape[1])])
     without = [f"without_{percent}" for percent in (0, *CURVE_PERCENTS)]
     only = [f"only_{percent}" for percent in AOPC_PERCENTS]
-    p = pd.DataFrame(everything[np.arange(len(texts)), :, predicted], columns=without + only)
+    p = pd.DataFrame(everything[rows, :, predicted], columns=without + only)
     deleted = p[[f"without_{percent}" for percent in AOPC_PERCENTS]]
     return p.assign(
         comprehensiveness=p["without_0"] - deleted.mean(axis=1, skipna=False),
         sufficiency=p["without_0"] - p[only].mean(axis=1, skipna=False),
-        tokens_to_flip=tokens_to_flip(logits_of, texts, ranks, predicted),
+        tokens_to_flip=tokens_to_flip(outcomes, texts, ranks, predicted),
     )
 
 
 def tokens_to_flip(
-    logits_of: Logits, texts: Sequence[Ids], ranks: Sequence[NDArray], predicted: NDArray
+    outcomes: Outcomes, texts: Sequence[Example], ranks: Sequence[NDArray], predicted: NDArray
 ) -> NDArray:
     """The share deleted, in rank order, when the prediction first changes; NaN if it never does."""
     shares = np.full(len(texts), np.nan)
@@ -59,9 +116,10 @@ def tokens_to_flip(
     ahead = 3  # Good rankings flip within a few tokens, and poor ones not for a long time.
     while pending:
         trials = [(index, count) for index, counts in pending.items() for count in counts[:ahead]]
-        outcomes = logits_of([texts[index][ranks[index] >= count] for index, count in trials])
-        for (index, count), outcome in zip(trials, outcomes.argmax(1), strict=True):
-            if outcome != predicted[index] and index in pending:
+        variants = [texts[index].without(ranks[index] < count) for index, count in trials]
+        winners = outcomes(variants, np.array(trials)[:, 0]).argmax(1)
+        for (index, count), winner in zip(trials, winners, strict=True):
+            if winner != predicted[index] and index in pending:
                 shares[index] = count / len(texts[index])
                 del pending[index]
         pending = {

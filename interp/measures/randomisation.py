@@ -1,29 +1,73 @@
-"""Models with their layers reinitialised from the head down (Adebayo et al. 2018)."""
+"""Scores under models with their layers reinitialised from the head down (Adebayo et al. 2018)."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
+from torch import nn
 
-from interp.errors import Unsupported
-from interp.models.checkpoint import assemble
+from interp.engine.choosing import make_backend
+from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.tables import Tables
+from interp.methods.scoring import reclassify, run_method
 from interp.models.model import Model
+from interp.models.network import detached_copy
+from interp.stats.intervals import keyed_estimates, wide
+from interp.stats.similarity import SIMILARITIES, similarities
 
-STAGES = ("head", "attention", "encoder")
+KEYS = ("stage", "method")
+
+
+class Randomisation(Measure):
+    name, title, costly = "randomisation", "Randomisation", True
+    about = (
+        "Spearman correlation with the original scores as layers are reinitialised, from the head "
+        "down. It should fall. Attention comes before the head, so the head alone cannot change it."
+    )
+
+    def obstacle(self, setup: Setup) -> str | None:
+        if not any(setup.model.network.stages().values()):
+            return "The module's layers cannot be told apart."
+        return None
+
+    def rows(self, block: Block) -> Rows:
+        setup, records = block.setup, []
+        methods = [each for each in setup.methods if not each.costly and each.name != "random"]
+        for stage, model in randomised_models(block.cases.backend.model, setup.options.seed):
+            altered = reclassify(block.cases, make_backend(model, setup.options))
+            for method in methods:
+                scores = block.scores[method.name], run_method(method, altered)
+                for example, *both in zip(block.examples, *scores, strict=True):
+                    found = similarities(np.nan_to_num(both))[SIMILARITIES.index("spearman")]
+                    records.append((example, stage, method.name, found[0, 1]))
+        return {self.name: pd.DataFrame(records, columns=["example", *KEYS, "spearman"])}
+
+    def summarise(self, tables: Tables, setup: Setup) -> Totals:
+        values = wide(tables[self.name], KEYS, ["spearman"])
+        return Totals({self.name: keyed_estimates(values, KEYS, setup.options.seed)})
 
 
 def randomised_models(model: Model, seed: int) -> Iterator[tuple[str, Model]]:
-    """Each stage keeps the earlier stages' random weights, drawn as torch first draws them."""
-    if model.classifier is None:
-        raise Unsupported("no spec reproduces the module, so its layers cannot be told apart")
-    spec, weights = model.classifier.spec, model.classifier.state_dict()
-    random = np.random.default_rng(seed)
-    for stage in STAGES:
-        names = [name for name in weights if name.startswith(stage)]
-        for name in names:
-            matrix = weights[name.replace("bias", "weight")]
-            bound = (spec.hidden_size if stage == "encoder" else matrix.shape[1]) ** -0.5
-            weights[name] = torch.from_numpy(random.uniform(-bound, bound, weights[name].shape))
+    """Each stage keeps the earlier stages' random weights."""
+    random, network = np.random.default_rng(seed), model.network
+    for stage, names in network.stages().items():
         if names:
-            yield stage, replace(model, network=assemble(spec, weights).to(model.device))
+            network = detached_copy(network)
+            for name in names:
+                parameter, bound = network.get_parameter(name), _bound(network, name)
+                parameter.data.copy_(
+                    torch.from_numpy(random.uniform(-bound, bound, parameter.shape))
+                )
+            yield stage, replace(model, network=network)
+
+
+def _bound(network: nn.Module, name: str) -> float:
+    """Of the range in which torch first draws a parameter."""
+    layer = network.get_submodule(name.rpartition(".")[0])
+    if isinstance(layer, nn.RNNBase | nn.RNNCellBase):
+        return layer.hidden_size**-0.5
+    if isinstance(layer, nn.Linear):
+        return layer.in_features**-0.5
+    return max(network.get_parameter(name).shape, default=1) ** -0.5

@@ -1,10 +1,9 @@
-"""Each weight times the head's log-odds direction applied to the token's state."""
+"""Each weight times the log-odds' gradient by it, with the states held fixed."""
 
 import torch
 from numpy.typing import NDArray
 
-from interp.engine.frozen import double_head
-from interp.engine.target import target_values
+from interp.engine.frozen import Frozen
 from interp.methods.protocol import Cases
 
 
@@ -12,13 +11,12 @@ class AttentionTimesValue:
     name, signed, costly = "attention-x-value", True, False
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        head, scores = double_head(cases.backend.model), []
-        for text, explained in zip(cases.backend.pooled(cases.ids), cases.classes, strict=True):
-            states, weights, query = (torch.tensor(part, dtype=torch.float64) for part in text[:3])
-            with torch.enable_grad():
-                contexts = (weights @ states).requires_grad_()
-                logits = head(contexts, query)[None]
-                log_odds = target_values("log-odds", logits, torch.tensor([explained]))
-                (direction,) = torch.autograd.grad(log_odds, contexts)
-            scores.append((weights * (direction @ states.T)).sum(0).numpy()[text.ranked])
-        return scores
+        return [_scores(text) for frozen in cases.frozen() for text in frozen.each()]
+
+
+@torch.enable_grad()
+def _scores(text: Frozen) -> NDArray:
+    weights = text.attention.clone().requires_grad_()
+    log_odds = text.task.log_odds(text.readout(weights[:, None])[:, 0], text.explained)
+    (gradient,) = torch.autograd.grad(log_odds, weights)
+    return (text.attention * gradient)[0].sum(0).numpy()

@@ -10,6 +10,7 @@ class GradientWithFixedAttention:
     name, signed, costly = "grad-fixed-attention", True, False
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        if not cases.backend.model.network.can_hold:
-            raise Unsupported("the module returns its attention, but where it uses it is unknown")
-        return cases.times_input(cases.backend.gradients(cases.ids, cases.classes, hold=True)[1])
+        if obstacle := cases.backend.model.network.attention_obstacle:
+            raise Unsupported(obstacle)
+        _, gradients = cases.backend.gradients(cases.examples, cases.classes, hold=True)
+        return cases.times_input(gradients)

@@ -2,10 +2,10 @@
 
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from interp import limits
-from interp.engine.target import target_values
+from interp.engine.devices import full_precision
+from interp.engine.plain import pose
 from interp.methods.protocol import Cases
 from interp.seeding import seeded
 
@@ -21,23 +21,14 @@ class GradientShap:
     def _scores(self, cases: Cases, index: int) -> NDArray:
         from captum.attr import GradientShap
 
-        from interp.engine.captum_backend import full_precision
-
         backend, model = cases.backend, cases.backend.model
-        batch = model.batch([cases.ids[index]])
-        ids, present = batch.tensors(model.device)
-        embedded = model.network.embed(ids).detach()
-        baseline = embedded.clone()
-        baseline[torch.from_numpy(batch.ranked)] = backend.baseline
-
-        def target(inputs: Tensor) -> Tensor:
-            logits = model.network.run(inputs, present.expand(len(inputs), -1))
-            classes = torch.full((len(inputs),), cases.classes[index], device=model.device)
-            return target_values(backend.target, logits, classes)
-
+        text, explained = cases.examples[index], int(cases.classes[index])
+        problem = pose(model, text, explained, backend.target, backend.baseline)
+        explainer = GradientShap(problem.target)
         seed = int(cases.random(index, self.name).integers(limits.SEED))
         with seeded(seed, model.device), full_precision(model.device):
             rounds = [
-                GradientShap(target).attribute(embedded, baseline, SAMPLES) for _ in range(ROUNDS)
+                explainer.attribute(problem.embedded, problem.baseline, SAMPLES)
+                for _ in range(ROUNDS)
             ]
-        return torch.cat(rounds).mean(0).sum(1).detach().cpu().numpy()[batch.ranked[0]]
+        return problem.per_token(torch.cat(rounds).mean(0))

@@ -13,5 +13,5 @@ class LeaveOneOut:
         whole = backend.targets(cases.logits, cases.classes)
         return [
             whole[index] - backend.targets(logits, cases.classes[index])
-            for index, logits in enumerate(backend.leave_one_out(cases.ids))
+            for index, logits in enumerate(backend.leave_one_out(cases.examples))
         ]

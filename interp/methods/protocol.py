@@ -1,7 +1,7 @@
 """What a method is given, and what it must offer."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -9,8 +9,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from interp.data.example import Example
 from interp.data.vocabulary import Ids
 from interp.engine.backend import Backend
+from interp.engine.frozen import Frozen
 from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
 from interp.engine.quadrature import Integral
@@ -23,14 +25,22 @@ class Cases:
     backend: Backend
     options: Options
     tokens: Sequence[Sequence[str]]
-    ids: Sequence[Ids]
+    examples: Sequence[Example]
     logits: NDArray  # [texts, classes]
     attention: Sequence[NDArray]
     classes: NDArray  # The class explained for each text.
 
-    def target(self, index: int, variants: Sequence[Ids]) -> NDArray:
-        """The explained quantity of text `index`, on altered copies of it."""
-        return self.backend.targets(self.backend.logits(variants), self.classes[index])
+    @cached_property
+    def ids(self) -> list[Ids]:
+        return [example.ids for example in self.examples]
+
+    def target(self, index: int, variants: Sequence[Example | Ids]) -> NDArray:
+        """The explained quantity of text `index`, on altered copies of it or of its ids."""
+        altered = [
+            each if isinstance(each, Example) else self.examples[index].with_ids(np.asarray(each))
+            for each in variants
+        ]
+        return self.backend.targets(self.backend.logits(altered), self.classes[index])
 
     def random(self, index: int, purpose: str) -> np.random.Generator:
         """Seeded by the text, so that neither order nor batch changes its draws."""
@@ -42,12 +52,18 @@ class Cases:
 
     @cached_property
     def integrals(self) -> list[Integral]:
-        return integrated_gradients(self.backend, self.ids, self.classes, self.logits, self.options)
+        return integrated_gradients(
+            self.backend, self.examples, self.classes, self.logits, self.options
+        )
 
     @cached_property
     def gradients(self) -> list[NDArray]:
         """Of the target by each embedding, [tokens, size]."""
-        return self.backend.gradients(self.ids, self.classes)[1]
+        return self.backend.gradients(self.examples, self.classes)[1]
+
+    def frozen(self) -> Iterable[Frozen]:
+        """The texts with their states fixed, in their order, in runs of one or more."""
+        return self.backend.freeze(self.examples, self.classes)
 
     def times_input(self, gradients: Sequence[NDArray]) -> list[NDArray]:
         return [(each * self.embeddings(index)).sum(1) for index, each in enumerate(gradients)]

@@ -24,11 +24,13 @@ def _fit(cases: Cases, index: int, name: str, explainer: Callable[[Callable], An
         return np.diff(cases.target(index, [ids[:0], ids]))
     if len(ids) > limits.SURROGATE_TOKENS:
         raise InterpError(
-            f"{name} takes up to {limits.SURROGATE_TOKENS:,} tokens. Pass --max-tokens."
+            f"{name} takes up to {limits.SURROGATE_TOKENS:,} tokens. Pass `max_tokens=`."
         )
 
     def target(kept: Tensor) -> Tensor:
-        return torch.from_numpy(cases.target(index, [ids[row > 0] for row in kept.numpy()]))
+        return torch.from_numpy(
+            cases.target(index, [cases.examples[index].only(row > 0) for row in kept.numpy()])
+        )
 
     seed = int(cases.random(index, name).integers(limits.SEED))
     with seeded(seed, torch.device("cpu")):

@@ -1,1 +1,1 @@
-"""The classifier, its checkpoints, and training, importing and wrapping."""
+"""What a model is: its spec, layers and task, and its checkpoint."""

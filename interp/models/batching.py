@@ -7,28 +7,37 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from interp.data.example import Example
 from interp.data.vocabulary import Ids, Vocabulary
-from interp.models.network import BLANK, Network
+from interp.models.network import BLANK, Frame, Network
 from interp.models.spec import PadSide
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Each array is [rows, time]."""
+    """Each array is [rows, time], except for the further inputs."""
 
     ids: Ids
     present: NDArray[np.bool_]  # Anything but padding.
     ranked: NDArray[np.bool_]  # The text's own tokens: no padding, start or end token.
+    groups: Ids | None
+    inputs: tuple[NDArray, ...]
 
-    def tensors(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-        return torch.from_numpy(self.ids).to(device), torch.from_numpy(self.present).to(device)
+    def tensors(self, device: torch.device) -> tuple[torch.Tensor, Frame]:
+        def moved(array: NDArray) -> torch.Tensor:
+            return torch.from_numpy(array).to(device)
+
+        groups = None if self.groups is None else moved(self.groups)
+        return moved(self.ids), Frame(moved(self.present), groups, tuple(map(moved, self.inputs)))
 
     def per_text(self, values: NDArray) -> list[NDArray]:
         """Cut [rows, time, ...] down to each text's own tokens."""
         return [row[ranked] for row, ranked in zip(values, self.ranked, strict=True)]
 
 
-def make_batch(texts: Sequence[Ids], vocabulary: Vocabulary, pad_to: int, side: PadSide) -> Batch:
+def make_batch(
+    texts: Sequence[Example], vocabulary: Vocabulary, pad_to: int, side: PadSide
+) -> Batch:
     """A text with nothing left in it is read as one padding token."""
     counts = np.array([len(text) for text in texts])[:, None]
     leading, trailing = vocabulary.start is not None, vocabulary.end is not None
@@ -37,12 +46,18 @@ def make_batch(texts: Sequence[Ids], vocabulary: Vocabulary, pad_to: int, side: 
     positions = np.arange(time) - (time - lengths if side == "left" else 0 * lengths)
     ranked = (positions >= leading) & (positions < counts + leading)
     ids = np.full(ranked.shape, BLANK if vocabulary.pad is None else vocabulary.pad, np.int64)
-    ids[ranked] = np.concatenate(texts)
+    ids[ranked] = np.concatenate([text.ids for text in texts])
     if leading:
         ids[positions == 0] = vocabulary.start
     if trailing:
         ids[positions == lengths - 1] = vocabulary.end
-    return Batch(ids, (positions >= 0) & (positions < lengths), ranked)
+    groups = None
+    if texts[0].groups is not None:
+        groups = np.zeros_like(ids)
+        groups[ranked] = np.concatenate([text.groups for text in texts if text.groups is not None])
+        groups = np.maximum.accumulate(groups, axis=1)  # An end token joins the last sentence.
+    inputs = tuple(map(np.stack, zip(*(text.inputs for text in texts), strict=True)))
+    return Batch(ids, (positions >= 0) & (positions < lengths), ranked, groups, inputs)
 
 
 def by_length(

@@ -59,16 +59,16 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
     """Write a checkpoint atomically. `half` rounds the weights to float16."""
     path = Path(path)
     require_vacant(path, overwrite)
-    if model.classifier is None:
+    if model.network.spec is None:
         raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
     if not isinstance(model.tokenizer, Tokenizer):
         raise InterpError(
             "A checkpoint cannot hold a tokenizer function. Wrap the module with "
-            "tokenizer='whitespace', 'words' or 'characters'."
+            "the tokenizer whitespace, words or characters."
         )
     metadata = {
         "format_version": FORMAT_VERSION,
-        "spec": asdict(model.classifier.spec),
+        "spec": asdict(model.network.spec),
         "vocabulary": asdict(model.vocabulary),
         "tokenizer": asdict(model.tokenizer),
         "classes": model.classes,
@@ -77,7 +77,7 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
     }
     weights = {
         name: tensor.to("cpu", torch.float16 if half else torch.float32, copy=True)
-        for name, tensor in model.classifier.state_dict().items()
+        for name, tensor in model.network.state_dict().items()
     }
     require_finite(weights)
     header = {METADATA_KEY: json.dumps(metadata, separators=(",", ":"))}
@@ -115,7 +115,7 @@ def read(source: PathLike) -> Model:
     if stored is None:
         raise InterpError(
             f"{path} is not an attn-interp checkpoint. If it holds PyTorch weights, "
-            f"`interp inspect {path}` shows how to import them."
+            f"`interp.describe({str(path)!r})` shows how to import them."
         )
     with blaming(f"{path} has damaged metadata", "Copy or save it again."):
         metadata = json.loads(stored)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from interp import limits
 from interp.models.attention import Attention, activate
 from interp.models.encoder import Encoder
-from interp.models.network import Network, Output, two_logits
+from interp.models.network import STAGES, Frame, Network, Output, two_logits
 from interp.models.spec import Spec
 
 
@@ -35,6 +35,8 @@ class Head(nn.Module):
 class Classifier(Network):
     """A text's result never depends on the other texts in its batch."""
 
+    spec: Spec
+
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.spec = spec
@@ -50,6 +52,17 @@ class Classifier(Network):
     def vectors(self) -> Tensor:
         return self.embedding.weight
 
+    @property
+    def architecture(self) -> str:
+        return str(self.spec)
+
+    def extra_repr(self) -> str:
+        return repr(self.spec)
+
+    def stages(self) -> dict[str, list[str]]:
+        names = list(self.state_dict())
+        return {stage: [name for name in names if name.startswith(stage)] for stage in STAGES}
+
     def encode(self, embedded: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """States, query, and the positions that attention may see."""
         everywhere = torch.ones_like(present)
@@ -58,13 +71,13 @@ class Classifier(Network):
             states = states * present[..., None]
         return states, query, present if self.spec.masked else everywhere
 
-    def run(self, embedded: Tensor, present: Tensor, hold: bool = False) -> Tensor:
-        return self.attend(embedded, present, hold).logits
+    def run(self, embedded: Tensor, frame: Frame, hold: bool = False) -> Tensor:
+        return self.attend(embedded, frame, hold).logits
 
-    def attend(self, embedded: Tensor, present: Tensor, hold: bool = False) -> Output:
-        states, query, visible = self.encode(embedded, present)
+    def attend(self, embedded: Tensor, frame: Frame, hold: bool = False) -> Output:
+        states, query, visible = self.encode(embedded, frame.present)
         contexts, weights = self.attention(states, query, visible, hold)
-        return Output(self.head(contexts, query), weights.mean(1))
+        return Output(self.head(contexts, query), weights.mean(1, keepdim=True))
 
 
 def skeleton(spec: Spec) -> Classifier:

@@ -9,19 +9,26 @@ from typing import Any
 import torch
 
 from interp import limits
+from interp.data.example import Example
+from interp.data.labels import canonical
 from interp.data.tokenizers import Tokenize, Tokenizer
 from interp.data.vocabulary import Ids, Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.models.batching import Batch, make_batch
 from interp.models.classifier import Classifier
 from interp.models.network import Network, detached_copy
+from interp.models.task import SINGLE_LABEL, Task
 
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
     tokens: list[str]
-    ids: Ids
+    example: Example
     truncated: int  # Tokens cut off the end.
+
+    @property
+    def ids(self) -> Ids:
+        return self.example.ids
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +44,7 @@ class Model:
     origin: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     checkpoint_sha256: str | None = None
+    task: Task = SINGLE_LABEL
 
     def __post_init__(self) -> None:
         require_vocabulary(self.vocabulary, len(self.network.vectors), self.network.pad_to)
@@ -55,7 +63,7 @@ class Model:
 
     @property
     def architecture(self) -> str:
-        return str(self.classifier.spec) if self.classifier else "the user's own module"
+        return self.network.architecture
 
     @property
     def device(self) -> torch.device:
@@ -83,43 +91,35 @@ class Model:
             raise InterpError("The text is empty. Give at least one word.")
         if len(tokens) > limits.TEXT_TOKENS:
             raise InterpError(
-                f"The text has over {limits.TEXT_TOKENS:,} tokens. Split it, or pass --max-tokens."
+                f"The text has over {limits.TEXT_TOKENS:,} tokens. Split it, or pass `max_tokens=`."
             )
-        return Encoded(tokens, self.vocabulary.encode(tokens), len(whole) - len(tokens))
+        return Encoded(tokens, Example(self.vocabulary.encode(tokens)), len(whole) - len(tokens))
 
-    def batch(self, texts: Sequence[Ids]) -> Batch:
+    def batch(self, texts: Sequence[Example]) -> Batch:
         return make_batch(texts, self.vocabulary, self.network.pad_to, self.network.pad_side)
 
-    def on(self, device: str | torch.device | None) -> "Model":
-        """This model on a device; None leaves it where it is."""
-        target = self.device if device is None else find_device(device)
-        if target == self.device:
+    def class_index(self, chosen: int | str) -> int:
+        """A string is first a class's name, and then an index."""
+        known = {str(index): index for index in range(len(self.classes))}
+        if isinstance(chosen, str):
+            known |= {canonical(name): index for index, name in enumerate(self.classes)}
+        if (index := known.get(canonical(str(chosen)))) is None:
+            raise InterpError(f"The model has no class {chosen!r}. It has {listing(self.classes)}.")
+        return index
+
+    def on(self, device: torch.device) -> "Model":
+        if device == self.device:
             return self
-        return replace(self, network=detached_copy(self.network).to(target))
+        return replace(self, network=detached_copy(self.network).to(device))
 
     def fingerprint(self) -> str:
         """SHA-256 of the weights and of everything else that decides a prediction."""
         tokenizer = self.tokenizer if isinstance(self.tokenizer, Tokenizer) else "custom"
-        shape = self.classifier.spec if self.classifier else self.network
-        settings = [repr(shape), repr(self.vocabulary), str(tokenizer), self.classes]
+        settings = [repr(self.network), repr(self.vocabulary), str(tokenizer), self.classes]
         digest = hashlib.sha256(json.dumps([*settings, self.token_limit]).encode())
         for tensor in self.network.state_dict().values():
             digest.update(tensor.float().cpu().contiguous().numpy().tobytes())
         return digest.hexdigest()
-
-
-def find_device(name: str | torch.device) -> torch.device:
-    """`auto` is CUDA where there is one."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind, _, number = str(name).partition(":")
-    if kind == "cpu":
-        return torch.device("cpu")
-    if kind != "cuda" or not (number or "0").isdecimal():
-        raise InterpError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
-    if int(number or 0) >= torch.cuda.device_count():
-        raise InterpError(f"PyTorch finds no CUDA device for {str(name)!r}. Use --device cpu.")
-    return torch.device("cuda", int(number) if number else torch.cuda.current_device())
 
 
 def require_model(model: object) -> None:
@@ -136,7 +136,7 @@ def require_vocabulary(vocabulary: Vocabulary, rows: int, pad_to: int) -> None:
             "Give the vocabulary saved in training, with its padding and unknown tokens."
         )
     if pad_to and vocabulary.pad is None:
-        raise InterpError("Padding to a fixed length needs a padding token. Pass --pad-token.")
+        raise InterpError("Padding to a fixed length needs a padding token. Name it with `pad=`.")
 
 
 def class_names(classes: Sequence[str] | None, count: int) -> tuple[str, ...]:

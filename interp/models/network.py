@@ -7,7 +7,9 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
-from interp.models.spec import PadSide
+from interp.models.spec import PadSide, Spec
+
+STAGES = ("head", "attention", "encoder")
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -15,40 +17,68 @@ BLANK = -1
 """The id of a zero vector, which stands in for padding where the vocabulary has none."""
 
 
+class Frame(NamedTuple):
+    """What a network is given beside the embeddings; see `Example`."""
+
+    present: Tensor  # [batch, time]; False on padding.
+    groups: Tensor | None = None  # [batch, time]
+    inputs: tuple[Tensor, ...] = ()  # Each [batch, ...].
+
+    def rows(self, chosen: slice | Tensor) -> "Frame":
+        groups = None if self.groups is None else self.groups[chosen]
+        return Frame(self.present[chosen], groups, tuple(each[chosen] for each in self.inputs))
+
+
 class Output(NamedTuple):
     logits: Tensor  # [batch, classes]
-    attention: Tensor  # [batch, time], averaged over hops
+    attention: Tensor  # [batch, channels, time]. Hops are averaged into a channel; labels are not.
 
 
 class Network(nn.Module, ABC):
+    """An embedding, an encoder, and a readout that pools the states and gives logits."""
+
+    spec: Spec | None = None
+    """Set where the whole network has the form that the fastest readout and checkpoints take."""
+
     pad_to: int = 0
     pad_side: PadSide = "right"
     one_logit: bool = False
-    can_hold: bool = True
     mixes_lengths: bool = True
     """Whether texts of different lengths may share a batch."""
+
+    attention_obstacle: str | None = None
+    """Why the attention can be neither held constant nor replaced, if that is so."""
 
     @property
     @abstractmethod
     def vectors(self) -> Tensor:
         """The embedding table, [vocabulary, embedding]."""
 
+    @property
     @abstractmethod
-    def run(self, embedded: Tensor, present: Tensor, hold: bool = False) -> Tensor:
-        """Logits for `embedded` [batch, time, embedding]; `present` is False on padding.
+    def architecture(self) -> str:
+        """In a few words."""
+
+    @abstractmethod
+    def run(self, embedded: Tensor, frame: Frame, hold: bool = False) -> Tensor:
+        """Logits for `embedded` [batch, time, embedding].
 
         With `hold`, gradients treat the attention as constant.
         """
 
     @abstractmethod
-    def attend(self, embedded: Tensor, present: Tensor) -> Output:
+    def attend(self, embedded: Tensor, frame: Frame) -> Output:
         """The logits together with the attention."""
+
+    @abstractmethod
+    def stages(self) -> dict[str, list[str]]:
+        """The names of the parameters of the head, the attention and the encoder, in that order."""
 
     def embed(self, ids: Tensor) -> Tensor:
         return nn.functional.embedding(ids.clamp(min=0), self.vectors) * (ids != BLANK)[..., None]
 
-    def forward(self, ids: Tensor, present: Tensor) -> Output:
-        return self.attend(self.embed(ids), present)
+    def forward(self, ids: Tensor, frame: Frame) -> Output:
+        return self.attend(self.embed(ids), frame)
 
 
 def detached_copy(module: Module) -> Module:

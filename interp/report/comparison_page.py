@@ -13,7 +13,7 @@ from interp.report.figures.tokens import shortened
 from interp.report.pages import write_page
 from interp.report.text import one_line
 from interp.report.wording import counted, method_name
-from interp.study.comparison import Comparison
+from interp.runs.comparison import Comparison
 
 
 def write_comparison(comparison: Comparison, folder: Path, formats: Sequence[str]) -> list[str]:

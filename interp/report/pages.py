@@ -11,9 +11,9 @@ from markupsafe import Markup
 
 from interp.errors import require_choice
 from interp.files import write_bytes, write_text
+from interp.records import find
 from interp.report import palette, wording
 from interp.report.text import pieces, visible
-from interp.study.run import find
 
 if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet
@@ -25,7 +25,7 @@ FORMATS = ("png", "svg", "pdf")
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("interp.report"),
+        loader=jinja2.ChoiceLoader([*map(jinja2.PackageLoader, ("interp.report", "interp.bench"))]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

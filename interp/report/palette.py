@@ -13,8 +13,7 @@ SERIES = ("#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#222222", "#b5
 
 def method_colours(methods: Sequence[str]) -> dict[str, str]:
     others = [name for name in methods if name not in _FIXED]
-    colours = _FIXED | {name: SERIES[index % len(SERIES)] for index, name in enumerate(others)}
-    return colours | {f"|{name}|": colour for name, colour in colours.items()}
+    return _FIXED | {name: SERIES[index % len(SERIES)] for index, name in enumerate(others)}
 
 
 def shades(scores: NDArray, signed: bool) -> NDArray[np.uint8]:

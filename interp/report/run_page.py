@@ -5,35 +5,37 @@ from pathlib import Path
 from typing import Any
 
 from interp.report import explorer
-from interp.report.figures.run_figures import run_figures
+from interp.report.figures.theme import Sheet, themed
 from interp.report.pages import write_page
-from interp.report.wording import details, method_name
-from interp.study.explanation import Convergence
-from interp.study.run import RunTables
+from interp.report.sections import section_modules
+from interp.report.view import View
 
 
-def write_run_report(run: RunTables, folder: Path, formats: Sequence[str]) -> list[str]:
-    summary = run.summary
-    tracks = [
-        explorer.Track(name, method_name(name), kind["signed"], kind["costly"])
-        for name, kind in summary["methods"].items()
-        if name != "random" and (summary["data"]["sampled"] or not kind["costly"])
-    ]
-    if "adversarial_jsd" in run.analysed:
-        tracks.append(explorer.Track("adversarial", method_name("adversarial"), False, True))
-    texts = run.analysed.assign(agreement=run.pair("attention", summary["reference"])["kendall"])
-    packed = explorer.pack(texts, run.tokens_of, tracks, summary["model"]["classes"], _facts)
-    unconverged = texts.index[~texts["ig_converged"]] if "ig_converged" in texts else []
-    context = {"s": summary, "explorer": packed, "unconverged": list(unconverged)}
-    return write_page(folder, "run.html", run_figures(run), formats, **context)
+@themed()
+def run_figures(view: View) -> dict[str, Sheet | None]:
+    return {
+        draw.__name__.replace("_", "-"): draw(view)
+        for section in section_modules(view.summary)
+        for draw in getattr(section, "FIGURES", ())
+    }
 
 
-def _facts(row: Mapping[str, Any]) -> list[str]:
-    convergence = None
-    if "ig_nodes" in row:
-        convergence = Convergence(*(row[f"ig_{name}"] for name in Convergence.__annotations__))
-    counts = (row[name] for name in ("length", "unknown", "truncated", "padding_attention"))
-    facts = details(*counts, convergence=convergence)
-    if row.get("adversarial_jsd") is not None:
-        facts.append(f"adversarial attention {row['adversarial_jsd']:.2f} nats away")
-    return facts
+def write_run_report(view: View, folder: Path, formats: Sequence[str]) -> list[str]:
+    context = {"s": view.summary, "view": view, "explorer": _explorer(view)}
+    return write_page(folder, "run.html", run_figures(view), formats, **context)
+
+
+def _explorer(view: View) -> dict[str, Any]:
+    summary, tables, tracks = view.summary, view.tables, []
+    for column in tables.tokens_of([]).select_dtypes("floating"):
+        if column != "random":  # A measure's column is taken to be of the sample only.
+            kind = summary["methods"].get(column, {"signed": False, "costly": True})
+            tracks.append(explorer.Track(column, view.name(column), kind["signed"], kind["costly"]))
+    tellers = [each.facts for each in section_modules(summary)[::-1] if hasattr(each, "facts")]
+
+    def facts(row: Mapping[str, Any]) -> list[str]:
+        return [fact for tell in tellers for fact in tell(row)]
+
+    agreement = tables.pair("attention", summary["reference"])["kendall"]
+    texts = tables.analysed.assign(agreement=agreement)
+    return explorer.pack(texts, tables.tokens_of, tracks, summary["model"]["classes"], facts)

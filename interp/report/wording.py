@@ -1,11 +1,10 @@
 """The names and short phrases that pages, figures and the terminal share."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from interp.records import Estimate, Reading, find
 from interp.report.text import one_line
-from interp.study.explanation import Convergence, ScoredText
-from interp.study.run import find
+from interp.runs.summary import Summary
 
 _METHODS = {
     "ig": "integrated gradients",
@@ -29,16 +28,20 @@ class Headline(NamedTuple):
 
 
 def method_name(name: str) -> str:
-    if name.startswith("|"):
-        return f"{method_name(name.strip('|'))}, by size"
     return _METHODS.get(name, name)
+
+
+def ranking_name(summary: Summary, ranking: str) -> str:
+    if ranking == summary["yardstick"] != summary["reference"]:
+        return f"{method_name(summary['reference'])}, by size"
+    return method_name(ranking)
 
 
 def number(value: float | None, form: str = ".2f") -> str:
     return "n/a" if value is None else format(value, "z" + form).replace("-", "−", value < 0)
 
 
-def interval(estimate: Mapping[str, Any], form: str = ".2f") -> str:
+def interval(estimate: Estimate, form: str = ".2f") -> str:
     if estimate["low"] is None:
         return ""
     return f"{number(estimate['low'], form)} to {number(estimate['high'], form)}"
@@ -48,21 +51,21 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def headlines(summary: Mapping[str, Any]) -> list[Headline]:
+def headlines(summary: Summary) -> list[Headline]:
     """The few numbers behind the verdict."""
     reference = summary["reference"]
     name = method_name(reference)
 
-    def gain(method: str) -> Mapping[str, Any] | None:
-        found = find(summary["faithfulness"], measure="comprehensiveness", method=method)
-        return found and found["minus_random"]
+    def gain(method: str) -> Estimate | None:
+        found = find(summary.get("faithfulness", []), measure="comprehensiveness", method=method)
+        return found["minus_random"] if found else None
 
     tau = find(summary["agreement"], measure="kendall", first="attention", second=reference)
     drop = "Fall in probability when its top words are deleted, beyond that for random words"
     rows = [
         ("Faithfulness of attention", gain("attention"), ".2f", drop),
         (
-            f"Faithfulness of {method_name(summary['yardstick'])}",
+            f"Faithfulness of {ranking_name(summary, summary['yardstick'])}",
             gain(summary["yardstick"]),
             ".2f",
             "The same measure, as a yardstick that has no sign, like attention",
@@ -82,7 +85,7 @@ def headlines(summary: Mapping[str, Any]) -> list[Headline]:
     ]
 
 
-def cautions(summary: Mapping[str, Any]) -> list[str]:
+def cautions(summary: Summary) -> list[str]:
     """What the reader should know before relying on a run."""
     data, trust = summary["data"], summary["trust"]
     found = list(summary["model"]["notes"])
@@ -99,28 +102,17 @@ def cautions(summary: Mapping[str, Any]) -> list[str]:
     return [one_line(line) for line in found]
 
 
-def outcome(text: ScoredText) -> str:
-    return one_line(f"{text.classes[text.prediction]} ({text.probabilities[text.prediction]:.1%})")
-
-
-def details(
-    length: int, unknown: int, truncated: int, padding: float, *, convergence: Convergence | None
-) -> list[str]:
-    found = [counted(length, "token")]
-    if unknown:
-        found.append(f"{unknown:,} unknown")
-    if truncated:
-        found.append(f"{truncated:,} more cut off")
-    if padding > 0.0005:
-        found.append(f"{padding:.1%} of the attention on padding or markers")
-    if ig := convergence:
+def details(reading: Reading) -> list[str]:
+    found = [counted(reading.length, "token")]
+    if reading.unknown:
+        found.append(f"{reading.unknown:,} unknown")
+    if reading.truncated:
+        found.append(f"{reading.truncated:,} more cut off")
+    if reading.padding_attention > 0.0005:
+        found.append(f"{reading.padding_attention:.1%} of the attention on padding or markers")
+    if ig := reading.convergence:
         state = "converged" if ig.converged else "NOT CONVERGED"
         found.append(
             f"IG {state}: {ig.nodes} nodes, error {ig.error:.2%}, residual {ig.residual:.1g}"
         )
     return found
-
-
-def text_details(text: ScoredText) -> list[str]:
-    counts = (len(text.tokens), int(text.unknown.sum()), text.truncated, text.padding_attention)
-    return details(*counts, convergence=text.convergence)

@@ -12,6 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from interp.compiling import compiled
 from interp.engine.fused.memory import CACHE_LINE, Floats, aligned
 from interp.engine.fused.simd import (
     LANES,
@@ -19,14 +20,14 @@ from interp.engine.fused.simd import (
     address,
     broadcast,
     kernel,
-    kernel_with,
     multiply_add,
     prefetch,
     vector_address,
 )
 
-# A tile is two vectors wide, and its sums fill most of the 16 (or, with AVX-512, 32) registers.
-TILE_ROWS = 12 if LANES == 16 else 6
+# A tile is two vectors wide. Its sums, two weights and a factor must fit in the registers, of which
+# AVX2 has 16. AVX-512 has 32, but the compiler spills some of them from 12 rows on.
+TILE_ROWS = 8 if LANES == 16 else 6
 FEW_ROWS = 2  # Up to here, only a tile of four vectors has enough sums to keep the adders busy.
 
 Lines = tuple[int, int]  # An address, and a number of cache lines.
@@ -101,12 +102,13 @@ def _tile(typing: Any, left: Any, strips: Any, out: Any, where: Any, accumulate:
 @kernel
 def lines_of(array: Floats, first: int, rows: int) -> Lines:
     """Rows to prefetch. They may lie outside the array, since a prefetch never faults."""
-    return int(np.int64(array.ctypes.data)) + first * array.strides[0], rows * array.strides[
-        0
-    ] // CACHE_LINE
+    row_bytes = array.strides[0]
+    return int(np.int64(array.ctypes.data)) + first * row_bytes, rows * row_bytes // CACHE_LINE
 
 
-@kernel_with(types.void(types.int64, _MATRIX, _STRIPS, _MATRIX, types.int64, types.boolean, _AHEAD))
+@compiled(
+    types.void(types.int64, _MATRIX, _STRIPS, _MATRIX, types.int64, types.boolean, _AHEAD), LANES
+)
 def multiply(
     rows: int,
     left: Floats,
@@ -121,10 +123,8 @@ def multiply(
     Columns of `left` and `out` beyond the weights' shape are left alone. The memory bus is idle
     meanwhile, so each tile fetches its share of `ahead`, which the caller needs next.
     """
-    calls, call = (
-        (rows + TILE_ROWS - 1) // TILE_ROWS * (len(strips) // (4 if rows <= FEW_ROWS else 2)),
-        0,
-    )
+    strips_a_tile = 4 if rows <= FEW_ROWS else 2
+    calls, call = (rows + TILE_ROWS - 1) // TILE_ROWS * (len(strips) // strips_a_tile), 0
     shares = (ahead[0][1] + calls - 1) // max(calls, 1), (ahead[1][1] + calls - 1) // max(calls, 1)
     # Blocks of rows stay in the cache while the weights pass by.
     for block in range(0, rows, 4 * TILE_ROWS):

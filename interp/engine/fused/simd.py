@@ -7,14 +7,15 @@ NUMBA_BOUNDSCHECK=1.
 import operator
 import os
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import config, njit, types
+from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from interp.compiling import compiled
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # LLVM splits a vector that is wider than the processor's, so the tests can run either width.
@@ -22,11 +23,7 @@ LANES = int(os.environ.get("INTERP_TEST_LANES", 16 if "+avx512f" in _FEATURES el
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 INT32 = ir.IntType(32)
 
-# Kernels allocate nothing, so they can do without reference counts.
-kernel_with = partial(
-    njit, nogil=True, cache=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True
-)
-kernel = kernel_with()
+kernel = compiled(variant=LANES)
 
 
 class VectorType(types.Type):

@@ -1,19 +1,19 @@
-"""A classifier's weights, laid out for the kernels.
+"""An RNN's weights, laid out for the kernels.
 
 Each gate and each direction is padded with zeros to whole vectors. A padded unit's state stays
 zero, so any hidden size gives the unpadded model's result.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from interp.engine.fused.matmul import pack
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.simd import LANES
-from interp.models.classifier import Classifier, Head
 
 
 def padded(size: int) -> int:
@@ -36,11 +36,6 @@ def narrow(values: NDArray, block: int) -> NDArray:
     return values.reshape(*leading, -1, padded(block))[..., :block].reshape(*leading, -1)
 
 
-def _array(tensor: Tensor | nn.Module) -> Floats:
-    assert isinstance(tensor, Tensor)
-    return tensor.detach().numpy()
-
-
 class Linear:
     """A [outputs, inputs] matrix, packed for the product and for its gradient."""
 
@@ -61,48 +56,41 @@ class Linear:
 
 
 class Direction:
-    """One direction of one layer. `origin` is the input at which alpha is zero."""
+    """One direction of one layer, from its parameters in torch's order, biases or not."""
 
-    def __init__(self, rnn: nn.Module, input_block: int, origin: Floats | None) -> None:
-        assert isinstance(rnn, nn.LSTM | nn.GRU)
-        size, incoming = rnn.hidden_size, _array(rnn.weight_ih_l0)
-        self.incoming = Linear(incoming, size, input_block)
-        self.recurrent = Linear(_array(rnn.weight_hh_l0), size, size)
-        bias, recurrent_bias = _array(rnn.bias_ih_l0), _array(rnn.bias_hh_l0)
-        if origin is not None:
-            bias = bias + (incoming * origin).sum(1, dtype=np.float64)
+    def __init__(self, parameters: Sequence[Tensor], input_block: int) -> None:
+        self._matrix, recurrent, *biases = (each.detach().numpy() for each in parameters)
+        gates, self._size = recurrent.shape
+        self.incoming = Linear(self._matrix, self._size, input_block)
+        self.recurrent = Linear(recurrent, self._size, self._size)
+        bias, recurrent_bias = biases or np.zeros((2, gates))
         # A GRU's new gate takes its recurrent bias inside the reset, so that is a block apart.
-        base = np.zeros(4 * size)
-        base[: len(bias)] = bias
-        shared = len(bias) if isinstance(rnn, nn.LSTM) else 2 * size
-        base[:shared] += recurrent_bias[:shared]
-        base[len(bias) :] = recurrent_bias[shared:]
-        self.base = widen(base[None], size)
+        shared = gates if gates == 4 * self._size else 2 * self._size
+        self._biases = np.zeros(4 * self._size)
+        self._biases[:gates] = bias
+        self._biases[:shared] += recurrent_bias[:shared]
+        self._biases[gates:] = recurrent_bias[shared:]
+        self.base = widen(self._biases[None], self._size)
+
+    def base_at(self, origin: Floats) -> Floats:
+        """The gates' constant part, where inputs are measured from `origin`."""
+        base = self._biases.copy()
+        base[: len(self._matrix)] += (self._matrix * origin).sum(1, dtype=np.float64)
+        return widen(base[None], self._size)
 
 
-class Weights:
-    def __init__(self, classifier: Classifier, baseline: Floats, head: Head) -> None:
-        self.spec = spec = classifier.spec
-        self.size = padded(spec.hidden_size)
-        self.width = self.size * spec.width // spec.hidden_size
-        rnns = iter(classifier.encoder.rnns)
+class Stack:
+    """All layers of one LSTM or GRU. `parameters` has an entry a layer and direction."""
+
+    def __init__(self, parameters: Sequence[Sequence[Tensor]], directions: int) -> None:
+        gates, self.hidden_size = parameters[0][1].shape
+        self.input_size = parameters[0][0].shape[1]
+        self.is_lstm = gates == 4 * self.hidden_size
+        self.size, self.directions = padded(self.hidden_size), directions
         self.layers = [
             [
-                Direction(next(rnns), spec.hidden_size, None)
-                if layer
-                else Direction(next(rnns), spec.embedding_size, baseline)
-                for _ in range(spec.direction_count)
+                Direction(each, self.hidden_size if first else self.input_size)
+                for each in parameters[first : first + directions]
             ]
-            for layer in range(spec.layers)
+            for first in range(0, len(parameters), directions)
         ]
-        attention = classifier.attention
-        self.feature_bias = np.zeros((1, self.width), np.float32)
-        if spec.additive:
-            matrix = _array(attention.project.weight)
-            self.project = Linear(matrix, spec.attention_size, spec.hidden_size)
-            self.feature_bias = widen(_array(attention.project.bias)[None], spec.attention_size)
-        if spec.learned_score:
-            block = spec.attention_size or spec.hidden_size
-            self.score_vectors = widen(_array(attention.vector.weight), block)
-            self.score_bias = _array(attention.vector.bias)[:, None]
-        self.head = head

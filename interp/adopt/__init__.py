@@ -1,0 +1,1 @@
+"""Other people's models: importing, inspecting and wrapping."""

@@ -1,0 +1,60 @@
+"""Training a preset."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from interp.api.entry import entry_point
+from interp.data.sources import as_data, read_corpus
+from interp.engine.devices import find_device
+from interp.engine.options import Options
+from interp.files import PathLike, require_vacant
+from interp.models import checkpoint
+from interp.models.model import Model
+from interp.progress import Progress, silent
+from interp.training import from_scratch, recipes
+
+
+@entry_point
+def train(
+    arch: str,
+    data: Any,
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    half: bool = False,
+    device: str = Options.device,
+    progress: Progress = silent,
+    embeddings: PathLike | None = None,
+    tokenizer: str | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    dropout: float | None = None,
+    word_dropout: float | None = None,
+    vocabulary_size: int | None = None,
+    max_tokens: int | None = None,
+    seed: int | None = None,
+    spec: Mapping[str, Any] | None = None,
+) -> Model:
+    """Train a preset. `out` always holds the best epoch so far.
+
+    A setting left at None comes from the data's recipe; docs/reference.md has them.
+    """
+    arguments, source = locals(), as_data(data)
+    is_toy = isinstance(source.source, str) and source.source == "toy"
+    recipe = (recipes.TOY if is_toy else recipes.STANDARD).changed_by(arguments)
+    target = find_device(device)
+    if out is not None:
+        require_vacant(Path(out), overwrite)
+        Path(out).parent.mkdir(parents=True, exist_ok=True)
+
+    def keep(model: Model) -> None:
+        if out is not None:
+            checkpoint.save(model, out, overwrite=True, half=half)
+
+    corpus = read_corpus(source, "train")
+    model = from_scratch.train(
+        arch, corpus, recipe, labels=source.labels, device=target, progress=progress, on_best=keep
+    )
+    return model if out is None else checkpoint.read(Path(out))

@@ -1,0 +1,1 @@
+"""Benchmark results: their table, figures and page."""

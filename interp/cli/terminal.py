@@ -1,0 +1,82 @@
+"""Explanations and verdicts for a terminal. Users' text is never read as markup."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from interp.cli.flags import with_flags
+from interp.report import palette, wording
+from interp.report.text import one_line, pieces
+from interp.results import Explanation
+from interp.runs.summary import Summary
+
+
+def _on(colour: Sequence[int]) -> str:
+    return "rgb(20,20,20) on rgb({},{},{})".format(*colour)
+
+
+def show_explanation(console: Console, text: Explanation) -> None:
+    console.print(Text(f"Predicted {text.outcome}", "bold"))
+    supports, opposes = map(one_line, palette.sides(text.classes, text.explained))
+    if console.no_color or console.color_system is None:
+        rows = [
+            [one_line(token), *(f"{scores[at]:z.4f}" for scores in text.scores.values())]
+            for at, token in enumerate(text.tokens)
+        ]
+        show_table(console, ["token", *text.scores], rows)
+        if text.signed:
+            console.print(Text(f"Above zero {supports}; below zero {opposes}."))
+    else:
+        cut = [one_line(piece) for piece in pieces(text.text, text.tokens)]
+        for method, scores in text.scores.items():
+            heading, line = Text(wording.method_name(method), "dim"), Text()
+            if method in text.signed:
+                legend = (supports, _on(palette.SUPPORTS)), " ", (opposes, _on(palette.OPPOSES))
+                heading = Text.assemble(heading, "  ", *legend)
+            colours = palette.shades(scores, method in text.signed)
+            for gap, word, colour in zip(cut[:-1:2], cut[1::2], colours, strict=True):
+                line.append(gap, _on((255, 255, 255))).append(word, _on(colour.tolist()))
+            console.print(heading, line, sep="\n")
+    console.print(Text("; ".join(text.details), "dim"))
+
+
+def show_table(
+    console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]], numbers: bool = True
+) -> None:
+    table = Table(box=None, pad_edge=False, show_header=any(columns))
+    for index, column in enumerate(columns):
+        table.add_column(
+            Text(column), justify="right" if index and numbers else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(one_line(cell)) for cell in row))
+    console.print(table)
+
+
+def show_verdict(console: Console, summary: Summary) -> None:
+    texts = wording.counted(summary["data"]["analysed"], "text")
+    console.print(
+        Text(one_line(f"{summary['model']['name']} on {summary['data']['name']}, {texts}"), "dim")
+    )
+    console.print(Text(summary["verdict"]["headline"], "bold"))
+    console.print(Text(" ".join(summary["verdict"]["sentences"])))
+    rows = [(f"  {each.label}", each.value, each.interval) for each in wording.headlines(summary)]
+    show_table(console, ["", "", "95% interval"], rows, numbers=False)
+    for caution in wording.cautions(summary):
+        console.print(Text(with_flags(caution), "yellow"))
+
+
+def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:
+    console.print(
+        f"The model follows the planted {ranking['shortcut']} on "
+        f"{ranking['accuracy_with_shortcut']:.0%} of {ranking['texts']} held-out texts, "
+        f"and scores {ranking['accuracy_without']:.0%} once it is removed."
+    )
+    rows = [
+        (row["method"], f"{row['precision']['mean']:.2f}", f"{row['rank']['mean']:.1f}")
+        for row in ranking["methods"]
+    ]
+    show_table(console, ["method", "precision at k", "mean rank"], rows)

@@ -1,0 +1,59 @@
+"""Builds a module from the Python file that the user named. Nothing else here runs their code."""
+
+import importlib.util
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from interp.adopt.weight_files import read_state
+from interp.errors import InterpError, blaming, listing
+from interp.files import require_file
+
+
+def find_object(reference: str) -> Any:
+    """`reference` is FILE.py:NAME."""
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py"):
+        raise InterpError(f"{reference!r} must have the form FILE.py:NAME.")
+    path = Path(file).resolve()
+    require_file(path, "Python file")
+    spec = importlib.util.spec_from_file_location(f"interp_user_{path.stem}", path)
+    assert spec and spec.loader
+    code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))  # As when the file is run, it can import its neighbours.
+    with blaming(f"Importing {file} failed", "Keep training under `if __name__ == '__main__':`."):
+        spec.loader.exec_module(code)
+    if not callable(getattr(code, name, None)):
+        own = (
+            key
+            for key, value in vars(code).items()
+            if getattr(value, "__module__", "") == spec.name
+        )
+        raise InterpError(f"{file} has no class or function {name!r}. It has {listing(own)}.")
+    return getattr(code, name)
+
+
+def build_module(reference: str, arguments: Mapping[str, Any], weights: Path) -> nn.Module:
+    state, factory = read_state(weights), find_object(reference)
+    with blaming(f"Calling {reference} failed", "Pass its arguments with --arg NAME=VALUE."):
+        module = factory(**arguments)
+    if not isinstance(module, nn.Module):
+        raise InterpError(f"{reference} gave a {type(module).__name__}. It must give an nn.Module.")
+    needed = module.state_dict()
+    for name, tensor in needed.items():
+        if name not in state or state[name].shape != tensor.shape:
+            found = f"shape {tuple(state[name].shape)}" if name in state else "no such key"
+            raise InterpError(
+                f"{reference} needs {name} of shape {tuple(tensor.shape)}, and {weights} has "
+                f"{found}. Check the class and its --arg values."
+            )
+    if extra := state.keys() - needed.keys():
+        raise InterpError(
+            f"{reference} has no place for {listing(sorted(extra), 4)} of {weights}. "
+            "Check the class and its --arg values."
+        )
+    module.load_state_dict(state)
+    return module

@@ -1,0 +1,40 @@
+"""Texts with optional labels."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+
+def text_hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """`labels` are spelled as in the source, None where a text has none.
+
+    `classes` is set when the source fixes the classes' names and order; labels are then indices.
+    """
+
+    name: str
+    texts: Sequence[str]
+    labels: Sequence[str | None]
+    classes: tuple[str, ...] | None = None
+    blank_rows: int = 0
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def fair_order(self) -> list[int]:
+        """A fixed shuffle, so that any prefix is a fair sample of a file sorted by label."""
+        hashes = [text_hash(text) for text in self.texts]
+        return sorted(range(len(self)), key=hashes.__getitem__)
+
+    def digest(self) -> str:
+        return text_hash(json.dumps([[text_hash(text) for text in self.texts], self.labels]))
+
+    def select(self, rows: Sequence[int]) -> "Corpus":
+        return replace(
+            self, texts=[self.texts[row] for row in rows], labels=[self.labels[row] for row in rows]
+        )

@@ -1,0 +1,10 @@
+"""Defaults of the public functions, here so that the command line's help needs no torch."""
+
+from typing import Final
+
+EXPLAIN_METHODS = ("attention", "ig")
+ANALYZE_METHODS = ("attention", "ig", "grad-x-input", "loo", "random")
+SAMPLE = 100
+ENCODING = "utf-8"
+PLANTED_TEXTS = 5_000
+SHORTCUT: Final = "token"

@@ -1,0 +1,145 @@
+"""One batch's way through a spec's attention and head, forward and backward."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from interp.engine.frozen import double_head
+from interp.engine.fused import pooling
+from interp.engine.fused.encoder import EncoderPass
+from interp.engine.fused.matmul import matmul
+from interp.engine.fused.memory import Floats, Workspace
+from interp.engine.fused.weights import Linear, narrow, widen
+from interp.models.classifier import Classifier
+
+
+class ReadoutWeights:
+    def __init__(self, classifier: Classifier) -> None:
+        self.spec = spec = classifier.spec
+        self.head = double_head(classifier.head)
+        arrays = {name: each.numpy() for name, each in classifier.attention.state_dict().items()}
+        self.feature_bias = widen(np.zeros((1, spec.width)), spec.hidden_size)
+        if spec.additive:
+            self.project = Linear(arrays["project.weight"], spec.attention_size, spec.hidden_size)
+            self.feature_bias = widen(arrays["project.bias"][None], spec.attention_size)
+        if spec.learned_score:
+            block = spec.attention_size or spec.hidden_size
+            self.score_vectors = widen(arrays["vector.weight"], block)
+            self.score_bias = arrays["vector.bias"][:, None]
+
+
+class ReadoutPass:
+    """Pools the states and runs the head. Only positions in `visible` [rows, time] get weight."""
+
+    def __init__(
+        self, weights: ReadoutWeights, workspace: Workspace, encoder: EncoderPass, visible: NDArray
+    ) -> None:
+        self.weights, self.spec, self.workspace = weights, weights.spec, workspace
+        self.encoder = encoder
+        self.rows, self.time = visible.shape
+        self.states, self.query = self._merge_directions()
+        self.activation = pooling.ACTIVATIONS[self.spec.score_activation]
+        self.scores = self._scores()
+        masked = np.where(visible[:, None], self.scores, -np.inf)
+        exponentials = np.exp(masked - masked.max(2, keepdims=True))
+        self.attention = exponentials / exponentials.sum(2, keepdims=True)  # [rows, hops, time]
+        contexts = self._pooled(self.attention).reshape(self.rows, self.spec.hops, -1)
+        self.head_inputs = [
+            torch.from_numpy(narrow(part, self.spec.hidden_size).astype(np.float64))
+            for part in (contexts, self.query)
+        ]
+
+    def _finals(self, carried: Floats) -> Floats:
+        """The part that the query is made of, [directions, rows, size]."""
+        return carried[int(self.spec.query == "cell"), -1]
+
+    def _merge_directions(self) -> tuple[Floats, Floats]:
+        states, finals = self.encoder.states, self._finals(self.encoder.carried)
+        if self.spec.directions != "summed":
+            return states, np.concatenate(finals, axis=1)
+        summed = self.workspace.take("summed", len(states), self.encoder.stack.size)
+        forward, backward = np.hsplit(states, 2)
+        return np.add(forward, backward, out=summed), finals.sum(0)
+
+    def logits(self, differentiable: bool = False) -> torch.Tensor:
+        return self.weights.head(
+            *(part.requires_grad_(differentiable) for part in self.head_inputs)
+        )
+
+    def _scores(self) -> NDArray[np.float64]:
+        spec, weights = self.spec, self.weights
+        if spec.score == "uniform":
+            return np.zeros((self.rows, 1, self.time))
+        self.features = self.states
+        if spec.score == "dot":
+            self.vectors = self.query * np.float32(spec.score_scale)
+            return self._products(self.states, self.vectors)
+        if self.activation != pooling.NONE:
+            slots, width = len(self.states), weights.feature_bias.shape[1]
+            self.features = self.workspace.take("features", slots, width)
+            if spec.additive:
+                matmul(slots, self.states, weights.project.forward, self.features, 0, False)
+            source = self.features if spec.additive else self.states
+            pooling.activate(source, weights.feature_bias, self.activation, self.features)
+        self.vectors = np.tile(weights.score_vectors, (self.rows, 1))
+        scores = self._products(self.features, self.vectors) + weights.score_bias
+        return np.tanh(scores) if spec.score == "tanh-linear" else scores
+
+    def backward(self, objective: torch.Tensor, hold: bool) -> tuple[Floats, Floats]:
+        """Gradients of the sum of `objective` by the encoder's states and final states."""
+        d_states, d_query = self._by_states_and_query(objective, hold)
+        d_carried = np.zeros_like(self.encoder.carried)
+        by_direction = d_query.reshape(self.rows, -1, self.encoder.stack.size).swapaxes(0, 1)
+        self._finals(d_carried)[:] = by_direction
+        return d_states, d_carried
+
+    def _by_states_and_query(self, objective: torch.Tensor, hold: bool) -> tuple[Floats, Floats]:
+        spec = self.spec
+        d_contexts, d_query = (
+            np.ascontiguousarray(widen(gradient.numpy(), spec.hidden_size))
+            for gradient in torch.autograd.grad(
+                objective.sum(), self.head_inputs, materialize_grads=True
+            )
+        )
+        d_states = self.workspace.take("d_states", *self.states.shape)
+        if hold or spec.score == "uniform":
+            self._spread(self.attention, d_contexts, d_states)
+            return d_states, d_query
+        d_attention = self._products(self.states, d_contexts.reshape(-1, d_states.shape[1]))
+        expected = (self.attention * d_attention).sum(2, keepdims=True)
+        d_scores = self.attention * (d_attention - expected)
+        if spec.score == "tanh-linear":
+            d_scores *= 1 - self.scores**2
+        if spec.score == "dot":
+            d_query += self._pooled(d_scores * spec.score_scale)
+        if self.activation == pooling.NONE:
+            both = np.concatenate([self.attention, d_scores], axis=1)
+            vectors = np.concatenate([d_contexts, self.vectors.reshape(d_contexts.shape)], axis=1)
+            self._spread(both, vectors, d_states)
+            return d_states, d_query
+        self._spread(self.attention, d_contexts, d_states)
+        self._spread(d_scores, self.vectors, self.features, self.activation)
+        if spec.additive:
+            matmul(len(d_states), self.features, self.weights.project.backward, d_states, 0, True)
+        else:
+            d_states += self.features
+        return d_states, d_query
+
+    def _lines(self, weights: NDArray) -> Floats:
+        return np.ascontiguousarray(weights, np.float32).reshape(-1, self.time)
+
+    def _products(self, states: Floats, vectors: Floats) -> NDArray[np.float64]:
+        out = np.empty((len(vectors), self.time), np.float32)
+        pooling.products(states, vectors, self.spec.hops, out)
+        return out.reshape(self.rows, -1, self.time).astype(np.float64)
+
+    def _pooled(self, weights: NDArray) -> Floats:
+        out = np.zeros((self.rows * self.spec.hops, self.states.shape[1]), np.float32)
+        pooling.add_pooled(self.states, self._lines(weights), self.spec.hops, out)
+        return out
+
+    def _spread(
+        self, weights: NDArray, vectors: Floats, out: Floats, activation: int = pooling.NONE
+    ) -> None:
+        flat = vectors.reshape(-1, out.shape[1])
+        pooling.spread(self._lines(weights), flat, weights.shape[1], activation, out)

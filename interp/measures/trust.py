@@ -1,0 +1,42 @@
+"""How each text was read, and whether its integrated gradients converged."""
+
+from dataclasses import asdict
+
+import pandas as pd
+
+from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.tables import Tables
+from interp.records import IgTrust, Trust
+from interp.stats.intervals import rounded
+
+
+class Trustworthiness(Measure):
+    name, title, costly = "trust", "Trust", False
+    about = "How far can the numbers be relied on?"
+
+    def rows(self, block: Block) -> Rows:
+        readings = pd.DataFrame(block.readings).drop(columns="convergence")
+        ig = pd.DataFrame(asdict(each.convergence) for each in block.readings if each.convergence)
+        return {"examples": readings.join(ig.add_prefix("ig_"))}
+
+    def summarise(self, tables: Tables, setup: Setup) -> Totals:
+        texts = tables.analysed
+        trust = Trust(
+            tokens=int(texts["length"].sum()),
+            unknown_tokens=int(texts["unknown"].sum()),
+            truncated_texts=int((texts["truncated"] > 0).sum()),
+            padding_attention=rounded(texts["padding_attention"].mean()) or 0.0,
+            ig=_convergence(texts) if "ig_nodes" in texts else None,
+            captum_check=setup.captum_check,
+        )
+        return Totals({self.name: trust})
+
+
+def _convergence(texts: pd.DataFrame) -> IgTrust:
+    return IgTrust(
+        mean_nodes=rounded(texts["ig_nodes"].mean()),
+        most_nodes=int(texts["ig_nodes"].max()),
+        worst_error=rounded(texts["ig_error"].max()),
+        worst_residual=rounded(texts["ig_residual"].abs().max()),
+        unconverged_texts=int((~texts["ig_converged"]).sum()),
+    )

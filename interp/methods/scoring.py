@@ -1,0 +1,91 @@
+"""Classifies texts and runs methods on them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from interp.engine.backend import Backend
+from interp.engine.options import Options
+from interp.errors import InterpError, Unsupported
+from interp.methods.protocol import Cases, Method
+from interp.models.model import Encoded
+from interp.records import Convergence, Reading
+
+BLOCK_TEXTS, BLOCK_CHARACTERS = 250, 500_000
+
+Scores = dict[str, list[NDArray[np.float32]]]
+"""For each method, an array a text."""
+
+
+def blocks(rows: Sequence[int], texts: Sequence[str], most: int = BLOCK_TEXTS) -> list[list[int]]:
+    """Runs of `rows` small enough to keep memory bounded."""
+    groups: list[list[int]] = []
+    characters = 0
+    for row in rows:
+        characters += len(texts[row])
+        if not groups or len(groups[-1]) == most or characters > BLOCK_CHARACTERS:
+            groups.append([])
+            characters = len(texts[row])
+        groups[-1].append(row)
+    return groups
+
+
+def classify(backend: Backend, options: Options, encoded: Sequence[Encoded]) -> Cases:
+    examples = [text.example for text in encoded]
+    logits, channels = backend.forward(examples)
+    if not np.isfinite(logits).all():
+        raise InterpError("The model's output on this text is NaN or infinite. Check its weights.")
+    classes = logits.argmax(1)
+    if options.target_class is not None:
+        classes[:] = backend.model.class_index(options.target_class)
+    tokens, attention = [text.tokens for text in encoded], _attention(channels, classes)
+    return Cases(backend, options, tokens, examples, logits, attention, classes)
+
+
+def reclassify(cases: Cases, backend: Backend) -> Cases:
+    """The same texts and explained classes, under another model."""
+    logits, channels = backend.forward(cases.examples)
+    attention = _attention(channels, cases.classes)
+    return replace(cases, backend=backend, logits=logits, attention=attention)
+
+
+def _attention(channels: Sequence[NDArray], classes: NDArray) -> list[NDArray]:
+    """A model has one attention for all classes, or one for each."""
+    return [
+        each[:, explained if each.shape[1] > 1 else 0]
+        for each, explained in zip(channels, classes, strict=True)
+    ]
+
+
+def run_method(method: Method, cases: Cases) -> list[NDArray[np.float32]]:
+    try:
+        scores = [np.asarray(each, np.float32) for each in method(cases)]
+    except Unsupported as reason:
+        raise Unsupported(f"{method.name} cannot run here. {reason} Leave it out.") from reason
+    if [each.shape for each in scores] != [ids.shape for ids in cases.ids]:
+        raise Unsupported(f"{method.name} must give one score for each token of each text.")
+    return scores
+
+
+def run_methods(methods: Sequence[Method], cases: Cases) -> Scores:
+    scores = {method.name: run_method(method, cases) for method in methods}
+    for name, values in scores.items():
+        if not np.isfinite(np.concatenate(values)).all():
+            raise InterpError(f"{name} is NaN or infinite on this text. Check the model's weights.")
+    return scores
+
+
+def readings(cases: Cases, encoded: Sequence[Encoded], scores: Scores) -> list[Reading]:
+    model, found = cases.backend.model, []
+    framed = model.network.pad_to or model.vocabulary.markers
+    for index, text in enumerate(encoded):
+        convergence = None
+        if "ig" in scores:
+            ig = cases.integrals[index]
+            convergence = Convergence(len(ig.nodes), ig.error, ig.residual, ig.converged)
+        unknown = int((text.ids == model.vocabulary.unknown).sum())
+        padding = max(0.0, 1 - float(cases.attention[index].sum())) if framed else 0.0
+        found.append(Reading(len(text.tokens), text.truncated, unknown, padding, convergence))
+    return found

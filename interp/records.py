@@ -1,0 +1,79 @@
+"""Typed records that several parts share. Those that are dicts go into JSON as they are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypedDict, TypeVar
+
+Record = TypeVar("Record", bound=Mapping[str, Any])
+
+
+class Estimate(TypedDict):
+    """A mean over `n` texts with its 95% interval. `missing` texts had no value."""
+
+    mean: float | None
+    low: float | None
+    high: float | None
+    n: int
+    missing: int
+
+
+class KeyedEstimate(Estimate, total=False):
+    """An estimate in a list, with the keys that say what it is of."""
+
+    measure: str
+    method: str
+    first: str
+    second: str
+    stage: str
+    percent: int
+    by: str
+    group: str
+    minus_random: Estimate
+    never_flipped: int
+
+
+class CaptumCheck(TypedDict):
+    texts: int
+    difference: float
+
+
+class IgTrust(TypedDict):
+    mean_nodes: float | None
+    most_nodes: int
+    worst_error: float | None
+    worst_residual: float | None
+    unconverged_texts: int
+
+
+class Trust(TypedDict):
+    tokens: int
+    unknown_tokens: int
+    truncated_texts: int
+    padding_attention: float
+    ig: IgTrust | None
+    captum_check: CaptumCheck | None
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How far to trust one text's integrated gradients; see `engine.quadrature.Integral`."""
+
+    nodes: int
+    error: float
+    residual: float
+    converged: bool
+
+
+class Reading(NamedTuple):
+    """How one text was read: its tokens, those cut off and those unknown to the model."""
+
+    length: int
+    truncated: int
+    unknown: int
+    padding_attention: float
+    convergence: Convergence | None
+
+
+def find(records: Sequence[Record], **keys: Any) -> Record | None:
+    """The first record that has these values."""
+    return next((each for each in records if all(each[k] == v for k, v in keys.items())), None)

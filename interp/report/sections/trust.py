@@ -1,0 +1,15 @@
+"""What the explorer says of how a text was read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from interp.records import Convergence, Reading
+from interp.report.wording import details
+
+
+def facts(row: Mapping[str, Any]) -> list[str]:
+    convergence = None
+    if "ig_nodes" in row:
+        convergence = Convergence(*(row[f"ig_{name}"] for name in Convergence.__annotations__))
+    counts = row["length"], row["truncated"], row["unknown"], row["padding_attention"]
+    return details(Reading(*counts, convergence))

@@ -1,0 +1,158 @@
+"""An analysis from start to finish: cut the texts into blocks, measure them, sum them up."""
+
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from typing import Any, cast
+
+from interp.data.corpus import Corpus, text_hash
+from interp.data.example import Example
+from interp.data.tokenizers import Tokenizer
+from interp.engine import self_check
+from interp.engine.choosing import make_backend
+from interp.engine.target import describe_baseline
+from interp.errors import InterpError
+from interp.measures.protocol import Setup
+from interp.measures.tables import Tables
+from interp.methods.scoring import BLOCK_TEXTS, blocks
+from interp.models.model import Model
+from interp.progress import Progress
+from interp.runs.measuring import Measurer
+from interp.runs.plan import Plan
+from interp.runs.store import Store, write_json, write_table
+from interp.runs.summary import SUMMARY, DataFacts, ModelFacts, Summary
+from interp.runs.verdict import judge
+
+SAMPLE_BLOCK = 25
+
+
+class Analysis:
+    def __init__(
+        self, model: Model, corpus: Corpus, labels: Sequence[int | None], plan: Plan
+    ) -> None:
+        self.model, self.corpus, self.labels, self.plan = model, corpus, labels, plan
+        self.rows = corpus.fair_order()[: plan.limit]
+        self.sampled = self.rows[: plan.sample]
+        self.setup = plan.setup(model)
+        self.backend = make_backend(model, plan.options)
+        self.not_run = plan.not_run(self.setup)
+        chosen = plan.options.target_class
+        self.settings = asdict(plan.options) | {
+            "target": self.backend.target.name,
+            "target_class": None if chosen is None else model.classes[model.class_index(chosen)],
+            "engine": self.backend.name,
+            "device": self.backend.model.device.type,
+            "methods": [method.name for method in self.setup.methods],
+            "sample": len(self.sampled),
+        }
+        self.identity: dict[str, Any] = {
+            "model": model.fingerprint(),
+            "data": text_hash(f"{corpus.digest()} {self.rows} {labels}"),
+            "tokenizer": _tokenizer_digest(model, [corpus.texts[row] for row in self.rows]),
+            "release": version("attn-interp"),
+            "measures": [measure.name for measure in plan.measures],
+            **self.settings,
+        }
+
+    def run(self, store: Store, progress: Progress, command: str | None) -> None:
+        if not store.finished:
+            check = self_check.check_against_captum(self.backend, self._first_readable())
+            self._measure(store, progress)
+            self._conclude(store, replace(self.setup, captum_check=check), command)
+        store.drop_blocks()
+
+    def _first_readable(self) -> list[Example]:
+        found = []
+        for row in self.rows:
+            with suppress(InterpError):
+                found.append(self.model.encode(self.corpus.texts[row]).example)
+            if len(found) == self_check.TEXTS:
+                break
+        return found
+
+    def _measure(self, store: Store, progress: Progress) -> None:
+        measures = [each for each in self.plan.measures if each.name not in self.not_run]
+        measurer = Measurer(self.backend, self.setup, measures, self.corpus, self.labels)
+        number = 0
+        for task, rows, sampled in (
+            ("Faithfulness and attention tests", self.sampled, True),
+            ("Attributions", self.rows[len(self.sampled) :], False),
+        ):
+            done, most = 0, SAMPLE_BLOCK if sampled else BLOCK_TEXTS
+            for block in blocks(sorted(rows), self.corpus.texts, most):
+                progress(task, done, len(rows))
+                if not store.has_block(number):
+                    store.add_block(number, measurer.block(block, sampled))
+                number, done = number + 1, done + len(block)
+            if rows:
+                progress(task, done, len(rows))
+
+    def _conclude(self, store: Store, setup: Setup, command: str | None) -> None:
+        names, tables = store.merge_blocks(), Tables(store.folder)
+        if tables.analysed.empty:
+            cause = tables["examples"]["failure"].iloc[0]
+            store.clear()
+            raise InterpError(f"No text could be analysed. {cause}")
+        not_run, entries = dict(self.not_run), dict[str, Any]()
+        for measure in self.plan.measures:
+            if measure.costly and not tables.analysed["sampled"].any():
+                not_run.setdefault(measure.name, "No text of the sample could be read.")
+            if measure.name not in not_run:
+                totals = measure.summarise(tables, setup)
+                entries |= totals.summary
+                for name, table in totals.tables.items():
+                    write_table(tables.path(name), table)
+                    names.append(name)
+        entries |= self._describe(tables) | {"not_run": not_run, "tables": names}
+        summary = cast(Summary, entries | {"command": command})
+        verdict = judge(tables, summary, setup.options.seed)
+        write_json(store.folder / SUMMARY, {"verdict": verdict} | summary)
+
+    def _describe(self, tables: Tables) -> dict[str, Any]:
+        model, setup = self.model, self.setup
+        failures = tables["examples"]["failure"].dropna()
+        packages = ("attn-interp", "torch", "captum", "numba")
+        return {
+            "model": ModelFacts(
+                name=model.name,
+                architecture=model.architecture,
+                fingerprint=self.identity["model"],
+                checkpoint_sha256=model.checkpoint_sha256,
+                classes=list(model.classes),
+                max_tokens=model.token_limit,
+                baseline=describe_baseline(model, setup.options.baseline),
+                notes=list(model.notes),
+            ),
+            "data": DataFacts(
+                name=self.corpus.name,
+                available=len(self.corpus),
+                analysed=len(tables.analysed),
+                sampled=int(tables.analysed["sampled"].sum()),
+                blank_rows=self.corpus.blank_rows,
+                failed=len(failures),
+                failures=failures.value_counts().head(5).to_dict(),
+            ),
+            "settings": self.settings,
+            "methods": {m.name: {"signed": m.signed, "costly": m.costly} for m in setup.methods},
+            "reference": setup.reference.name,
+            "yardstick": setup.yardstick,
+            "measures": {
+                each.name: {"title": each.title, "about": each.about, "costly": each.costly}
+                for each in self.plan.measures
+            },
+            "versions": {"python": platform.python_version()}
+            | {name: version(name) for name in packages},
+        }
+
+
+def _tokenizer_digest(model: Model, texts: Sequence[str]) -> str:
+    """A function of the user's own has no name to go by, only what it does."""
+    if isinstance(model.tokenizer, Tokenizer):
+        return str(model.tokenizer)
+    digests = []
+    for text in texts:
+        with suppress(InterpError):
+            digests.append(text_hash(repr(model.encode(text).tokens)))
+    return text_hash("".join(digests))

@@ -1,0 +1,168 @@
+"""Several runs, on the texts that they share."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from interp.errors import InterpError
+from interp.measures.tables import Tables
+from interp.runs.summary import Summary
+from interp.stats.intervals import estimates
+from interp.stats.similarity import SIMILARITIES, similarities
+
+_TEXTS_AT_ONCE = 5_000
+
+
+class Compared(Protocol):
+    """What a comparison reads of a run."""
+
+    @property
+    def summary(self) -> Summary: ...
+
+    @property
+    def tables(self) -> Tables: ...
+
+
+class Comparison:
+    """Texts are matched by content, and go by their numbers in the first run."""
+
+    def __init__(self, runs: Sequence[Compared]) -> None:
+        self.runs = dict(zip(_names(runs), runs, strict=True))
+        if len({len(run.summary["model"]["classes"]) for run in runs}) > 1:
+            raise InterpError("These models have different numbers of classes. Report each alone.")
+        orders = {tuple(run.summary["model"]["classes"]) for run in runs}
+        if len({frozenset(order) for order in orders}) < len(orders):
+            raise InterpError("These models order their classes differently. Report each alone.")
+        common = [
+            name
+            for name in runs[0].summary["methods"]
+            if name not in ("attention", "random")
+            and all(name in r.summary["methods"] for r in runs)
+        ]
+        if not common:
+            raise InterpError("These runs share no method but attention. Run each with ig.")
+        self.reference = common[0]
+        by_text = [
+            run.tables.analysed.reset_index().drop_duplicates("text").set_index("text")
+            for run in runs
+        ]
+        shared = by_text[0].index[
+            np.all([by_text[0].index.isin(own.index) for own in by_text], axis=0)
+        ]
+        if shared.empty:
+            raise InterpError("These runs share no text. Analyse the models on the same data.")
+        numbers = pd.Index(by_text[0]["example"][shared].to_numpy())
+        self.texts = {
+            name: self._with_measures(run, own.loc[shared].reset_index()).set_axis(numbers)
+            for (name, run), own in zip(self.runs.items(), by_text, strict=True)
+        }
+
+    def _with_measures(self, run: Compared, texts: pd.DataFrame) -> pd.DataFrame:
+        measures = run.tables.pair("attention", self.reference)[["kendall"]].set_axis(
+            ["agreement"], axis=1
+        )
+        if "faithfulness" in run.summary["tables"]:
+            drops = run.tables["faithfulness"].pivot(
+                index="example", columns="method", values="comprehensiveness"
+            )
+            measures["attention_gain"] = drops["attention"] - drops["random"]
+            if run.summary["reference"] == self.reference:
+                measures["reference_gain"] = drops[run.summary["yardstick"]] - drops["random"]
+        return texts.join(measures, on="example")
+
+    def tokens_of(self, examples: Sequence[int]) -> pd.DataFrame:
+        """The first run's tokens, with "<method> <run>" columns; NaN where the tokens differ."""
+        merged = None
+        for name, run in self.runs.items():
+            own = self.texts[name]["example"][examples]
+            tokens = run.tables.tokens_of(own)
+            tokens["example"] = tokens["example"].map(pd.Series(own.index, own.to_numpy()))
+            scores = {method: f"{method} {name}" for method in ("attention", self.reference)}
+            keys = ["example", "position", "token"]
+            if merged is None:
+                merged = tokens[[*keys, "unknown"]]
+            merged = merged.merge(tokens[[*keys, *scores]].rename(columns=scores), "outer", on=keys)
+        assert merged is not None
+        return merged.sort_values(["example", "position"], ignore_index=True).astype(
+            {"unknown": bool}
+        )
+
+    @cached_property
+    def pairs(self) -> dict[tuple[str, str], pd.DataFrame]:
+        """For each pair of runs, a row a shared text."""
+        names, index = list(self.runs), next(iter(self.texts.values())).index
+        found = np.full((len(index), 2, len(SIMILARITIES), len(names), len(names)), np.nan)
+        aligned = np.zeros(len(index), bool)
+        columns = [f"{method} {name}" for method in ("attention", self.reference) for name in names]
+        for start in range(0, len(index), _TEXTS_AT_ONCE):
+            tokens = self.tokens_of(index[start : start + _TEXTS_AT_ONCE])
+            values = tokens[columns].to_numpy().T.reshape(2, len(names), -1)
+            for example, rows in tokens.groupby("example").indices.items():
+                at = index.get_loc(example)
+                for side, scores in enumerate(values[:, :, rows]):
+                    if np.isfinite(scores).all():
+                        found[at, side], aligned[at] = similarities(scores), True
+        kendall, jsd = SIMILARITIES.index("kendall"), SIMILARITIES.index("jsd")
+        return {
+            (first, second): pd.DataFrame(
+                {
+                    "same_prediction": self.texts[first]["prediction"]
+                    == self.texts[second]["prediction"],
+                    "attention_jsd": found[:, 0, jsd, a, b],
+                    "attention_kendall": found[:, 0, kendall, a, b],
+                    "reference_kendall": found[:, 1, kendall, a, b],
+                    "aligned": aligned,
+                }
+            )
+            for (a, first), (b, second) in combinations(enumerate(names), 2)
+        }
+
+    @property
+    def aligned(self) -> pd.Index:
+        """The shared texts that every run splits into the same tokens."""
+        table = next(iter(self.pairs.values()))
+        return table.index[table["aligned"]]
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        sampled = np.all([texts["sampled"] for texts in self.texts.values()], axis=0)
+        costly = ["attention_gain", "reference_gain", "permutation_change", "adversarial_jsd"]
+
+        def model_estimates(texts: pd.DataFrame) -> dict[str, Any]:
+            cheap = texts[["agreement"]].assign(accuracy=texts["label"] == texts["prediction"])
+            return estimates(cheap.astype("Float64"), 0) | estimates(
+                texts[sampled].reindex(columns=costly), 0
+            )
+
+        settings = [run.summary["settings"] for run in self.runs.values()]
+        return {
+            "reference": self.reference,
+            "shared_texts": len(sampled),
+            "shared_sample": int(sampled.sum()),
+            "aligned_texts": len(self.aligned),
+            "differences": [
+                f"The runs differ in {key}: {', '.join(str(each[key]) for each in settings)}."
+                for key in ("target", "target_class", "baseline", "steps")
+                if len({each[key] for each in settings}) > 1
+            ],
+            "models": {name: model_estimates(texts) for name, texts in self.texts.items()},
+            "pairs": [
+                {"first": first, "second": second}
+                | estimates(table.drop(columns="aligned").astype("Float64"), 0)
+                for (first, second), table in self.pairs.items()
+            ],
+        }
+
+
+def _names(runs: Sequence[Compared]) -> list[str]:
+    """The models' names, or where those repeat, the folders'."""
+    models, folders = (
+        [run.summary["model"]["name"] for run in runs],
+        [r.tables.folder.resolve().name for r in runs],
+    )
+    numbered = [f"{name} {number}" for number, name in enumerate(models, 1)]
+    return next(names for names in (models, folders, numbered) if len(set(names)) == len(runs))

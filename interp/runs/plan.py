@@ -1,0 +1,56 @@
+"""What an analysis will do, and the part that each method plays in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from interp import limits
+from interp.engine.options import Options
+from interp.errors import InterpError
+from interp.measures.protocol import Measure, Setup
+from interp.methods.protocol import Method
+from interp.methods.registry import METHODS
+from interp.models.model import Model
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`sample` is how many texts get the costly methods and measures; None means all."""
+
+    methods: Sequence[Method]
+    measures: Sequence[Measure]
+    options: Options
+    limit: int | None
+    sample: int | None
+
+    def __post_init__(self) -> None:
+        if self.limit is not None:
+            limits.require_range("limit", self.limit, 1)
+        if self.sample is not None:
+            limits.require_range("sample", self.sample, 0)
+
+    def setup(self, model: Model) -> Setup:
+        """Attention first, then the reference and the others, and last the random floor."""
+        others = [method for method in self.methods if method.name not in ("attention", "random")]
+        if self.sample == 0:
+            others = [method for method in others if not method.costly]
+        if not others:
+            raise InterpError(
+                "Attention needs a method to be compared with, and costly ones need a sample. "
+                "Add ig."
+            )
+        reference, *rest = sorted(
+            others, key=lambda method: (method.name != "ig", method.name != "loo", method.costly)
+        )
+        if self.sample != 0 or METHODS["random"] in self.methods:
+            rest.append(METHODS["random"])
+        return Setup(model, self.options, [METHODS["attention"], reference, *rest], reference)
+
+    def not_run(self, setup: Setup) -> dict[str, str]:
+        """The measures that cannot run, each with the reason."""
+        reasons = {}
+        for measure in self.measures:
+            if measure.costly and self.sample == 0:
+                reasons[measure.name] = "The sample for costly measures was set to 0."
+            elif obstacle := measure.obstacle(setup):
+                reasons[measure.name] = obstacle
+        return reasons

@@ -1,0 +1,64 @@
+"""Means with 95% percentile-bootstrap intervals."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from interp.records import Estimate, KeyedEstimate
+
+RESAMPLES = 1_000
+_CELLS_AT_ONCE = 2**22
+
+
+def estimates(frame: pd.DataFrame, seed: int) -> dict[Any, Estimate]:
+    """One for each column. Missing values are left out, never zero.
+
+    Texts are resampled once for all columns, which makes the means one matrix product.
+    """
+    values = frame.to_numpy(np.float64, na_value=np.nan)
+    known, rows = np.isfinite(values), len(values)
+    both = np.hstack([np.where(known, values, 0), known])
+    random, totals = np.random.default_rng(seed), []
+    pieces = min(RESAMPLES, 1 + rows * RESAMPLES // _CELLS_AT_ONCE)
+    for piece in np.array_split(np.arange(RESAMPLES), pieces):
+        draws = random.integers(max(rows, 1), size=(len(piece), rows))
+        totals.append(np.array([np.bincount(draw, minlength=rows) for draw in draws], float) @ both)
+    with np.errstate(invalid="ignore"), warnings.catch_warnings(action="ignore"):
+        low, high = np.nanquantile(
+            np.divide(*np.hsplit(np.vstack(totals), 2)), [0.025, 0.975], axis=0
+        )
+        means = np.divide(*np.split(both.sum(0), 2))
+    counts = known.sum(0)
+    return {
+        name: {
+            "mean": rounded(means[column]),
+            "low": rounded(low[column]) if counts[column] > 1 else None,
+            "high": rounded(high[column]) if counts[column] > 1 else None,
+            "n": int(counts[column]),
+            "missing": rows - int(counts[column]),
+        }
+        for column, name in enumerate(frame.columns)
+    }
+
+
+def wide(table: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:
+    """A row a text, and a column for each value and combination of keys, in the table's order."""
+    groups = table.groupby(list(keys), sort=False)
+    indexed = [(key, rows.set_index("example")) for key, rows in groups]
+    return pd.DataFrame({(value, *key): rows[value] for value in values for key, rows in indexed})
+
+
+def keyed_estimates(frame: pd.DataFrame, keys: Sequence[str], seed: int) -> list[KeyedEstimate]:
+    """From a frame that `wide` made. The name of the value goes under "measure"."""
+    return [
+        cast(KeyedEstimate, dict(zip(("measure", *keys), column, strict=True)) | estimate)
+        for column, estimate in estimates(frame, seed).items()
+    ]
+
+
+def rounded(value: float) -> float | None:
+    """For JSON, which has no NaN."""
+    return float(f"{value:.6g}") if np.isfinite(value) else None

@@ -1,0 +1,99 @@
+"""How alike the scores that several methods give one text are, by their size."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import entr
+from scipy.stats import rankdata
+
+from interp.compiling import compiled
+
+SIMILARITIES = ("kendall", "spearman", "pearson", "top_k", "jsd")
+TOP_PERCENT = 10
+
+
+def top_count(tokens: int, percent: int) -> int:
+    """Rounded up."""
+    return -(-tokens * percent // 100)
+
+
+def places(scores: NDArray) -> NDArray:
+    """0 for the highest score. Of tied tokens, the earlier comes first."""
+    return np.argsort(np.argsort(-scores, kind="stable"))
+
+
+def similarities(scores: NDArray) -> NDArray:
+    """Scores [methods, tokens] to [similarities, methods, methods]; NaN where undefined."""
+    sizes = np.abs(scores).astype(np.float64)
+    count, tokens = sizes.shape
+    ranks = rankdata(sizes, axis=1)
+    concordance = np.empty((count, count))
+    doubled, tree = (2 * ranks).astype(np.int64), np.empty(2 * tokens + 1, np.int64)
+    _concordance(doubled, np.argsort(ranks, axis=1), tree, concordance)
+    varies = concordance.diagonal() > 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        result = np.stack(
+            [
+                _normalised(concordance),
+                _normalised(_covariance(ranks)),
+                _normalised(_covariance(sizes)),
+                _top_overlap(sizes),
+                jensen_shannon(sizes[:, None], sizes[None]) if tokens > 1 else concordance * np.nan,
+            ]
+        )
+    result[:-1, ~np.outer(varies, varies)] = np.nan
+    return result
+
+
+def jensen_shannon(first: NDArray, second: NDArray) -> NDArray:
+    """In nats, along the last axis, after scaling each side to sum to one."""
+    first, second = (side / side.sum(-1, keepdims=True) for side in (first, second))
+    apart = (entr(first).sum(-1) + entr(second).sum(-1)) / 2
+    return np.maximum(entr((first + second) / 2).sum(-1) - apart, 0)
+
+
+def _products(rows: NDArray) -> NDArray:
+    return np.einsum("at,bt->ab", rows, rows)
+
+
+def _covariance(rows: NDArray) -> NDArray:
+    return _products(rows - rows.mean(1, keepdims=True))
+
+
+def _normalised(products: NDArray) -> NDArray:
+    return np.clip(products / np.sqrt(np.outer(products.diagonal(), products.diagonal())), -1, 1)
+
+
+def _top_overlap(sizes: NDArray) -> NDArray:
+    """Tokens tied for the last places share them: the mean over all ways to break the tie."""
+    count = top_count(sizes.shape[1], TOP_PERCENT)
+    threshold = np.partition(sizes, -count, axis=1)[:, [-count]]
+    above, tied = sizes > threshold, sizes == threshold
+    free = count - above.sum(1, keepdims=True)
+    return _products(above + tied * free / tied.sum(1, keepdims=True)) / count
+
+
+@compiled()
+def _concordance(ranks: NDArray, order: NDArray, tree: NDArray, out: NDArray) -> None:
+    """Concordant minus discordant pairs, for all methods at once; SciPy takes one pair a call.
+
+    Tokens enter a Fenwick tree over the second method's ranks, in the first method's order.
+    """
+    for first in range(len(ranks)):
+        for second in range(first, len(ranks)):
+            for slot in range(len(tree)):
+                tree[slot] = 0
+            balance = entered = 0
+            for token in order[first]:
+                while ranks[first, order[first, entered]] < ranks[first, token]:
+                    slot = ranks[second, order[first, entered]]
+                    while slot < len(tree):
+                        tree[slot] += 1
+                        slot += slot & -slot
+                    entered += 1
+                balance -= entered  # Then add those below, and those not above.
+                for bound in range(ranks[second, token] - 1, ranks[second, token] + 1):
+                    slot = bound
+                    while slot:
+                        balance += tree[slot]
+                        slot &= slot - 1
+            out[first, second] = out[second, first] = balance
