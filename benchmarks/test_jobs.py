@@ -13,7 +13,6 @@ from interp.data.example import Example
 from interp.engine.choosing import make_backend
 from interp.engine.options import Options
 from interp.measures.attention_tests import PERMUTATIONS, permutation
-from interp.stats.similarity import places
 from interp.training.recipes import Recipe
 from interp.training.trainer import Trainer
 from tests.plain import plain_twin
@@ -94,7 +93,7 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
     model, random = untrained(PRESET_OF[cell], units, grid.review_tokens), np.random.default_rng(0)
     texts = [model.encode(text).ids for text in reviews().texts[: grid.reviews]]
     variants = [
-        Example(ids[places(random.random(len(ids))) >= len(ids) * tenths // 10])
+        Example(ids[random.permutation(len(ids)) >= len(ids) * tenths // 10])
         for ids in texts
         for tenths in range(10)
     ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
 Record = TypeVar("Record", bound=Mapping[str, Any])
 
@@ -45,9 +45,34 @@ class IgTrust(TypedDict):
     unconverged_texts: int
 
 
+class Chance(TypedDict):
+    """What an accuracy is to be read against."""
+
+    accuracy: float  # Of predictions that had nothing to do with the labels.
+    best_order: list[str]  # The names for the model's outputs under which it does best,
+    best_accuracy: float  # and how well it then does.
+
+
+class MissedWord(TypedDict):
+    word: str
+    texts: int
+    flips: int  # In how many of them its deletion changes the prediction.
+    examples: list[int]
+
+
+class InfluenceTotals(TypedDict):
+    recall: Estimate
+    blind_spots: Estimate
+    missed: list[MissedWord]
+    pattern: Literal["uniform", "position"] | None
+    parted: Estimate  # The share of texts on which deletion and integrated gradients part.
+
+
 class Trust(TypedDict):
     tokens: int
     unknown_tokens: int
+    known_in_lower_case: int
+    training_texts: int
     truncated_texts: int
     padding_attention: float
     ig: IgTrust | None
@@ -72,6 +97,9 @@ class Reading(NamedTuple):
     unknown: int
     padding_attention: float
     convergence: Convergence | None
+
+
+UNMEASURED = Estimate(mean=None, low=None, high=None, n=0, missing=0)
 
 
 def find(records: Sequence[Record], **keys: Any) -> Record | None:

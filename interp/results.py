@@ -14,11 +14,13 @@ from interp.errors import InterpError
 from interp.files import PathLike
 from interp.measures.tables import Tables
 from interp.records import Convergence, Reading
-from interp.report import palette, wording
+from interp.report import palette
 from interp.report.pages import PAGE, render
 from interp.report.text import one_line
 from interp.report.view import View
-from interp.runs.summary import Summary, Verdict, read_summary
+from interp.runs import wording
+from interp.runs.reading import read_summary
+from interp.runs.summary import Summary, Verdict
 
 if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet
@@ -147,6 +149,11 @@ class Run:
     @property
     def verdict(self) -> Verdict:
         return self.summary["verdict"]
+
+    @property
+    def cautions(self) -> list[str]:
+        """What to know before relying on the verdict."""
+        return self.summary["cautions"]
 
     @property
     def page(self) -> Path:

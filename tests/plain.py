@@ -119,7 +119,7 @@ def predicted(logits):
     return int(logits[0, 0] > 0) if logits.shape[1] == 1 else int(logits.argmax())
 
 
-def captum_scores(plain, ids, steps):
+def captum_scores(plain, ids, steps, reads_padding=False):
     """Logits, attention and integrated gradients of one text, the usual way."""
     spec, count = plain.spec, len(ids)
     padding = [0] * max(spec.pad_to - count, 0)
@@ -132,6 +132,7 @@ def captum_scores(plain, ids, steps):
 
     with torch.no_grad():
         embedded, baseline = plain.words(row), plain.words(torch.zeros_like(row))
+        baseline = baseline if reads_padding or not spec.packed else 0 * baseline
         logits, attention = run(embedded)
     explained = predicted(logits)
     scores = IntegratedGradients(lambda x: log_odds(run(x)[0], explained)).attribute(

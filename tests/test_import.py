@@ -25,7 +25,9 @@ def test_each_preset_matches_a_model_written_apart(preset, tmp_path):
     lifted = interp.wrap(module, vocab=WORDS, tokenizer=str.split, pad_to=imported.network.pad_to)
     assert lifted.classifier.spec == imported.classifier.spec
     assert f"Fits {preset}" in interp.describe(tmp_path / "w.pt")
-    for text, ours in zip(TEXTS, interp.explain(imported, TEXTS, steps=9), strict=True):
+    for text, ours in zip(
+        TEXTS, interp.explain(imported, TEXTS, steps=9, baseline="pad"), strict=True
+    ):
         logits, attention, scores = reference(
             module, imported.encode(text).ids, imported.network.pad_to
         )

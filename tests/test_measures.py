@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,9 +15,10 @@ from interp.engine.options import Options
 from interp.measures import attention_tests
 from interp.measures.adversary import find_adversaries
 from interp.measures.faithfulness import deletion_effects, tokens_to_flip
+from interp.measures.influence import blind_spot, recall, stands_out
 from interp.measures.randomisation import randomised_models
 from interp.models.task import SINGLE_LABEL
-from interp.stats.intervals import estimates
+from interp.stats.intervals import estimates, proportion
 from interp.stats.similarity import SIMILARITIES, similarities
 from tests.helpers import TEXTS, model_of, plain_model, random_choices
 
@@ -76,8 +79,8 @@ def example(*ids):
 
 
 def test_faithfulness_by_hand():
-    text, scores = example(1, -1, 2, 0, 1, 0), np.array([4, -9, 5, 0, 4, 1])
-    (row,) = deletion_effects(adding, [text], [scores], adding([text])).to_dict("records")
+    text, places = example(1, -1, 2, 0, 1, 0), np.array([1, 5, 0, 4, 2, 3])
+    (row,) = deletion_effects(adding, [text], [places], adding([text])).to_dict("records")
     # 1, 5, 10, 20 and 50% of six tokens round up to 1, 1, 1, 2 and 3.
     assert row["comprehensiveness"] == pytest.approx(
         expit(2.5) - expit([0.5, 0.5, 0.5, -0.5, -1.5]).mean()
@@ -87,9 +90,9 @@ def test_faithfulness_by_hand():
     assert row["without_90"] == pytest.approx(expit(-0.5))
 
 
-def test_faithfulness_of_one_token_and_of_constant_scores():
+def test_faithfulness_of_one_token_and_of_a_text_that_never_flips():
     texts = [example(2), example(0, 0, 3, 0), example(-1, -2)]
-    rows = deletion_effects(adding, texts, [np.ones(len(text)) for text in texts], adding(texts))
+    rows = deletion_effects(adding, texts, [np.arange(len(text)) for text in texts], adding(texts))
     assert rows["comprehensiveness"][0] == pytest.approx(expit(1.5) - expit(-0.5))
     assert rows["sufficiency"][0] == pytest.approx(0)
     np.testing.assert_array_equal(rows["tokens_to_flip"], [1, 3 / 4, np.nan])
@@ -174,3 +177,39 @@ def test_randomisation_goes_from_the_head_down():
         "attention": {"head", "attention"},
         "encoder": {"head", "attention", "encoder"},
     }
+
+
+@pytest.mark.parametrize("cases,count", [(0, 20), (3, 40), (7, 7)])
+def test_proportions_match_scipy(cases, count):
+    found = proportion(pd.Series([1.0] * cases + [0.0] * (count - cases) + [np.nan]))
+    expected = stats.binomtest(cases, count).proportion_ci(method="wilson")
+    assert (found["low"], found["high"]) == pytest.approx(expected, abs=1e-5)
+    assert (found["n"], found["missing"]) == (count, 1)
+
+
+def test_recall_by_hand():
+    influence = np.array([8.0, 4, 2, 1, *[0] * 16])  # The top 1, 2 and 4 of 20 tokens count.
+    assert recall(influence, influence) == 1
+    found, best, by_chance = 4 + 6 + 7, 8 + 12 + 15, 7 * 15 / 20
+    missing_the_first = np.array([0.0, 4, 2, 1, 0.5, *[0.1] * 15])
+    assert recall(missing_the_first, influence) == pytest.approx(
+        (found - by_chance) / (best - by_chance)
+    )
+    assert np.isnan(recall(influence, np.ones(20)))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_recall_is_zero_on_average_and_ties_favour_no_position(seed):
+    influence = np.random.default_rng(seed).exponential(size=6)
+    orders = [np.array(order, float) for order in permutations(range(6))]
+    assert np.mean([recall(order, influence) for order in orders]) == pytest.approx(0, abs=1e-9)
+    tied = np.array([1.0, 1, 1, 0, 0, 0])
+    broken = [recall(tied + order / 10, influence) for order in orders]
+    assert recall(tied, influence) == pytest.approx(np.mean(broken))
+
+
+def test_blind_spots_and_standing_out_by_hand():
+    assert [blind_spot(np.array([0.5, 0.3, 0.2]), at) for at in range(3)] == [0, 0, 1]
+    assert [blind_spot(np.array([1.0, 0, 0, 0]), at) for at in range(4)] == [0, 1, 1, 1]
+    assert blind_spot(np.ones(4), 0) == blind_spot(np.ones(4), 3) == 0.5
+    assert stands_out(np.array([0.1, 3, 1])) and not stands_out(np.array([3, 2.5, 0.1]))

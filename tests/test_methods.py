@@ -3,8 +3,12 @@ from itertools import permutations
 import numpy as np
 import pytest
 import torch
+from scipy.special import comb
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import cosine_distances
 
 import interp
+from interp.engine.backend import Backend
 from interp.methods.registry import METHODS
 from tests.helpers import TEXTS, distance, model_of, plain_model
 from tests.plain import log_odds
@@ -23,8 +27,8 @@ def ids(model):
 
 
 def value(plain, ids, explained):
-    """A text with nothing left is one padding token."""
-    logits = plain.from_embeddings(plain.words(torch.tensor([ids or [0]])))[0]
+    """A text with nothing left is one zero vector, since this model never reads its padding."""
+    logits = plain.from_embeddings(plain.words(torch.tensor([ids or [0]])) * bool(ids))[0]
     return log_odds(logits, explained.prediction).item()
 
 
@@ -65,17 +69,36 @@ def test_kernel_shap_approaches_the_shapley_values(plain, ids, explained):
             value(plain, [ids[at] for at in sorted(order[:count])], explained) for count in range(5)
         ]
         shapley[list(order)] += np.diff(values) / 24
-    assert distance(explained.scores["kernel-shap"], shapley) < 0.2
+    assert distance(explained.scores["kernel-shap"], shapley) < 0.1
 
 
 def test_lime_approaches_the_regression_on_all_subsets(plain, ids, explained):
     masks = np.array([[bool(subset >> at & 1) for at in range(4)] for subset in range(16)])
     values = np.array([value(plain, np.array(ids)[mask].tolist(), explained) for mask in masks])
-    root_weights = np.exp(-((1 - np.sqrt(masks.mean(1))) ** 2) / 4)
-    fit = np.linalg.lstsq(np.c_[masks, np.ones(16)] * root_weights[:, None], values * root_weights)[
-        0
-    ]
-    assert distance(explained.scores["lime"], fit[:4]) < 0.2
+    deleted = 4 - masks.sum(1)
+    chance = (deleted > 0) / 4 / comb(4, deleted)
+    kernel = np.sqrt(np.exp(-((100 * cosine_distances(masks, np.ones((1, 4)))[:, 0]) ** 2) / 25**2))
+    draws = 4_999 * chance + (deleted == 0)
+    fit = Ridge(alpha=1).fit(masks, values, sample_weight=draws * kernel)
+    assert distance(explained.scores["lime"], fit.coef_) < 0.05
+
+
+def test_no_method_draws_from_a_generator_that_the_caller_shares(model, explained, monkeypatch):
+    """Another thread of the caller's may be drawing at the same time."""
+    honest, drawn = Backend._each_text, []
+
+    def meanwhile(*arguments):
+        drawn.append((torch.rand(1).item(), np.random.rand()))
+        return honest(*arguments)
+
+    monkeypatch.setattr(Backend, "_each_text", meanwhile)
+    torch.manual_seed(3)
+    np.random.seed(3)
+    again = interp.explain(model, TEXT, METHODS)[0]
+    torch.manual_seed(3)
+    np.random.seed(3)
+    assert drawn == [(torch.rand(1).item(), np.random.rand()) for _ in drawn]
+    np.testing.assert_array_equal(again.to_frame()[[*METHODS]], explained.to_frame()[[*METHODS]])
 
 
 def test_gradient_shap_approaches_integrated_gradients(explained):

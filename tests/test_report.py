@@ -25,7 +25,7 @@ HOSTILE = (
 def test_every_figure_is_written_and_embedded(run):
     page = run.page.read_text()
     assert {path.stem for path in (run.folder / "figures").glob("*.png")} == set(run.figures())
-    assert page.count("data:image/png") == page.count("<figcaption>") == 11
+    assert page.count("data:image/png") == page.count("<figcaption>") == 12
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 

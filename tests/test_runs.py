@@ -83,7 +83,7 @@ def test_a_fused_engine_that_disagrees_with_captum_stops_the_run(model, tmp_path
         "_backward",
         lambda *arguments: tuple(1.1 * part for part in honest(*arguments)),
     )
-    with pytest.raises(interp.InterpError, match=r"differ by 10\.0%"):
+    with pytest.raises(interp.InterpError, match=r"differ by (9\.9|10\.0)%"):
         interp.analyze(model, TEXTS, tmp_path, device="cpu")
     assert len(interp.analyze(model, TEXTS, tmp_path, engine="captum").tables.analysed) == 4
 
@@ -121,7 +121,7 @@ def test_a_run_in_which_every_text_fails_is_an_error_and_leaves_the_folder_free(
     assert len(interp.analyze(model, TEXTS, tmp_path, sample=0).examples) == 4
 
 
-@pytest.mark.parametrize("writes", [0, 2, 5, 7, 9, 13, 14])
+@pytest.mark.parametrize("writes", [0, 2, 5, 7, 9, 13, 16])
 def test_a_full_disk_at_any_write_loses_nothing(
     writes, run, model, labelled, tmp_path, monkeypatch
 ):

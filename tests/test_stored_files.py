@@ -24,17 +24,33 @@ STORED = sorted((ROOT / "tests" / "stored").glob("version-*"))
 def test_stored_samples_open_whole(folder, tmp_path):
     run = interp.Run(shutil.copytree(folder / "run", tmp_path / "run"))
     assert all(len(getattr(run, table)) for table in TABLES)
-    results = interp.explain(interp.load(folder / "model.safetensors"), run.tables.analysed["text"])
+    results = interp.explain(
+        interp.load(folder / "model.safetensors"),
+        run.tables.analysed["text"],
+        baseline=run.summary["settings"]["baseline"],
+    )
     np.testing.assert_allclose(results.to_frame()["attention"], run.tokens["attention"], atol=1e-5)
     np.testing.assert_allclose(results.to_frame()["ig"], run.tokens["ig"], atol=0.02)
     assert run.verdict["headline"] in interp.write_report(run).page.read_text()
 
 
-def rewritten(checkpoint, path, change):
-    metadata, weights = (
-        json.loads(stored_metadata(checkpoint)),
-        safetensors.torch.load_file(checkpoint),
-    )
+def test_an_earlier_verdict_is_not_passed_off_as_a_new_one(tmp_path):
+    folder = shutil.copytree(STORED[0] / "run", tmp_path / "run")
+    stored, run = json.loads((folder / "summary.json").read_text()), interp.Run(folder)
+    for key, value in stored.items():
+        kept = run.summary[key]
+        assert kept | value == kept if isinstance(value, dict) else kept == value
+    assert "earlier rule" in run.cautions[0] and run.verdict["recall"]["mean"] is None
+    assert "By the earlier rule" in interp.write_report(run).page.read_text()
+    both = interp.write_report(run, run, out=tmp_path / "both")
+    assert "By the earlier rule" in both.page.read_text() and not both.pooled
+
+
+def rewritten(path, change):
+    """In the first format, which has no checksum to stop the change sooner."""
+    checkpoint = STORED[0] / "model.safetensors"
+    metadata = json.loads(stored_metadata(checkpoint))
+    weights = safetensors.torch.load_file(checkpoint)
     change(metadata, weights)
     safetensors.torch.save_file(weights, path, {METADATA_KEY: json.dumps(metadata)})
     return path
@@ -43,7 +59,7 @@ def rewritten(checkpoint, path, change):
 @pytest.mark.parametrize(
     "change,message",
     [
-        (lambda metadata, _: metadata.update(format_version=2), "format version 2.*Upgrade"),
+        (lambda metadata, _: metadata.update(format_version=99), "format version 99.*Upgrade"),
         (lambda metadata, _: metadata["spec"].update(hidden_size=10**9), "hidden_size must be"),
         (
             lambda metadata, _: metadata["spec"].update(
@@ -57,9 +73,9 @@ def rewritten(checkpoint, path, change):
         (lambda _, weights: weights["head.out.bias"].fill_(torch.nan), "NaN or infinity"),
     ],
 )
-def test_checkpoints_that_lie(checkpoint, change, message, tmp_path):
+def test_checkpoints_that_lie(change, message, tmp_path):
     with pytest.raises(interp.InterpError, match=message):
-        interp.load(rewritten(checkpoint, tmp_path / "m", change))
+        interp.load(rewritten(tmp_path / "m", change))
 
 
 def test_headers_that_claim_absurd_sizes(plain, tmp_path):

@@ -1,118 +1,239 @@
+"""The verdict on models whose truth is known, and on set-ups that are broken."""
+
+import json
+from dataclasses import replace
+
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
 import interp
-from interp.runs.verdict import judge
-from tests.helpers import WORDS, model_of, plain_model
-
-GOOD, BAD, DECOY = "w0", "w1", "w2"
-
-
-def constructed(faithful):
-    """A keyword decides the class. The embedding is (sentiment, is a keyword, is the decoy).
-
-    In the faithful model a state knows only its own token, and attention seeks keywords. In the
-    other, every state remembers the keyword, and attention seeks the decoy, which does nothing.
-    """
-    plain = plain_model(
-        cell="gru", score="linear", directions="summed", embedding_size=3, hidden_size=2, outputs=1
-    )
-    with torch.no_grad():
-        for parameter in plain.parameters():
-            parameter.zero_()
-        for word, vector in {GOOD: (1, 1, 0), BAD: (-1, 1, 0), DECOY: (0, 0, 1)}.items():
-            plain.words.weight[WORDS.index(word)] = torch.tensor(vector)
-        for side in ("", "_reverse"):
-            weight, bias = (
-                getattr(plain.rnn, f"{kind}_ih_l0{side}") for kind in ("weight", "bias")
-            )
-            bias[2:4] = -12  # The update gates forget at once.
-            weight[4, 0], weight[5, 1 if faithful else 2] = 2, 2
-            if not faithful:
-                bias[2], weight[2, 1] = 8, -16
-        plain.v.weight[0, 1], plain.fc.weight[0, 0] = 4, 3
-    return model_of(plain)
-
-
-def keyword_texts(count):
-    random, rows = np.random.default_rng(0), []
-    for index in range(count):
-        words = [(BAD, GOOD)[index % 2], *[DECOY] * 4, *random.choice(WORDS[5:], 25)]
-        rows.append((" ".join(random.permutation(words)), index % 2))
-    return rows
-
-
-@pytest.mark.parametrize(
-    "faithful,level,top", [(True, "faithful", {GOOD, BAD}), (False, "unfaithful", {DECOY})]
+from interp.runs.levels import level_of
+from tests import wild
+from tests.constructed import (
+    BAD,
+    DECOY,
+    GOOD,
+    MARKER,
+    constructed,
+    first_word_model,
+    first_word_texts,
+    keyword_texts,
 )
-def test_constructed_models(faithful, level, top, tmp_path, no_report):
-    summary = interp.analyze(constructed(faithful), keyword_texts(40), tmp_path).summary
-    assert summary["accuracy"]["mean"] == 1
-    assert summary["verdict"]["level"] == level
-    assert (summary["attention_tests"]["permutation_change"]["mean"] > 0.3) == faithful
-    assert summary["words"]["most_attention"][0]["token"] in top
-    assert summary["words"]["most_attribution"][0]["token"] in (GOOD, BAD)
+from tests.helpers import TEXTS, WORDS, model_of, plain_model
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
-def test_too_few_texts(tmp_path, no_report):
-    assert (
-        "too few texts"
-        in interp.analyze(constructed(True), keyword_texts(19), tmp_path).verdict["headline"]
+@pytest.fixture
+def analyze(tmp_path_factory):
+    return lambda *arguments, **options: interp.analyze(
+        *arguments, tmp_path_factory.mktemp("run"), **{"methods": "ig"} | options
     )
 
 
+@pytest.mark.parametrize("methods", ["ig", "grad-norm"])
+@pytest.mark.parametrize("shown,level", [(True, "faithful"), (False, "unfaithful")])
+def test_keywords_shown_and_hidden(analyze, shown, level, methods):
+    run = analyze(constructed(shown), keyword_texts(40), methods=methods)
+    assert run.summary["accuracy"]["mean"] == 1 and run.verdict["level"] == level
+    assert run.verdict["blind_spots"]["mean"] == (not shown)
+    assert set(run.verdict["missed_words"]) == (set() if shown else {GOOD, BAD})
+    assert run.summary["words"]["most_attention"][0]["token"] in ({GOOD, BAD} if shown else {DECOY})
+    assert ("You can show the attention" in run.verdict["advice"]) == shown
+
+
+@pytest.mark.parametrize("share", [0.2, 0.06])
+def test_a_hidden_word_that_decides_some_texts_is_named(analyze, share):
+    texts = keyword_texts(100, marked=share)
+    assert analyze(constructed(), texts).verdict["level"] == "faithful"
+    run = analyze(constructed(marker_shown=False), texts)
+    assert run.verdict["level"] == "partly" and run.verdict["missed_words"] == [MARKER]
+    assert run.verdict["blind_spots"]["mean"] == share
+    (missed,) = run.summary["influence"]["missed"]
+    assert missed["examples"] == [
+        row for row, (text, _) in enumerate(texts) if MARKER in text.split()
+    ]
+
+
+@pytest.mark.parametrize("slope,called", [(0, "uniform"), (1, "position alone")])
+def test_attention_that_ignores_the_words_where_first_words_decide(analyze, slope, called):
+    run = analyze(first_word_model(slope), first_word_texts(40))
+    assert run.summary["accuracy"]["mean"] == 1
+    assert run.verdict["level"] == "unfaithful" and called in run.verdict["headline"]
+    if not slope:
+        drops = run.faithfulness.groupby("method")["comprehensiveness"].mean()
+        assert run.verdict["recall"]["mean"] == pytest.approx(0, abs=1e-6)
+        assert drops["attention"] < drops["ig"] / 2
+
+
+@pytest.mark.parametrize("shown,level", [(True, "faithful"), (False, "unfaithful")])
+def test_texts_of_three_words(analyze, shown, level):
+    assert analyze(constructed(shown), keyword_texts(60, fillers=2)).verdict["level"] == level
+
+
+def test_texts_in_which_no_deletion_matters_settle_nothing(analyze):
+    verdict = analyze(constructed(strength=1e-3), keyword_texts(40)).verdict
+    assert verdict["level"] == "inconclusive" and verdict["recall"]["n"] == 0
+
+
+def test_repeated_evidence_is_pointed_out(analyze):
+    class Largest(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.table = torch.nn.Embedding(len(WORDS), 1, padding_idx=0)
+            self.table.weight.data.uniform_(0, 0.01)[WORDS.index(GOOD)] = 5
+
+        def forward(self, ids):
+            values = self.table(ids)
+            return ((10 * values).softmax(1) * values).sum(1)
+
+    texts = [text for text, label in keyword_texts(60, keywords=2) if label]
+    run = analyze(interp.wrap(Largest(), vocab=WORDS, tokenizer=str.split), texts)
+    assert run.verdict["level"] == "inconclusive"
+    assert any("evidence that is repeated" in caution for caution in run.cautions)
+
+
+def test_the_findings_are_three_and_plain(analyze):
+    verdict = analyze(constructed(), keyword_texts(40)).verdict
+    assert len(verdict["findings"]) == 3 and "nats" not in json.dumps(verdict)
+    assert all(" to " in finding["evidence"] for finding in verdict["findings"])
+
+
+def test_copies_count_once(analyze):
+    (text, label), *others = keyword_texts(25)
+    copies = [(text + " " * count, label) for count in range(40)]
+    run = analyze(constructed(False), copies)
+    assert run.verdict["level"] == "too-few-texts" and run.summary["data"]["sampled"] == 1
+    assert len(run.examples) == 40 and run.summary["accuracy"]["n"] == 1
+    summary = analyze(constructed(), copies + others).summary
+    assert summary["agreement"][0]["n"] == summary["verdict"]["recall"]["n"] == 25
+
+
 @pytest.mark.parametrize(
-    "attention,reference,noise,level",
+    "options,advice",
     [
-        (0.5, 0.5, 0.05, "faithful"),
-        (0.25, 0.5, 0.05, "partly"),
-        (0.0, 0.5, 0.05, "unfaithful"),
-        (0.0, 0.0, 0.05, "inconclusive"),
-        (0.1, 0.9, 2, "inconclusive"),
+        ({"sample": 5}, "`sample=60`"),
+        ({"sample": 0}, "`sample=60`"),
+        ({"limit": 19}, "`limit=100`"),
     ],
 )
-def test_the_rules(attention, reference, noise, level):
-    wobble = np.resize([noise, -noise], 50)
-    drops = pd.DataFrame(
-        {"attention": attention + wobble, "|ig|": reference - wobble / 10, "ig": 1.0, "random": 0.0}
-    )
-    table = (
-        drops.rename_axis("example")
-        .reset_index()
-        .melt("example", var_name="method", value_name="comprehensiveness")
-    )
-    summary = {
-        "reference": "ig",
-        "yardstick": "|ig|",
-        "agreement": [],
-        "attention_tests": {},
-        "trust": {"ig": None},
-        "faithfulness": [],
-    }
-    assert judge({"faithfulness": table}, summary, 0)["level"] == level
+def test_without_a_verdict_the_advice_states_a_sample(analyze, options, advice):
+    verdict = analyze(constructed(), keyword_texts(60), **options).verdict
+    assert verdict["headline"].startswith("No verdict") and advice in verdict["advice"]
 
 
-@pytest.mark.parametrize("shortcut", ["token", "pair"])
-def test_a_planted_shortcut_is_learnt_and_found(shortcut, tmp_path):
-    data = [
-        (" ".join(text.split()[:6]) + f" n{index}", label)
-        for index, (text, label) in enumerate(keyword_texts(800))
+@pytest.mark.parametrize(
+    "recall,blind,level",
+    [
+        ((0.65, 0.7, 0.75), (0, 0.02, 0.07), "faithful"),
+        ((0.45, 0.62, 0.8), (0, 0, 0.16), "inconclusive"),
+        ((0.65, 0.7, 0.75), (0.01, 0.05, 0.24), "inconclusive"),
+        ((0.65, 0.7, 0.75), (0.07, 0.12, 0.2), "partly"),
+        ((0.5, 0.55, 0.6), (0, 0, 0.04), "partly"),
+        ((0.0, 0.3, 0.6), (0.1, 0.2, 0.4), "inconclusive"),
+        ((0.3, 0.35, 0.4), (0.4, 0.5, 0.6), "unfaithful"),
+        ((0.1, 0.15, 0.2), (0.1, 0.2, 0.3), "unfaithful"),
+        ((-0.1, 0.2, 0.5), (0.1, 0.2, 0.4), "inconclusive"),
+    ],
+)
+def test_the_rule(recall, blind, level):
+    recall, blind = (
+        dict(zip(("low", "mean", "high"), each, strict=True), n=50) for each in (recall, blind)
+    )
+    assert (
+        level_of({"recall": recall, "blind_spots": blind, "missed": [], "pattern": None}, 50)
+        == level
+    )
+
+
+def test_seeds_get_one_verdict(analyze, cli, tmp_path):
+    texts = keyword_texts(60, marked=0.2)
+    models = [constructed(), constructed(strength=2), constructed(marker_shown=False)]
+    runs = [analyze(model, texts) for model in [*models, models[0], model_of(plain_model())]]
+    (pooled,) = interp.write_report(*runs, out=tmp_path / "all").pooled
+    recalls = [run.verdict["recall"]["mean"] for run in runs[:3]]
+    assert len(pooled["runs"]) == 3 and pooled["level"] == "faithful"
+    assert pooled["recall"]["mean"] == pytest.approx(np.mean(recalls))
+    assert pooled["recall"]["deviation"] == pytest.approx(np.std(recalls, ddof=1))
+    assert (
+        "depends on the seed: 2 faithful, 1 partly" in cli("report", *(r.folder for r in runs)).out
+    )
+
+
+class TestBrokenSetUps:
+    def test_swapped_classes_come_before_the_verdict(self, cli, tmp_path):
+        interp.save(replace(constructed(), classes=("positive", "negative")), "swapped")
+        rows = [f"{text},{('negative', 'positive')[label]}" for text, label in keyword_texts(30)]
+        (tmp_path / "a.csv").write_text("\n".join(["text,label", *rows]))
+        out = cli("analyze", "swapped", "--data", "a.csv", "--out", "run").out
+        page = interp.write_report("run").page.read_text()
+        for shown in (out, page, interp.Run("run")._repr_html_()):
+            assert shown.index("no better than chance") < shown.index("Yes: attention")
+        assert "'negative', 'positive' it would score 100%. Check --classes" in out
+        assert "Mend the set-up first" in out
+
+    def test_a_sound_set_up_has_no_caution(self, analyze):
+        assert analyze(constructed(), keyword_texts(40)).cautions == []
+        assert analyze(constructed(), keyword_texts(40)[::2]).cautions == []
+
+    def test_capital_letters(self, analyze):
+        texts = [text.capitalize() for text, _ in keyword_texts(30)]
+        assert (
+            "3% of the tokens are unknown to the model only"
+            in analyze(constructed(), texts).cautions[0]
+        )
+
+    def test_another_padding_id_also_after_saving(self, analyze, tmp_path):
+        module = wild.Base()
+        module.embedding.padding_idx = 1
+        interp.save(interp.wrap(module, vocab=WORDS, tokenizer=str.split), tmp_path / "m")
+        (first, *_) = analyze(interp.load(tmp_path / "m"), TEXTS, sample=0).cautions
+        assert "padding at id 1, but the vocabulary has it at id 0" in first
+
+    def test_texts_that_the_model_was_trained_on(self, analyze, tmp_path):
+        texts = keyword_texts(50)
+        model = interp.train(
+            "bilstm-dot", texts[:30], out=tmp_path / "m", epochs=1, spec={"hidden_size": 4}
+        )
+        assert any(
+            "trained on 27 of these 50" in each for each in analyze(model, texts, sample=0).cautions
+        )
+        for split, count in (("train", 3), ("test", 0)):
+            data = interp.Data("imdb", split=split)
+            run = analyze(interp.load("imdb-bigru", max_tokens=9), data, limit=3, sample=0)
+            assert run.summary["trust"]["training_texts"] == count
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_padding_row_that_is_never_read_changes_nothing(wrapped):
+    results = []
+    for value in (0.0, 3.0):
+        plain = plain_model()
+        plain.words.weight.data[0] = value
+        model = (
+            interp.wrap(plain, vocab=WORDS, tokenizer=str.split, lift=False)
+            if wrapped
+            else model_of(plain)
+        )
+        results.append(interp.explain(model, TEXTS, "ig,loo").to_frame()[["ig", "loo"]])
+    np.testing.assert_array_equal(*results)
+    assert not np.allclose(
+        interp.explain(model, TEXTS, baseline="pad").to_frame()["ig"], results[1]["ig"]
+    )
+
+
+def test_a_padding_row_that_is_read_stays_the_baseline_after_saving(tmp_path):
+    interp.save(interp.wrap(wild.Base(), vocab=WORDS, tokenizer=str.split), tmp_path / "m")
+    assert interp.explain(interp.load(tmp_path / "m"), "<pad> <pad>")[0].scores["ig"].tolist() == [
+        0,
+        0,
     ]
-    options = {
-        "spec": {"hidden_size": 16, "embedding_size": 12},
-        "learning_rate": 0.02,
-        "vocabulary_size": 32,
-    }
-    ranking = interp.plant("bigru-additive", data, tmp_path, shortcut=shortcut, **options)
-    precision = {row["method"]: row["precision"]["mean"] for row in ranking["methods"]}
-    assert ranking["accuracy_with_shortcut"] >= 0.95 and ranking["accuracy_without"] < 0.65
-    assert precision["ig"] > precision["random"] + 0.25
-    assert (tmp_path / "figures" / "ranking.png").exists()
 
 
-def test_a_shortcut_that_was_not_learnt_ranks_nothing(tmp_path):
-    with pytest.raises(interp.InterpError, match="follows the shortcut on"):
-        interp.plant("bilstm-dot", keyword_texts(150), tmp_path, epochs=1, learning_rate=1e-9)
-    assert "no method is ranked" in (tmp_path / "report.html").read_text()
+def test_erasure_is_paired(run):
+    tests, texts = run.summary["attention_tests"], run.examples.query("sampled")
+    assert texts["erasure"].isna().any()
+    assert tests["erasure"]["n"] == tests["erasure_random"]["n"] == len(texts)
+    difference = tests["erasure"]["mean"] - tests["erasure_random"]["mean"]
+    assert tests["erasure_minus_random"]["mean"] == pytest.approx(difference, abs=1e-5)

@@ -20,7 +20,9 @@ def wrapped(module, **options):
 
 
 def assert_matches(model, module, pad_to=0):
-    for text, ours in zip(TEXTS, interp.explain(model, TEXTS, steps=9), strict=True):
+    for text, ours in zip(
+        TEXTS, interp.explain(model, TEXTS, steps=9, baseline="pad"), strict=True
+    ):
         logits, attention, scores = wild.reference(module.eval(), model.encode(text).ids, pad_to)
         np.testing.assert_allclose(ours.logits[-len(logits) :], logits, atol=1e-5)
         np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-5)
@@ -143,6 +145,8 @@ def test_the_command_line_takes_a_class_from_a_file(cli, tmp_path):
         "--json",
         "--steps",
         9,
+        "--baseline",
+        "pad",
     )
     (ours,) = json.loads(
         cli("explain", *common, "--module", "mine.py:build", "--arg", "size=3").out

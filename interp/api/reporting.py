@@ -14,15 +14,17 @@ from interp.report.run_page import write_run_report
 from interp.report.view import View
 from interp.results import Run
 from interp.runs.comparison import Comparison
+from interp.runs.pooling import PooledVerdict
+from interp.runs.reading import MANIFEST, read_versioned
 from interp.runs.store import claimed_for_report, locked, write_json
-from interp.runs.summary import MANIFEST, read_versioned
 
 
 class Report(NamedTuple):
-    """`advice` names fonts to install, if the figures lack any."""
+    """`advice` names fonts to install, if the figures lack any. `pooled` is for seeds."""
 
     page: Path
     advice: list[str]
+    pooled: Sequence[PooledVerdict] = ()
 
 
 def write_report(
@@ -47,7 +49,8 @@ def write_report(
                 view = View(first.summary, first.tables)
                 return Report(folder / PAGE, write_run_report(view, folder, formats))
             write_json(folder / "comparison.json", comparison.summary)
-            return Report(folder / PAGE, write_comparison(comparison, folder, formats))
+            advice = write_comparison(comparison, folder, formats)
+            return Report(folder / PAGE, advice, comparison.summary["pooled"])
 
 
 def write_benchmark_report(

@@ -96,7 +96,7 @@ class EngineOptions:
     ] = None
     max_nodes: Annotated[Number, option("Node budget of a text.", default=Options.max_nodes)] = None
     baseline: Annotated[
-        Text, option("pad, zero, unknown or mean.", metavar="NAME", default=Options.baseline)
+        Text, option("auto, pad, zero, unknown or mean.", metavar="NAME", default=Options.baseline)
     ] = None
     target: Annotated[
         Text, option("log-odds, logit or probability.", metavar="NAME", default=Options.target)

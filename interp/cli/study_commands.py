@@ -143,6 +143,9 @@ def report(
     written = interp.write_report(
         *runs, out=out, formats=listed(formats) or (), overwrite=overwrite
     )
+    for pooled in written.pooled:
+        say(f"As seeds of one model: {', '.join(pooled['runs'])}", pooled["headline"])
+        say(*pooled["sentences"])
     say(*written.advice, f"Report: {written.page}")
 
 

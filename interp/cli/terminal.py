@@ -1,5 +1,6 @@
 """Explanations and verdicts for a terminal. Users' text is never read as markup."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,9 +9,10 @@ from rich.table import Table
 from rich.text import Text
 
 from interp.cli.flags import with_flags
-from interp.report import palette, wording
+from interp.report import palette
 from interp.report.text import one_line, pieces
 from interp.results import Explanation
+from interp.runs import wording
 from interp.runs.summary import Summary
 
 
@@ -43,14 +45,10 @@ def show_explanation(console: Console, text: Explanation) -> None:
     console.print(Text("; ".join(text.details), "dim"))
 
 
-def show_table(
-    console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]], numbers: bool = True
-) -> None:
-    table = Table(box=None, pad_edge=False, show_header=any(columns))
+def show_table(console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
     for index, column in enumerate(columns):
-        table.add_column(
-            Text(column), justify="right" if index and numbers else "left", overflow="fold"
-        )
+        table.add_column(Text(column), justify="right" if index else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(one_line(cell)) for cell in row))
     console.print(table)
@@ -61,12 +59,28 @@ def show_verdict(console: Console, summary: Summary) -> None:
     console.print(
         Text(one_line(f"{summary['model']['name']} on {summary['data']['name']}, {texts}"), "dim")
     )
-    console.print(Text(summary["verdict"]["headline"], "bold"))
-    console.print(Text(" ".join(summary["verdict"]["sentences"])))
-    rows = [(f"  {each.label}", each.value, each.interval) for each in wording.headlines(summary)]
-    show_table(console, ["", "", "95% interval"], rows, numbers=False)
-    for caution in wording.cautions(summary):
-        console.print(Text(with_flags(caution), "yellow"))
+    for caution in summary["cautions"]:
+        console.print(Text(f"Caution: {_advice(caution)}", "yellow"), soft_wrap=True)
+    verdict = summary["verdict"]
+    console.print(Text(verdict["headline"], "bold"))
+    for finding in verdict["findings"]:
+        _indented(console, f"{finding['question']} {finding['answer']}", 2)
+        _indented(console, one_line(finding["evidence"]), 4, "dim")
+    if not verdict["findings"]:
+        console.print(Text(" ".join(verdict["sentences"])))
+    console.print(
+        Text.assemble(("What to do: ", "bold"), _advice(verdict["advice"])), soft_wrap=True
+    )
+    console.print(Text(wording.context(summary), "dim"))
+
+
+def _indented(console: Console, text: str, depth: int, style: str = "") -> None:
+    for line in textwrap.wrap(text, max(console.width - depth, 20)):
+        console.print(Text(" " * depth + line, style))
+
+
+def _advice(sentence: str) -> str:
+    return with_flags(one_line(sentence))
 
 
 def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:

@@ -2,12 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def short_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
+    """Enough to know a text again, and too little to read it."""
+    return np.array([int(text_hash(text)[-12:], 16) for text in texts], np.uint64)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """One text as a model reads it."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,11 @@ class Example:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def digest(self) -> bytes:
+        """The same for two texts exactly if a model reads the same in them."""
+        arrays = [self.ids, *self.inputs] + ([] if self.groups is None else [self.groups])
+        return hashlib.sha256(b"|".join(array.tobytes() for array in arrays)).digest()
 
     def only(self, kept: NDArray | slice) -> "Example":
         groups = None if self.groups is None else self.groups[kept]

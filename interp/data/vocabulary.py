@@ -72,6 +72,11 @@ class Vocabulary:
     def encode(self, tokens: Sequence[str]) -> Ids:
         ids = self.ids
         if self.unknown is None and (missing := [token for token in tokens if token not in ids]):
+            if all(token.lower() in ids for token in missing):
+                raise InterpError(
+                    f"The vocabulary has {listing(dict.fromkeys(missing), 5)} only in lower case. "
+                    "Lower-case the texts, as in training."
+                )
             raise InterpError(
                 f"The vocabulary lacks {listing(dict.fromkeys(missing), 5)} and has no unknown "
                 f"token. Use only its words, such as {listing(self.tokens[-20:], 6)}"

@@ -130,10 +130,6 @@ class Backend(ABC):
             results.append(np.concatenate(logits))
         return results
 
-    def targets(self, logits: NDArray, explained: int | NDArray) -> NDArray[np.float64]:
-        classes = torch.as_tensor(explained).expand(len(logits))
-        return self.target(torch.from_numpy(logits), classes).numpy()
-
     def outcomes(self, logits: NDArray, explained: NDArray) -> NDArray[np.float64]:
         """Probabilities [rows, outcomes]; see `Task.outcomes`."""
         rows = torch.from_numpy(logits).double()

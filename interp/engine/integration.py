@@ -21,7 +21,7 @@ def integrated_gradients(
     if options.steps is None:
         rules = [quadrature.adaptive(options.tolerance, options.max_nodes) for _ in texts]
     else:
-        ends = backend.targets(logits, classes)
+        ends = backend.target.values(logits, classes)
         rules = [quadrature.fixed(options.steps, end, options.tolerance) for end in ends]
     work = np.cumsum([len(text) * (options.steps or 128) for text in texts]) // SAMPLES_AT_ONCE
     results: dict[int, Integral] = {}

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from interp import limits
 from interp.errors import InterpError, require_choice
 
-BaselineName = Literal["pad", "zero", "unknown", "mean"]
+BaselineName = Literal["auto", "pad", "zero", "unknown", "mean"]
 TargetName = Literal["log-odds", "logit", "probability"]
 EngineName = Literal["auto", "fused", "captum"]
 
@@ -21,7 +21,7 @@ class Options:
     steps: int | None = None
     tolerance: float = 0.01
     max_nodes: int = 1_000
-    baseline: BaselineName = "pad"
+    baseline: BaselineName = "auto"
     target: TargetName = "log-odds"
     target_class: int | str | None = None
     engine: EngineName = "auto"

@@ -1,6 +1,7 @@
 """What is explained: a number made from the logits, on a path from a baseline."""
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from interp.engine.options import BaselineName, TargetName
@@ -24,8 +25,21 @@ class Target:
         # The gradient of a plain sigmoid, p (1 - p), rounds to zero on a confident text.
         return torch.nn.functional.logsigmoid(log_odds).exp()
 
+    def values(self, logits: NDArray, explained: int | NDArray) -> NDArray:
+        """The same for arrays, with one class for all rows or one for each."""
+        classes = torch.as_tensor(explained).expand(len(logits))
+        return self(torch.from_numpy(logits), classes).numpy()
+
+
+def choose_baseline(model: Model, name: BaselineName) -> BaselineName:
+    """A row that the model never reads keeps its random start, and stands for nothing."""
+    if name != "auto":
+        return name
+    return "pad" if model.reads_padding else "zero"
+
 
 def baseline_vector(model: Model, name: BaselineName) -> Tensor:
+    name = choose_baseline(model, name)
     vectors, vocabulary = model.network.vectors.detach(), model.vocabulary
     if name == "unknown" and vocabulary.unknown is None:
         raise InterpError("This vocabulary has no unknown token. Choose the baseline pad or zero.")
@@ -37,6 +51,7 @@ def baseline_vector(model: Model, name: BaselineName) -> Tensor:
 
 
 def describe_baseline(model: Model, name: BaselineName) -> str:
+    name = choose_baseline(model, name)
     index = {"pad": model.vocabulary.pad, "unknown": model.vocabulary.unknown}.get(name)
     if index is not None:
         return f"the embedding of {model.vocabulary.tokens[index]} (id {index})"

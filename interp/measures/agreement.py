@@ -36,8 +36,9 @@ class Agreement(Measure):
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         table, seed = tables["agreement"], setup.options.seed
+        table = table[table["example"].isin(tables.distinct.index)]
         kendall, splits = wide(table, PAIR, ["kendall"]), list[KeyedEstimate]()
-        for by, groups in _groupings(tables.analysed, setup.model.classes).items():
+        for by, groups in _groupings(tables.distinct, setup.model.classes).items():
             for group, rows in kendall.groupby(groups.reindex(kendall.index), observed=True):
                 found = keyed_estimates(rows, PAIR, seed)
                 splits += ({"by": by, "group": str(group), **each} for each in found)

@@ -14,7 +14,6 @@ from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.methods.protocol import Cases
 from interp.stats.intervals import estimates
-from interp.stats.similarity import places
 
 PERMUTATIONS = 100
 ERASURES = 1_000  # A longer text loses its weights in this many steps, which keeps the time linear.
@@ -52,9 +51,11 @@ class AttentionTests(Measure):
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         texts = tables.analysed[tables.analysed["sampled"]]
-        names = ["permutation_change", "adversarial_jsd", "erasure", "erasure_random"]
-        tests = texts[[*names, "uniform_change"]].assign(
-            erasure_minus_random=texts["erasure"].fillna(1) - texts["erasure_random"].fillna(1),
+        # Leaving out the texts that never flip would compare the two orders on different texts.
+        erased = texts[["erasure", "erasure_random"]].fillna(1)
+        tests = texts[["permutation_change", "adversarial_jsd", "uniform_change"]].assign(
+            **erased,
+            erasure_minus_random=erased["erasure"] - erased["erasure_random"],
             uniform_flips=texts["uniform_prediction"] != texts["prediction"],
             uniform_accuracy=texts["uniform_prediction"] == texts["label"],
             sample_accuracy=texts["prediction"] == texts["label"],
@@ -64,7 +65,7 @@ class AttentionTests(Measure):
 
 def _try_others(cases: Cases, index: int, text: Frozen) -> dict[str, float]:
     random = cases.random(index, "attention tests")
-    by_attention = np.argsort(places(cases.attention[index]))
+    by_attention = np.argsort(cases.places(index, cases.attention[index]))
     change, prediction = uniform_swap(text)
     return {
         "permutation_change": permutation(text, random),

@@ -13,7 +13,7 @@ from interp.data.example import Example
 from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.stats.intervals import estimates, keyed_estimates, wide
-from interp.stats.similarity import places, top_count
+from interp.stats.similarity import top_count
 
 AOPC_PERCENTS = (1, 5, 10, 20, 50)
 CURVE_PERCENTS = (1, 5, 10, 20, 30, 50, 70, 90)
@@ -40,9 +40,10 @@ class Faithfulness(Measure):
             return backend.outcomes(backend.logits(variants), cases.classes[owners[originals]])
 
         texts = [text for text in cases.examples for _ in rankings]
-        scores = [each for text in zip(*rankings.values(), strict=True) for each in text]
+        by_text = enumerate(zip(*rankings.values(), strict=True))
+        ranks = [cases.places(index, scores) for index, each in by_text for scores in each]
         keys = {"example": block.examples[owners], "method": [*rankings] * len(cases.examples)}
-        measured = deletion_effects(outcomes, texts, scores, original[owners])
+        measured = deletion_effects(outcomes, texts, ranks, original[owners])
         return {"faithfulness": pd.DataFrame(keys).join(measured)}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
@@ -82,10 +83,10 @@ def _rankings(block: Block) -> dict[str, list[NDArray]]:
 
 
 def deletion_effects(
-    outcomes: Outcomes, texts: Sequence[Example], scores: Sequence[NDArray], original: NDArray
+    outcomes: Outcomes, texts: Sequence[Example], ranks: Sequence[NDArray], original: NDArray
 ) -> pd.DataFrame:
-    """A row for each text, given its scores and its own outcomes. p is the predicted one's."""
-    ranks, predicted = [places(each) for each in scores], original.argmax(1)
+    """A row for each text, from its tokens' places and its outcomes. p is the predicted one's."""
+    predicted = original.argmax(1)
     variants = []
     for text, rank in zip(texts, ranks, strict=True):
         variants += [text.without(rank < top_count(len(text), k)) for k in CURVE_PERCENTS]

@@ -78,4 +78,5 @@ class Measure(Protocol):
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         """By default, the mean over texts of each column of numbers in its own table."""
         by_text = tables[self.name].groupby("example").mean(numeric_only=True)
+        by_text = by_text[by_text.index.isin(tables.distinct.index)]
         return Totals({self.name: estimates(by_text, setup.options.seed)})

@@ -36,7 +36,7 @@ class Randomisation(Measure):
         setup, records = block.setup, []
         methods = [each for each in setup.methods if not each.costly and each.name != "random"]
         for stage, model in randomised_models(block.cases.backend.model, setup.options.seed):
-            altered = reclassify(block.cases, make_backend(model, setup.options))
+            altered = reclassify(block.cases, backend=make_backend(model, setup.options))
             for method in methods:
                 scores = block.scores[method.name], run_method(method, altered)
                 for example, *both in zip(block.examples, *scores, strict=True):

@@ -7,6 +7,7 @@ from interp.errors import InterpError
 from interp.measures.agreement import Agreement
 from interp.measures.attention_tests import AttentionTests
 from interp.measures.faithfulness import Faithfulness
+from interp.measures.influence import Influence
 from interp.measures.predictions import Predictions
 from interp.measures.protocol import Measure
 from interp.measures.randomisation import Randomisation
@@ -15,6 +16,7 @@ from interp.measures.words import Words
 
 BUILT_IN: list[Measure] = [
     Predictions(),
+    Influence(),
     Agreement(),
     Faithfulness(),
     AttentionTests(),

@@ -57,6 +57,11 @@ class Tables:
         examples = self["examples"]
         return examples[examples["failure"].isna()].set_index("example")
 
+    @cached_property
+    def distinct(self) -> pd.DataFrame:
+        """Those of them that repeat no other text and its label. Every mean is over these."""
+        return self.analysed[~self.analysed["copy"]] if "copy" in self.analysed else self.analysed
+
     def pair(self, first: str, second: str) -> pd.DataFrame:
         """Two methods' agreement, in the order in which the run lists them, indexed by example."""
         table = self["agreement"]

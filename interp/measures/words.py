@@ -41,7 +41,7 @@ class Words(Measure):
         return {}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
-        table, digest = _digest(*_weigh(tables, setup.reference.name), len(tables.analysed))
+        table, digest = _digest(*_weigh(tables, setup.reference.name), len(tables.distinct))
         return Totals({self.name: digest}, {self.name: table})
 
 
@@ -50,7 +50,7 @@ def _weigh(tables: Tables, reference: str) -> tuple[list[pd.DataFrame], list[pd.
     words, positions = [], []
     columns = ["example", "position", "token", "unknown", "attention", reference]
     for block in tables.token_blocks(columns):
-        tokens = block.dropna()
+        tokens = block[block["example"].isin(tables.distinct.index)].dropna()
         sizes = tokens[["attention", reference]].abs().astype(float).set_axis(SIDES, axis=1)
         means = sizes.groupby(tokens["example"]).transform("mean")
         weights = (sizes / means).assign(count=1)[(means > 0).all(axis=1)]

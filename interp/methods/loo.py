@@ -9,9 +9,4 @@ class LeaveOneOut:
     name, signed, costly = "loo", True, True
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        backend = cases.backend
-        whole = backend.targets(cases.logits, cases.classes)
-        return [
-            whole[index] - backend.targets(logits, cases.classes[index])
-            for index, logits in enumerate(backend.leave_one_out(cases.examples))
-        ]
+        return cases.deletion_effects(cases.backend.target)

@@ -16,6 +16,7 @@ from interp.engine.frozen import Frozen
 from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
 from interp.engine.quadrature import Integral
+from interp.engine.target import Target
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Cases:
             each if isinstance(each, Example) else self.examples[index].with_ids(np.asarray(each))
             for each in variants
         ]
-        return self.backend.targets(self.backend.logits(altered), self.classes[index])
+        return self.backend.target.values(self.backend.logits(altered), self.classes[index])
 
     def random(self, index: int, purpose: str) -> np.random.Generator:
         """Seeded by the text, so that neither order nor batch changes its draws."""
@@ -60,6 +61,23 @@ class Cases:
     def gradients(self) -> list[NDArray]:
         """Of the target by each embedding, [tokens, size]."""
         return self.backend.gradients(self.examples, self.classes)[1]
+
+    @cached_property
+    def _without_each(self) -> list[NDArray]:
+        return self.backend.leave_one_out(self.examples)
+
+    def deletion_effects(self, target: Target) -> list[NDArray]:
+        """How far a target falls when each token is deleted in turn."""
+        whole = target.values(self.logits, self.classes)
+        return [
+            whole[index] - target.values(logits, self.classes[index])
+            for index, logits in enumerate(self._without_each)
+        ]
+
+    def places(self, index: int, scores: NDArray) -> NDArray:
+        """0 for the text's highest score. Ties are broken at random, so they favour no position."""
+        order = np.lexsort((self.random(index, "ties").random(len(scores)), -scores))
+        return np.argsort(order)
 
     def frozen(self) -> Iterable[Frozen]:
         """The texts with their states fixed, in their order, in runs of one or more."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,11 +45,11 @@ def classify(backend: Backend, options: Options, encoded: Sequence[Encoded]) -> 
     return Cases(backend, options, tokens, examples, logits, attention, classes)
 
 
-def reclassify(cases: Cases, backend: Backend) -> Cases:
-    """The same texts and explained classes, under another model."""
-    logits, channels = backend.forward(cases.examples)
-    attention = _attention(channels, cases.classes)
-    return replace(cases, backend=backend, logits=logits, attention=attention)
+def reclassify(cases: Cases, **changes: Any) -> Cases:
+    """With the same explained classes, under another `backend` or on other `examples`."""
+    changed = replace(cases, **changes)
+    logits, channels = changed.backend.forward(changed.examples)
+    return replace(changed, logits=logits, attention=_attention(channels, cases.classes))
 
 
 def _attention(channels: Sequence[NDArray], classes: NDArray) -> list[NDArray]:

@@ -1,40 +1,31 @@
-"""Runs Captum's sampling methods on masks of kept tokens, through the fast forward pass."""
-
-from collections.abc import Callable
-from typing import Any
+"""What LIME and Kernel SHAP share: copies of a text with some of its tokens deleted."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from interp import limits
 from interp.errors import InterpError
 from interp.methods.protocol import Cases
-from interp.seeding import seeded
+
+Masks = NDArray[np.bool_]
+"""[samples, tokens]; True where a token is kept."""
 
 
-def fit_surrogates(cases: Cases, name: str, explainer: Callable[[Callable], Any]) -> list[NDArray]:
-    return [_fit(cases, index, name, explainer) for index in range(len(cases.ids))]
-
-
-def _fit(cases: Cases, index: int, name: str, explainer: Callable[[Callable], Any]) -> NDArray:
-    ids = cases.ids[index]
-    if len(ids) == 1:  # Nothing to sample: the token accounts for the whole difference.
-        return np.diff(cases.target(index, [ids[:0], ids]))
-    if len(ids) > limits.SURROGATE_TOKENS:
+def require_short(name: str, tokens: int) -> None:
+    if tokens > limits.SURROGATE_TOKENS:
         raise InterpError(
             f"{name} takes up to {limits.SURROGATE_TOKENS:,} tokens. Pass `max_tokens=`."
         )
 
-    def target(kept: Tensor) -> Tensor:
-        return torch.from_numpy(
-            cases.target(index, [cases.examples[index].only(row > 0) for row in kept.numpy()])
-        )
 
-    seed = int(cases.random(index, name).integers(limits.SEED))
-    with seeded(seed, torch.device("cpu")):
-        scores = explainer(target).attribute(
-            torch.ones(1, len(ids)), n_samples=2 * len(ids) + 500, perturbations_per_eval=500
-        )
-    return scores[0].numpy()
+def draw_masks(random: np.random.Generator, kept: NDArray, tokens: int) -> Masks:
+    """Each keeps so many tokens, chosen at random."""
+    return random.permuted(np.arange(tokens) < kept[:, None], axis=1)
+
+
+def targets_under(cases: Cases, index: int, masks: Masks) -> NDArray:
+    """A short text has few subsets, and each is run once."""
+    packed = np.packbits(masks, axis=1)
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+    return cases.target(index, [cases.examples[index].only(mask) for mask in masks[firsts]])[copies]

@@ -36,9 +36,13 @@ class Batch:
 
 
 def make_batch(
-    texts: Sequence[Example], vocabulary: Vocabulary, pad_to: int, side: PadSide
+    texts: Sequence[Example],
+    vocabulary: Vocabulary,
+    pad_to: int,
+    side: PadSide,
+    nothing: int = BLANK,
 ) -> Batch:
-    """A text with nothing left in it is read as one padding token."""
+    """A text with nothing left in it is read as the one token `nothing`."""
     counts = np.array([len(text) for text in texts])[:, None]
     leading, trailing = vocabulary.start is not None, vocabulary.end is not None
     lengths = np.maximum(counts + leading + trailing, 1)
@@ -47,6 +51,7 @@ def make_batch(
     ranked = (positions >= leading) & (positions < counts + leading)
     ids = np.full(ranked.shape, BLANK if vocabulary.pad is None else vocabulary.pad, np.int64)
     ids[ranked] = np.concatenate([text.ids for text in texts])
+    ids[(positions == 0) & (counts == 0)] = nothing
     if leading:
         ids[positions == 0] = vocabulary.start
     if trailing:

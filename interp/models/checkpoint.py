@@ -1,11 +1,13 @@
-"""Checkpoints: one safetensors file, with everything but the weights as JSON in its metadata."""
+"""Checkpoints: one safetensors file, in which everything but the weights is JSON."""
 
 import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -19,8 +21,9 @@ from interp.models.classifier import Classifier, skeleton
 from interp.models.model import Model, class_names
 from interp.models.spec import Spec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "attn-interp"
+DESCRIPTION = "description"  # JSON as a tensor of bytes, since a header is limited to 100 MB.
 BUNDLED = {
     name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
     for name in ("imdb-bilstm", "imdb-bigru", "toy-bilstm")
@@ -66,22 +69,34 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
             "A checkpoint cannot hold a tokenizer function. Wrap the module with "
             "the tokenizer whitespace, words or characters."
         )
-    metadata = {
-        "format_version": FORMAT_VERSION,
+    description = {
         "spec": asdict(model.network.spec),
         "vocabulary": asdict(model.vocabulary),
         "tokenizer": asdict(model.tokenizer),
         "classes": model.classes,
         "max_tokens": model.max_tokens,
         "origin": model.origin,
+        "notes": model.notes,
+        "reads_padding": model.network.reads_padding,
+        "trained_on": None if model.trained_on is None else model.trained_on.tolist(),
     }
     weights = {
         name: tensor.to("cpu", torch.float16 if half else torch.float32, copy=True)
         for name, tensor in model.network.state_dict().items()
     }
     require_finite(weights)
-    header = {METADATA_KEY: json.dumps(metadata, separators=(",", ":"))}
-    write_bytes(path, safetensors.torch.save(weights, header))
+    text = json.dumps(description, separators=(",", ":"))
+    tensors = weights | {DESCRIPTION: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
+    header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors)}
+    write_bytes(path, safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)}))
+
+
+def _checksum(tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()
 
 
 def locate(source: PathLike) -> Path:
@@ -117,22 +132,40 @@ def read(source: PathLike) -> Model:
             f"{path} is not an attn-interp checkpoint. If it holds PyTorch weights, "
             f"`interp.describe({str(path)!r})` shows how to import them."
         )
+    content = path.read_bytes()
     with blaming(f"{path} has damaged metadata", "Copy or save it again."):
-        metadata = json.loads(stored)
-        if metadata["format_version"] > FORMAT_VERSION:
-            raise InterpError(
-                f"{path} has format version {metadata['format_version']}, and this release reads "
-                f"up to {FORMAT_VERSION}. Upgrade attn-interp."
-            )
-        spec = Spec(**metadata["spec"])
-        vocabulary, content = metadata["vocabulary"], path.read_bytes()
+        weights = safetensors.torch.load(content)
+        description = _description(path, json.loads(stored), weights)
+        spec, vocabulary = Spec(**description["spec"]), description["vocabulary"]
+        network, trained_on = assemble(spec, weights), description["trained_on"]
+        network.reads_padding = bool(description["reads_padding"])
         return Model(
             path.stem,
-            assemble(spec, safetensors.torch.load(content)),
+            network,
             Vocabulary(**vocabulary | {"tokens": tuple(vocabulary["tokens"])}),
-            Tokenizer(**metadata["tokenizer"]),
-            class_names(metadata["classes"], max(spec.outputs, 2)),
-            metadata["max_tokens"],
-            dict(metadata["origin"]),
+            Tokenizer(**description["tokenizer"]),
+            class_names(description["classes"], max(spec.outputs, 2)),
+            description["max_tokens"],
+            dict(description["origin"]),
+            tuple(map(str, description["notes"])),
             checkpoint_sha256=hashlib.sha256(content).hexdigest(),
+            trained_on=None if trained_on is None else np.array(trained_on, np.uint64),
         )
+
+
+def _description(path: Path, header: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """In the present format. It is taken out of `tensors`, which leaves the weights."""
+    if header["format_version"] > FORMAT_VERSION:
+        raise InterpError(
+            f"{path} has format version {header['format_version']}, and this release reads "
+            f"up to {FORMAT_VERSION}. Upgrade attn-interp."
+        )
+    if header["format_version"] == 1:  # All of it stood in the header, without a checksum.
+        return header | {
+            "notes": [],
+            "reads_padding": not header["spec"]["packed"],
+            "trained_on": None,
+        }
+    if _checksum(tensors) != header["sha256"]:
+        raise InterpError(f"{path} is damaged: its checksum does not match. Copy or save it again.")
+    return json.loads(tensors.pop(DESCRIPTION).numpy().tobytes())

@@ -41,6 +41,7 @@ class Classifier(Network):
         super().__init__()
         self.spec = spec
         self.pad_to, self.pad_side, self.one_logit = spec.pad_to, spec.pad_side, spec.outputs == 1
+        self.reads_padding = not spec.packed
         self.embedding = nn.Embedding.from_pretrained(
             torch.zeros(spec.vocabulary_size, spec.embedding_size), freeze=False
         )

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from interp import limits
 from interp.data.example import Example
@@ -16,7 +18,7 @@ from interp.data.vocabulary import Ids, Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.models.batching import Batch, make_batch
 from interp.models.classifier import Classifier
-from interp.models.network import Network, detached_copy
+from interp.models.network import BLANK, Network, detached_copy
 from interp.models.task import SINGLE_LABEL, Task
 
 
@@ -45,6 +47,7 @@ class Model:
     notes: tuple[str, ...] = ()
     checkpoint_sha256: str | None = None
     task: Task = SINGLE_LABEL
+    trained_on: NDArray[np.uint64] | None = None  # The training texts' short hashes, where known.
 
     def __post_init__(self) -> None:
         require_vocabulary(self.vocabulary, len(self.network.vectors), self.network.pad_to)
@@ -68,6 +71,10 @@ class Model:
     @property
     def device(self) -> torch.device:
         return self.network.vectors.device
+
+    @property
+    def reads_padding(self) -> bool:
+        return self.network.reads_padding and self.vocabulary.pad is not None
 
     @property
     def token_limit(self) -> int | None:
@@ -96,7 +103,9 @@ class Model:
         return Encoded(tokens, Example(self.vocabulary.encode(tokens)), len(whole) - len(tokens))
 
     def batch(self, texts: Sequence[Example]) -> Batch:
-        return make_batch(texts, self.vocabulary, self.network.pad_to, self.network.pad_side)
+        network, pad = self.network, self.vocabulary.pad
+        nothing = pad if pad is not None and self.reads_padding else BLANK
+        return make_batch(texts, self.vocabulary, network.pad_to, network.pad_side, nothing)
 
     def class_index(self, chosen: int | str) -> int:
         """A string is first a class's name, and then an index."""
@@ -112,10 +121,24 @@ class Model:
             return self
         return replace(self, network=detached_copy(self.network).to(device))
 
+    def family(self) -> str:
+        """A digest that models share if they differ, as far as is known, only in their seeds."""
+        made = {key: self.origin.get(key) for key in ("made_by", "data", "preset")}
+        recipe = dict(self.origin.get("recipe") or {}) | {"seed": None}
+        shapes = [list(tensor.shape[1:]) for tensor in self.network.state_dict().values()]
+        parts = [self.architecture, shapes, self.classes, made, recipe]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
     def fingerprint(self) -> str:
         """SHA-256 of the weights and of everything else that decides a prediction."""
         tokenizer = self.tokenizer if isinstance(self.tokenizer, Tokenizer) else "custom"
-        settings = [repr(self.network), repr(self.vocabulary), str(tokenizer), self.classes]
+        settings: list[object] = [
+            repr(self.network),
+            repr(self.vocabulary),
+            str(tokenizer),
+            self.classes,
+        ]
+        settings += [self.reads_padding, self.task.name]
         digest = hashlib.sha256(json.dumps([*settings, self.token_limit]).encode())
         for tensor in self.network.state_dict().values():
             digest.update(tensor.float().cpu().contiguous().numpy().tobytes())

@@ -43,6 +43,9 @@ class Network(nn.Module, ABC):
     pad_to: int = 0
     pad_side: PadSide = "right"
     one_logit: bool = False
+    reads_padding: bool = False
+    """Whether the padding token's embedding reaches the output, where a text is padded."""
+
     mixes_lengths: bool = True
     """Whether texts of different lengths may share a batch."""
 

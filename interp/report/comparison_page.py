@@ -12,8 +12,8 @@ from interp.report.figures.theme import Sheet
 from interp.report.figures.tokens import shortened
 from interp.report.pages import write_page
 from interp.report.text import one_line
-from interp.report.wording import counted, method_name
 from interp.runs.comparison import Comparison
+from interp.runs.wording import counted, method_name
 
 
 def write_comparison(comparison: Comparison, folder: Path, formats: Sequence[str]) -> list[str]:

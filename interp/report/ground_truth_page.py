@@ -7,7 +7,7 @@ from typing import Any
 from interp.report.figures import plots
 from interp.report.pages import write_page
 from interp.report.palette import method_colours
-from interp.report.wording import method_name
+from interp.runs.wording import method_name
 
 
 def write_ground_truth(ranking: Mapping[str, Any], folder: Path) -> None:

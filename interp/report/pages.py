@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +13,22 @@ from markupsafe import Markup
 from interp.errors import require_choice
 from interp.files import write_bytes, write_text
 from interp.records import find
-from interp.report import palette, wording
+from interp.report import palette
 from interp.report.text import pieces, visible
+from interp.runs import wording
 
 if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet
 
 PAGE = "report.html"
 FORMATS = ("png", "svg", "pdf")
+
+
+def _coded(sentence: str) -> Markup:
+    """What stands between backticks is set as code."""
+    parts = visible(sentence).split("`")
+    forms = cycle((Markup("{}"), Markup("<code>{}</code>")))
+    return Markup().join(form.format(part) for form, part in zip(forms, parts, strict=False))
 
 
 @cache
@@ -33,7 +42,7 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
     environment.globals.update(wording=wording, palette=palette, pieces=pieces, find=find, zip=zip)
-    environment.filters.update(method=wording.method_name, number=wording.number)
+    environment.filters.update(method=wording.method_name, number=wording.number, coded=_coded)
     return environment
 
 

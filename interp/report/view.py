@@ -5,8 +5,8 @@ from typing import Any, cast
 
 from interp.measures.tables import Tables
 from interp.report import palette
-from interp.report.wording import ranking_name
 from interp.runs.summary import Summary
+from interp.runs.wording import ranking_name
 
 
 @dataclass(frozen=True)

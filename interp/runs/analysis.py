@@ -7,22 +7,24 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any, cast
 
-from interp.data.corpus import Corpus, text_hash
+from interp.data.corpus import Corpus
 from interp.data.example import Example
-from interp.data.tokenizers import Tokenizer
 from interp.engine import self_check
 from interp.engine.choosing import make_backend
-from interp.engine.target import describe_baseline
+from interp.engine.target import choose_baseline, describe_baseline
 from interp.errors import InterpError
 from interp.measures.protocol import Setup
 from interp.measures.tables import Tables
 from interp.methods.scoring import BLOCK_TEXTS, blocks
 from interp.models.model import Model
 from interp.progress import Progress
+from interp.runs.cautions import find_cautions
 from interp.runs.measuring import Measurer
 from interp.runs.plan import Plan
+from interp.runs.reading import SUMMARY
+from interp.runs.selection import select
 from interp.runs.store import Store, write_json, write_table
-from interp.runs.summary import SUMMARY, DataFacts, ModelFacts, Summary
+from interp.runs.summary import DataFacts, ModelFacts, Summary
 from interp.runs.verdict import judge
 
 SAMPLE_BLOCK = 25
@@ -33,24 +35,23 @@ class Analysis:
         self, model: Model, corpus: Corpus, labels: Sequence[int | None], plan: Plan
     ) -> None:
         self.model, self.corpus, self.labels, self.plan = model, corpus, labels, plan
-        self.rows = corpus.fair_order()[: plan.limit]
-        self.sampled = self.rows[: plan.sample]
+        self.selection = select(model, corpus, labels, plan.limit, plan.sample)
         self.setup = plan.setup(model)
         self.backend = make_backend(model, plan.options)
         self.not_run = plan.not_run(self.setup)
         chosen = plan.options.target_class
         self.settings = asdict(plan.options) | {
+            "baseline": choose_baseline(model, plan.options.baseline),
             "target": self.backend.target.name,
             "target_class": None if chosen is None else model.classes[model.class_index(chosen)],
             "engine": self.backend.name,
             "device": self.backend.model.device.type,
             "methods": [method.name for method in self.setup.methods],
-            "sample": len(self.sampled),
+            "sample": len(self.selection.sampled),
         }
         self.identity: dict[str, Any] = {
             "model": model.fingerprint(),
-            "data": text_hash(f"{corpus.digest()} {self.rows} {labels}"),
-            "tokenizer": _tokenizer_digest(model, [corpus.texts[row] for row in self.rows]),
+            "data": self.selection.digest,
             "release": version("attn-interp"),
             "measures": [measure.name for measure in plan.measures],
             **self.settings,
@@ -65,7 +66,7 @@ class Analysis:
 
     def _first_readable(self) -> list[Example]:
         found = []
-        for row in self.rows:
+        for row in self.selection.rows:
             with suppress(InterpError):
                 found.append(self.model.encode(self.corpus.texts[row]).example)
             if len(found) == self_check.TEXTS:
@@ -74,11 +75,13 @@ class Analysis:
 
     def _measure(self, store: Store, progress: Progress) -> None:
         measures = [each for each in self.plan.measures if each.name not in self.not_run]
-        measurer = Measurer(self.backend, self.setup, measures, self.corpus, self.labels)
-        number = 0
+        measurer = Measurer(
+            self.backend, self.setup, measures, self.corpus, self.labels, self.selection.copies
+        )
+        number, sample = 0, set(self.selection.sampled)
         for task, rows, sampled in (
-            ("Faithfulness and attention tests", self.sampled, True),
-            ("Attributions", self.rows[len(self.sampled) :], False),
+            ("The sample, with the costly measures", sample, True),
+            ("Attributions", set(self.selection.rows) - sample, False),
         ):
             done, most = 0, SAMPLE_BLOCK if sampled else BLOCK_TEXTS
             for block in blocks(sorted(rows), self.corpus.texts, most):
@@ -104,11 +107,11 @@ class Analysis:
                 entries |= totals.summary
                 for name, table in totals.tables.items():
                     write_table(tables.path(name), table)
-                    names.append(name)
+                    names += [name] * (name not in names)
         entries |= self._describe(tables) | {"not_run": not_run, "tables": names}
         summary = cast(Summary, entries | {"command": command})
-        verdict = judge(tables, summary, setup.options.seed)
-        write_json(store.folder / SUMMARY, {"verdict": verdict} | summary)
+        first = {"verdict": judge(summary), "cautions": find_cautions(summary)}
+        write_json(store.folder / SUMMARY, first | summary)
 
     def _describe(self, tables: Tables) -> dict[str, Any]:
         model, setup = self.model, self.setup
@@ -119,6 +122,7 @@ class Analysis:
                 name=model.name,
                 architecture=model.architecture,
                 fingerprint=self.identity["model"],
+                family=model.family(),
                 checkpoint_sha256=model.checkpoint_sha256,
                 classes=list(model.classes),
                 max_tokens=model.token_limit,
@@ -130,6 +134,8 @@ class Analysis:
                 available=len(self.corpus),
                 analysed=len(tables.analysed),
                 sampled=int(tables.analysed["sampled"].sum()),
+                different=self.selection.different,
+                copies=len(self.selection.copies),
                 blank_rows=self.corpus.blank_rows,
                 failed=len(failures),
                 failures=failures.value_counts().head(5).to_dict(),
@@ -145,14 +151,3 @@ class Analysis:
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in packages},
         }
-
-
-def _tokenizer_digest(model: Model, texts: Sequence[str]) -> str:
-    """A function of the user's own has no name to go by, only what it does."""
-    if isinstance(model.tokenizer, Tokenizer):
-        return str(model.tokenizer)
-    digests = []
-    for text in texts:
-        with suppress(InterpError):
-            digests.append(text_hash(repr(model.encode(text).tokens)))
-    return text_hash("".join(digests))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from interp.errors import InterpError
 from interp.measures.tables import Tables
+from interp.runs.pooling import pool_seeds
 from interp.runs.summary import Summary
 from interp.stats.intervals import estimates
 from interp.stats.similarity import SIMILARITIES, similarities
@@ -140,6 +141,7 @@ class Comparison:
 
         settings = [run.summary["settings"] for run in self.runs.values()]
         return {
+            "pooled": pool_seeds({name: run.summary for name, run in self.runs.items()}),
             "reference": self.reference,
             "shared_texts": len(sampled),
             "shared_sample": int(sampled.sum()),

@@ -14,7 +14,6 @@ from interp.methods.protocol import Method
 from interp.methods.scoring import classify, run_method
 from interp.models.model import Model
 from interp.stats.intervals import estimates
-from interp.stats.similarity import places
 
 RELIANCE = 0.95
 
@@ -47,10 +46,9 @@ def rank_methods(
     cases = classify(backend, options, [encoded[index] for index in kept])
     for method in methods:
         rows = []
-        for scores, cue in zip(
-            run_method(method, cases), (cues[index] for index in kept), strict=True
-        ):
-            found = places(scores)[cue] < cue.sum()
+        for index, scores in enumerate(run_method(method, cases)):
+            cue = cues[kept[index]]
+            found = cases.places(index, scores)[cue] < cue.sum()
             rows.append({"precision": found.mean(), "rank": rankdata(-scores)[cue].mean()})
         result["methods"].append(
             {"method": method.name} | estimates(pd.DataFrame(rows), options.seed)

@@ -1,6 +1,6 @@
 """Runs the methods and measures on one block of texts, and gathers the rows of the run's tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -23,6 +23,7 @@ class Measurer:
     measures: Sequence[Measure]
     corpus: Corpus
     labels: Sequence[int | None]
+    copies: Container[int]
 
     def block(self, rows: Sequence[int], sampled: bool) -> Rows:
         """A text that fails is recorded with its cause, and the others go on."""
@@ -40,6 +41,7 @@ class Measurer:
                 "example": rows,
                 "text": [text.encode(errors="replace").decode() for text in texts],
                 "label": pd.array([self.labels[row] for row in rows], "Int64"),
+                "copy": [row in self.copies for row in rows],
                 "failure": pd.array([failures.get(row) for row in rows], "string"),
             }
         )

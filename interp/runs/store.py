@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from interp.data.corpus import text_hash
 from interp.errors import InterpError, listing
 from interp.files import UNFINISHED, replacing, write_text
-from interp.runs.summary import FORMAT_VERSION, MANIFEST, SUMMARY, read_summary, read_versioned
+from interp.runs.reading import FORMAT_VERSION, MANIFEST, SUMMARY, read_summary, read_versioned
 
 LOCK, PARTS, SOURCES = ".lock", ".parts", ".sources"
 _REMEDY = "Change `out=`, or pass `overwrite=True`."

@@ -1,30 +1,34 @@
-"""What a finished run's summary.json holds, and how it is read."""
+"""What a finished run's summary.json holds. docs/formats.md describes the keys."""
 
-import json
-from pathlib import Path
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, Literal, NotRequired, TypedDict
 
-from interp.errors import InterpError, blaming
-from interp.measures.tables import REMEDY
-from interp.records import Estimate, KeyedEstimate, Trust
-from interp.runs import migrations
+from interp.records import Chance, Estimate, InfluenceTotals, KeyedEstimate, Trust
 
-FORMAT_VERSION = 2
-MANIFEST, SUMMARY = "run.json", "summary.json"
+Level = Literal["faithful", "partly", "unfaithful", "inconclusive", "too-few-texts", "not-measured"]
+
+
+class Finding(TypedDict):
+    question: str
+    answer: str
+    evidence: str
 
 
 class Verdict(TypedDict):
-    level: str
+    level: Level
     headline: str
-    sentences: list[str]
-    share_of_reference: float | None
-    differences: dict[str, Estimate]
+    findings: list[Finding]
+    sentences: list[str]  # The findings as running text, or why there are none.
+    advice: str
+    recall: Estimate
+    blind_spots: Estimate
+    missed_words: list[str]
 
 
 class ModelFacts(TypedDict):
     name: str
     architecture: str
     fingerprint: str
+    family: str | None  # Shared by the seeds of one model.
     checkpoint_sha256: str | None
     classes: list[str]
     max_tokens: int | None
@@ -37,6 +41,8 @@ class DataFacts(TypedDict):
     available: int
     analysed: int
     sampled: int
+    different: int
+    copies: int
     blank_rows: int
     failed: int
     failures: dict[str, int]
@@ -56,7 +62,9 @@ class MeasureKind(TypedDict):
 class Summary(TypedDict):
     """Each measure adds entries of its own. Listed are those that others than its section read."""
 
+    format_version: int
     verdict: Verdict
+    cautions: list[str]
     model: ModelFacts
     data: DataFacts
     settings: dict[str, Any]
@@ -70,30 +78,9 @@ class Summary(TypedDict):
     command: str | None
 
     accuracy: Estimate
+    chance: Chance | None
     agreement: list[KeyedEstimate]
     trust: Trust
+    influence: NotRequired[InfluenceTotals]
     faithfulness: NotRequired[list[KeyedEstimate]]
     attention_tests: NotRequired[dict[str, Estimate]]
-
-
-def read_versioned(path: Path) -> dict[str, Any]:
-    with blaming(f"{path} is damaged", REMEDY):
-        content = json.loads(path.read_text(encoding="utf-8"))
-        if content["format_version"] > FORMAT_VERSION:
-            raise InterpError(
-                f"{path.parent} has format version {content['format_version']}, and this release "
-                f"reads up to {FORMAT_VERSION}. Upgrade attn-interp."
-            )
-    return content
-
-
-def read_summary(folder: Path) -> Summary:
-    if (folder / SUMMARY).is_file():
-        content = read_versioned(folder / SUMMARY)
-        with blaming(f"{folder / SUMMARY} is damaged", REMEDY):
-            if content["format_version"] == 1:
-                content = migrations.from_version_1(content)
-        return cast(Summary, content)
-    if (folder / MANIFEST).is_file():
-        raise InterpError(f"The run in {folder} is unfinished. Repeat its command first.")
-    raise InterpError(f"{folder} is not a run folder. Make one with `interp.analyze()`.")

@@ -44,6 +44,19 @@ def estimates(frame: pd.DataFrame, seed: int) -> dict[Any, Estimate]:
     }
 
 
+def proportion(values: pd.Series) -> Estimate:
+    """With Wilson's interval, since a bootstrap of no cases at all would claim certainty."""
+    known = values.dropna()
+    count, missing = len(known), len(values) - len(known)
+    if not count:
+        return Estimate(mean=None, low=None, high=None, n=0, missing=missing)
+    share, pull = float(known.mean()), 1.959964**2 / count
+    middle = (share + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    low, high = (rounded(round(middle + sign * reach, 12)) for sign in (-1, 1))
+    return Estimate(mean=rounded(share), low=low, high=high, n=count, missing=missing)
+
+
 def wide(table: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:
     """A row a text, and a column for each value and combination of keys, in the table's order."""
     groups = table.groupby(list(keys), sort=False)

@@ -16,9 +16,13 @@ def top_count(tokens: int, percent: int) -> int:
     return -(-tokens * percent // 100)
 
 
-def places(scores: NDArray) -> NDArray:
-    """0 for the highest score. Of tied tokens, the earlier comes first."""
-    return np.argsort(np.argsort(-scores, kind="stable"))
+def top_membership(scores: NDArray, count: int) -> NDArray:
+    """1 for each of the `count` highest along the last axis. Those tied for the last places share
+    them, which gives the mean over all ways to break the tie."""
+    threshold = np.partition(scores, -count, axis=-1)[..., [-count]]
+    above, tied = scores > threshold, scores == threshold
+    free = count - above.sum(-1, keepdims=True)
+    return above + tied * free / tied.sum(-1, keepdims=True)
 
 
 def similarities(scores: NDArray) -> NDArray:
@@ -64,12 +68,8 @@ def _normalised(products: NDArray) -> NDArray:
 
 
 def _top_overlap(sizes: NDArray) -> NDArray:
-    """Tokens tied for the last places share them: the mean over all ways to break the tie."""
     count = top_count(sizes.shape[1], TOP_PERCENT)
-    threshold = np.partition(sizes, -count, axis=1)[:, [-count]]
-    above, tied = sizes > threshold, sizes == threshold
-    free = count - above.sum(1, keepdims=True)
-    return _products(above + tied * free / tied.sum(1, keepdims=True)) / count
+    return _products(top_membership(sizes, count)) / count
 
 
 @compiled()

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from interp.data.corpus import Corpus, text_hash
+from interp.data.corpus import Corpus, short_hashes, text_hash
 from interp.data.embeddings import read_vectors
 from interp.data.example import Example
 from interp.data.labels import class_indices, find_classes
@@ -63,6 +63,7 @@ def train(
     with seeded(recipe.seed, device):
         classifier = _initialise(arch, recipe, vocabulary, len(classes)).to(device)
         model = Model(arch, classifier, vocabulary, tokenizer, classes, recipe.max_tokens)
+        model = replace(model, trained_on=short_hashes(data.texts[row] for row in kept))
 
         def examples(rows: list[int]) -> tuple[list[Example], NDArray]:
             texts = [Example(vocabulary.encode(tokens[row][: model.token_limit])) for row in rows]

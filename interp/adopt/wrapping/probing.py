@@ -201,6 +201,26 @@ class Prober:
             return False
         return not close(padded.logits, network(probe.ids, Frame(probe.present)).logits)
 
+    @torch.no_grad()
+    def reads_padding(self, network: ModuleNetwork) -> bool:
+        """Whether another vector in the padding's place changes the output."""
+        if self.vocabulary.pad is None:
+            return False
+        ids, _, present = self.probes[0]
+        if not network.pad_to:
+            ids = nn.functional.pad(ids, (0, 5), value=self.vocabulary.pad)
+            present = nn.functional.pad(present, (0, 5))
+        row = self.embedding.weight[self.vocabulary.pad]
+        original = row.clone()
+        try:
+            before = network(ids, Frame(present)).logits
+            row += 1
+            return not close(network(ids, Frame(present)).logits, before)
+        except InterpError:
+            return False
+        finally:
+            row.copy_(original)
+
     def long_probe(self, network: ModuleNetwork) -> Probe | None:
         """None if the module cannot read so long a text as it is."""
         probe = self.probe(self.longest)

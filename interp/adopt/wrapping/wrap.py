@@ -44,14 +44,24 @@ def wrap_module(
         lifted = (
             lift(network, [*prober.probes, long_probe]) if overrides.lift and long_probe else None
         )
+    network.reads_padding = prober.reads_padding(network)
+    if lifted:
+        lifted.reads_padding = network.reads_padding
     notes = []
+    if embedding.padding_idx not in (None, vocabulary.pad):
+        stated = "has none" if vocabulary.pad is None else f"has it at id {vocabulary.pad}"
+        notes.append(
+            f"The module's embedding has its padding at id {embedding.padding_idx}, but the "
+            f"vocabulary {stated}. Check that this is the vocabulary used in training, and name "
+            "its padding token with `pad=`."
+        )
     if not prober.batch_independent(network):
         network.batched = False
         notes.append("The module mixes the texts of a batch, so each text is explained on its own.")
     if prober.padding_matters(network):
         notes.append(
             "Padding changes the module's output, and texts are explained without any. If it was "
-            "trained on texts padded to a fixed length, pass pad_to."
+            "trained on texts padded to a fixed length, pass `pad_to=`."
         )
     if tokenizer is str.split:
         tokenizer = "whitespace"

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from interp.report import palette
 from interp.report.figures.theme import Sheet, colour_map, fonts_for, themed
 from interp.report.text import one_line, pieces
-from interp.report.wording import method_name
+from interp.runs.wording import method_name
 
 WIDTH, MARGIN, LINE, SIZE, GAP = 640.0, 10.0, 16.0, 9.5, 3.0  # In points.
 LONGEST_TOKEN = 40

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from interp.records import Convergence, Reading
-from interp.report.wording import details
+from interp.runs.wording import details
 
 
 def facts(row: Mapping[str, Any]) -> list[str]:

@@ -27,6 +27,7 @@
   }));
   let matches = [];
   let current = null;
+  let only = null;
 
   const plain = (text) => (text.plain ??= text.pieces.replaceAll("\x1f", ""));
   const isWrong = (text) => text.label !== null && text.label !== text.prediction;
@@ -71,6 +72,7 @@
     const [key, sign] = $("sort").value.split(" ");
     matches = data.texts.filter(
       (text) =>
+        (!only || only.has(String(text.id))) &&
         (!predicted || text.prediction === Number(predicted)) &&
         (!result || (text.label !== null && isWrong(text) === (result === "wrong"))) &&
         (!$("sampled").checked || !text.peaks.includes(null)) &&
@@ -143,6 +145,11 @@
 
   function follow() {
     const wanted = new URLSearchParams(location.hash.slice(1));
+    if (wanted.has("only")) {
+      only = new Set(wanted.get("only").split(","));
+      filter();
+      $("explorer").scrollIntoView();
+    }
     if (!wanted.has("text")) return;
     ["left", "right"].forEach((side, index) => {
       if (data.tracks[wanted.get(side)]) panes[index].choice.value = wanted.get(side);
@@ -152,6 +159,7 @@
   }
 
   function jump(values) {
+    only = null;
     for (const [id, value] of Object.entries({ search: "", class: "", result: "", ...values })) $(id).value = value;
     filter();
   }

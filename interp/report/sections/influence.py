@@ -1,0 +1,16 @@
+"""The figure on recall."""
+
+from interp.report.figures import plots
+from interp.report.figures.theme import Sheet
+from interp.report.view import View
+
+
+def recall(view: View) -> Sheet | None:
+    table = view.tables["influence"]
+    if (values := table["recall"][table["counted"]]).empty:
+        return None
+    label = "Recall of attention (0 = random words, 1 = the best)"
+    return plots.distributions({"recall": values}, [view.colour("attention")], label, (-1, 1))
+
+
+FIGURES = (recall,)

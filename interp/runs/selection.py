@@ -1,0 +1,46 @@
+"""Which texts an analysis takes, which of them are copies, and which make up the sample."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from interp.data.corpus import Corpus
+from interp.errors import InterpError
+from interp.models.model import Model
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Row numbers of the data. Texts are copies if the model reads the same in them."""
+
+    rows: list[int]
+    sampled: list[int]  # Readable, and all different.
+    copies: set[int]  # Of an earlier text and its label.
+    different: int  # How many texts the sample could have taken.
+    digest: str  # Of the texts and of what the tokenizer made of them.
+
+
+def select(
+    model: Model,
+    corpus: Corpus,
+    labels: Sequence[object],
+    limit: int | None,
+    sample: int | None,
+) -> Selection:
+    rows, digest = corpus.fair_order()[:limit], hashlib.sha256()
+    firsts: dict[bytes, int] = {}
+    labelled, copies = set(), set()
+    for row in rows:
+        digest.update(repr((row, corpus.texts[row], labels[row])).encode(errors="replace"))
+        try:
+            encoded = model.encode(corpus.texts[row])
+        except InterpError:  # The run records it, with its cause.
+            continue
+        key = encoded.example.digest()
+        digest.update(key + "\0".join(encoded.tokens).encode(errors="replace"))
+        firsts.setdefault(key, row)
+        if (key, labels[row]) in labelled:
+            copies.add(row)
+        labelled.add((key, labels[row]))
+    sampled = list(firsts.values())[:sample]
+    return Selection(rows, sampled, copies, len(firsts), digest.hexdigest())

@@ -1,0 +1,75 @@
+"""The names and short phrases that the verdict, pages, figures and the terminal share."""
+
+from interp.records import Estimate, Reading, find
+from interp.runs.summary import Summary
+
+_METHODS = {
+    "ig": "integrated gradients",
+    "loo": "leave-one-out",
+    "grad-x-input": "gradient × input",
+    "grad-norm": "gradient norm",
+    "grad-fixed-attention": "gradient, attention fixed",
+    "attention-x-value": "attention × value",
+    "lime": "LIME",
+    "kernel-shap": "Kernel SHAP",
+    "gradient-shap": "Gradient SHAP",
+    "adversarial": "adversarial attention",
+}
+
+
+def method_name(name: str) -> str:
+    return _METHODS.get(name, name)
+
+
+def ranking_name(summary: Summary, ranking: str) -> str:
+    if ranking == summary["yardstick"] != summary["reference"]:
+        return f"{method_name(summary['reference'])}, by size"
+    return method_name(ranking)
+
+
+def number(value: float | None, form: str = ".2f") -> str:
+    return "n/a" if value is None else format(value, "z" + form).replace("-", "−", value < 0)
+
+
+def interval(estimate: Estimate, form: str = ".2f") -> str:
+    if estimate["low"] is None:
+        return ""
+    return f"{number(estimate['low'], form)} to {number(estimate['high'], form)}"
+
+
+def with_interval(estimate: Estimate, form: str = ".2f") -> str:
+    span = interval(estimate, form)
+    return number(estimate["mean"], form) + (f" ({span})" if span else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def context(summary: Summary) -> str:
+    """The figures that stand beside the verdict."""
+    reference, parts = summary["reference"], []
+    if summary["accuracy"]["n"]:
+        parts.append(f"Accuracy: {with_interval(summary['accuracy'], '.1%')}.")
+    tau = find(summary["agreement"], measure="kendall", first="attention", second=reference)
+    if tau and tau["n"]:
+        parts.append(
+            f"Rank agreement (Kendall τ) with {method_name(reference)}: {with_interval(tau)}."
+        )
+    return " ".join([*parts, "Ranges are 95% intervals."])
+
+
+def details(reading: Reading) -> list[str]:
+    found = [counted(reading.length, "token")]
+    if reading.unknown:
+        found.append(f"{reading.unknown:,} unknown")
+    if reading.truncated:
+        found.append(f"{reading.truncated:,} more cut off")
+    if reading.padding_attention > 0.0005:
+        found.append(f"{reading.padding_attention:.1%} of the attention on padding or markers")
+    if ig := reading.convergence:
+        state = "converged" if ig.converged else "NOT CONVERGED"
+        found.append(
+            f"IG {state}: {ig.nodes} nodes, error {ig.error:.2%}, residual {ig.residual:.1g}"
+        )
+    return found
