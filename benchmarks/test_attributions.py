@@ -26,14 +26,14 @@ def distance(scores, truth):
     return np.abs(scores - truth).sum() / np.abs(truth).sum()
 
 
-def time_ig(timer, model, texts, contender, steps, **labels):
+def time_ig(timer, model, texts, contender, steps, plain=None, **labels):
     """Both sides start from strings, and end with logits, attention and token scores."""
-    device, plain = str(timer.device), plain_twin(model).to(timer.device)
+    device, plain = str(timer.device), (plain or plain_twin(model)).to(timer.device)
     if "worker" in contender and (device != "cpu" or len(texts) == 1 or not timer.grid.seconds):
         pytest.skip("Worker processes are timed on several texts on the CPU, in a real grid")
 
     def run(chosen):
-        if contender == "interp":
+        if contender not in peers.CAPTUM:
             return [
                 each.scores["ig"]
                 for each in interp.explain(model, chosen, steps=steps, device=device)
@@ -84,6 +84,34 @@ def test_other_specs(timer, grid, units, name, contender):
         48,
         suite="IG, 48 nodes",
         case=name,
+    )
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("contender", ["interp", "the same with a spec", *peers.CAPTUM])
+@pytest.mark.parametrize("cell", PRESET_OF)
+def test_a_module_without_a_spec(timer, grid, units, cell, contender):
+    """A LayerNorm before the head. The same model without it has a spec."""
+    model = untrained(PRESET_OF[cell], units, grid.review_tokens)
+    plain = plain_twin(model)
+    if "spec" not in contender:
+        plain.fc = torch.nn.Sequential(
+            torch.nn.LayerNorm(plain.fc.in_features), plain.fc
+        ).requires_grad_(False)
+        model = interp.wrap(
+            plain, vocab=model.vocabulary, tokenizer="words", max_tokens=grid.review_tokens
+        )
+        assert model.classifier is None
+    texts = reviews().texts[: grid.reviews]
+    time_ig(
+        timer,
+        model,
+        texts,
+        contender,
+        48,
+        plain,
+        suite="IG, 48 nodes",
+        case=f"{PRESET_OF[cell]} under a LayerNorm",
     )
 
 

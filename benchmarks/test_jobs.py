@@ -102,7 +102,7 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
         "interp": lambda: make_backend(model, Options(device="cpu")).logits(variants),
         "packed": lambda: np.concatenate(
             [
-                plain(model.batch(variants[at : at + 40]).tensors("cpu")[0])[0]
+                plain(model.batch(variants[at : at + 40]).frame("cpu").ids)[0]
                 for at in range(0, len(variants), 40)
             ]
         ),

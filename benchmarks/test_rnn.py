@@ -77,11 +77,12 @@ def test_classifier(timer, units, device, batch, length, cell, contender, which)
         Example(torch.randint(2, 20_000, (count,)).numpy())
         for count in ragged_lengths(batch, length)
     ]
-    ids, frame = model.batch(texts).tensors(model.device)
+    frame = model.batch(texts).frame(model.device)
+    ids = frame.ids
     labels = torch.randint(2, (batch,), device=device)
     if which == "inference":
         forward = {
-            "interp": lambda: model.network(ids, frame).logits,
+            "interp": lambda: model.network(frame).logits,
             "packed": lambda: plain(ids)[0],
         }
         work = torch.no_grad()(forward[contender])

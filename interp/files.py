@@ -1,15 +1,24 @@
-"""Writing files so that an interruption loses nothing."""
+"""Reading text files, and writing files so that an interruption loses nothing."""
 
+import bz2
+import gzip
+import lzma
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from interp.errors import InterpError
+from interp import limits
+from interp.errors import InterpError, first_line
 
 PathLike = str | os.PathLike[str]
 UNFINISHED = ".unfinished"
+_PIECE = 2**20
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 @contextmanager
@@ -48,10 +57,20 @@ def require_file(path: Path, what: str) -> None:
         raise InterpError(f"The {what} {path} {found}. Check the path.")
 
 
+def kind_of(path: Path) -> str:
+    """The suffix in lower case; of a compressed file, the one before it."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
 def read_text(path: Path, encoding: str = "utf-8") -> str:
     """Decode a user's file, without its byte-order mark."""
     try:
-        text = path.read_text(encoding=encoding)
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
+            pieces = list(
+                islice(iter(lambda: file.read(_PIECE), ""), limits.UNPACKED_BYTES // _PIECE + 1)
+            )
+    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+        raise InterpError(f"{path} is damaged ({first_line(error)}). Copy it again.") from error
     except UnicodeError as error:
         raise InterpError(
             f"{path} is not {encoding} text. Name its encoding, such as "
@@ -59,6 +78,9 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
         ) from error
     except LookupError as error:
         raise InterpError(f"Unknown encoding {encoding!r}. Try cp1252 or utf-16.") from error
+    if len(pieces) * _PIECE > limits.UNPACKED_BYTES:
+        raise InterpError(f"{path} has over {limits.UNPACKED_BYTES:,} characters. Split it.")
+    text = "".join(pieces)
     if "\0" in text:
         raise InterpError(
             f'{path} holds NUL characters. Remove them or, for UTF-16, pass `encoding="utf-16-le"`.'

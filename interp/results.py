@@ -30,7 +30,10 @@ NOTEBOOK_TEXTS = 20
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """`prediction` and `explained` index `classes`. Methods in `signed` have signed scores."""
+    """`predictions` and `explained` index `classes`. Methods in `signed` have signed scores.
+
+    `sentences` numbers each token's sentence, for a hierarchical model.
+    """
 
     text: str
     tokens: list[str]
@@ -39,18 +42,30 @@ class Explanation:
     classes: tuple[str, ...]
     logits: NDArray[np.float32]
     probabilities: NDArray[np.float64]
-    prediction: int
+    predictions: tuple[int, ...]
+    task: str
     explained: int
     scores: dict[str, NDArray[np.float32]]
     signed: frozenset[str]
     padding_attention: float
     convergence: Convergence | None
+    sentences: NDArray[np.int64] | None
+
+    @property
+    def prediction(self) -> int | None:
+        """The most probable class; None if a multi-label model gives the text no label."""
+        return self.predictions[0] if self.predictions else None
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """What a positive and a negative score stand for."""
+        return palette.sides(self.classes, self.explained, self.task)
 
     @property
     def outcome(self) -> str:
         """The prediction in words."""
-        name, probability = self.classes[self.prediction], self.probabilities[self.prediction]
-        return one_line(f"{name} ({probability:.1%})")
+        given = {index: self.probabilities[index] for index in self.predictions}
+        return one_line(wording.outcome(self.classes, given))
 
     @property
     def details(self) -> list[str]:
@@ -61,11 +76,14 @@ class Explanation:
     def to_frame(self) -> pd.DataFrame:
         """A row a token, and a column a method."""
         columns = {"token": self.tokens, "unknown": self.unknown, **self.scores}
+        if self.sentences is not None:
+            columns["sentence"] = self.sentences
         return pd.DataFrame(columns).rename_axis("position")
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
         fields = {name: value for name, value in asdict(self).items() if name != "signed"}
+        fields["prediction"] = self.prediction
         fields["scores"] = {name: scores.tolist() for name, scores in self.scores.items()}
         return {
             name: value.tolist() if isinstance(value, np.ndarray) else value
@@ -108,7 +126,7 @@ class Explanations(list[Explanation]):
                 text.text,
                 text.tokens,
                 text.scores,
-                palette.sides(text.classes, text.explained),
+                text.sides,
             )
             for text in self
         ]

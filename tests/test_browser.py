@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import interp
 from tests.helpers import model_of, plain_model
@@ -25,7 +24,7 @@ AS_TYPED = [
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=CHROMIUM,
             args=["--disable-background-networking", "--disable-component-update"],

@@ -8,7 +8,7 @@ import torch
 from captum.attr import IntegratedGradients
 
 import interp
-from interp.engine import devices
+from interp import devices
 from interp.engine.choosing import make_backend
 from interp.engine.fused import backend, projections
 from interp.engine.options import Options

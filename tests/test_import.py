@@ -165,6 +165,8 @@ IDS = {word: index for index, word in reversed(list(enumerate(WORDS)))}
 VOCABULARIES = {
     "lines.txt": "\n".join(WORDS).encode(),
     "windows.txt": ("\ufeff" + "\r\n".join(WORDS) + "\r\n\r\n").encode(),
+    "numbered.txt": "".join(f"{at}\t{word}\n" for word, at in IDS.items()).encode(),
+    "ids-last.txt": "".join(f"{word} {at}\n" for word, at in IDS.items()).encode(),
     "list.json": json.dumps(WORDS).encode(),
     "ids.JSON": json.dumps(IDS).encode(),
     "inverse.json": json.dumps(dict(enumerate(WORDS))).encode(),

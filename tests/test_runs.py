@@ -14,7 +14,7 @@ import torch
 from scipy import stats
 
 import interp
-from interp.engine.fused.backend import FusedBackend
+from interp.engine.fused.spec_backend import SpecBackend
 from interp.records import find
 from interp.runs import store
 from interp.runs.measuring import Measurer
@@ -77,9 +77,9 @@ def test_a_limit_is_a_fair_sample_of_sorted_data(model, tmp_path):
 
 
 def test_a_fused_engine_that_disagrees_with_captum_stops_the_run(model, tmp_path, monkeypatch):
-    honest = FusedBackend._backward
+    honest = SpecBackend._backward
     monkeypatch.setattr(
-        FusedBackend,
+        SpecBackend,
         "_backward",
         lambda *arguments: tuple(1.1 * part for part in honest(*arguments)),
     )

@@ -55,6 +55,11 @@ def test_every_spec_is_lifted(seed):
     assert distance(interp.explain(model, TEXTS[0], steps=5)[0].scores["ig"], expected) < 1e-4
 
 
+def test_a_detached_score_is_followed_all_the_same():
+    module = built(wild.DetachesAttention)
+    assert_matches(wrapped(module, lift=False), module)
+
+
 def test_overrides():
     module = built(wild.NeedsFeatures)
     call = lambda module, ids, lengths, mask: (module(ids, 1.0), module.truth(ids)[1])  # noqa: E731
@@ -117,10 +122,16 @@ def test_other_methods_agree_with_the_lifted_model():
 
 
 def test_tests_that_a_module_cannot_support_are_listed(tmp_path):
-    model = wrapped(built(wild.CutsLongTexts))
+    class ShowsOtherWeights(wild.CutsLongTexts):
+        def forward(self, ids):
+            states = self.states(ids[:, :400])
+            return self.out(states.mean(1)), self.score(states).softmax(1).detach().numpy()
+
+    model = wrapped(built(ShowsOtherWeights))
     run = interp.analyze(model, [*TEXTS, "w1 " * 500], tmp_path)
     assert "attention_tests" in run.summary["not_run"] and run.summary["faithfulness"]
-    assert "Not run. No spec" in run.page.read_text()
+    page = run.page.read_text()
+    assert "Not run. The module returns" in page and "Shuffling" not in page
     assert run.examples["failure"].notna().tolist() == [False] * 4 + [True]
     with pytest.raises(interp.InterpError, match="attention-x-value cannot run here"):
         interp.explain(model, TEXTS, "attention-x-value")

@@ -267,14 +267,6 @@ LIFTED = [
 NOT_LIFTED = [MaskAfterSoftmax, CustomCell, CutsLongTexts]
 
 
-class KeepsState(Base):
-    hidden = None
-
-    def forward(self, ids):
-        h, self.hidden = self.rnn(self.embedding(ids), self.hidden)
-        return self.pool(h, self.score(h))[0]
-
-
 class AlwaysDrops(Base):
     def forward(self, ids):
         return F.dropout(super().forward(ids), 0.2) + np.random.rand()
@@ -302,9 +294,14 @@ class ReadsIdsTwice(Base):
         return super().forward(ids) + (ids % 2).sum(1, keepdim=True)
 
 
-class MultiLabel(Base):
-    def forward(self, ids):
-        return super().forward(ids).sigmoid()
+class RoundsItsStates(Base):
+    def states(self, ids):
+        return (4_000 * super().states(ids)).round() / 4_000 + super().states(ids)
+
+
+class PoolsBeforeAttention(Base):
+    def states(self, ids):
+        return F.max_pool1d(super().states(ids).transpose(1, 2), 2).transpose(1, 2)
 
 
 class NeedsFeatures(Base):
@@ -313,12 +310,10 @@ class NeedsFeatures(Base):
 
 
 REFUSED = {
-    KeepsState: "keeps state between calls",
     AlwaysDrops: "random numbers",
-    DetachesAttention: "gradient does not add up",
+    RoundsItsStates: "gradient does not add up",
     NoAttention: "no attention to explain",
-    TwoAttentions: "several attentions, 'softmax#0', 'softmax#1'",
     ReadsIdsTwice: "reads token ids for more than",
-    MultiLabel: "its own sigmoid",
-    NeedsFeatures: "needs 'features'.*call=",
+    PoolsBeforeAttention: "cannot be given to words",
+    NeedsFeatures: "needs 'features'.*example=",
 }

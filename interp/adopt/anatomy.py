@@ -58,7 +58,7 @@ class Anatomy:
         weights = dict(self.trunk)
         for role, layer in arrangement.roles.items():
             weights[f"{role}.weight"] = layer.weight
-            bias = torch.zeros(len(layer.weight)) if layer.bias is None else layer.bias
+            bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias
             weights[f"{role}.bias"] = bias
         return weights
 
@@ -114,7 +114,8 @@ class Anatomy:
                         yield Arrangement(roles, settings, bool(extra), unused)
 
 
-def dissect(state: Mapping[str, Tensor]) -> Anatomy:
+def dissect(state: Mapping[str, Tensor], vectors: Tensor | None = None) -> Anatomy:
+    """`vectors` are the embedding, where it is not among the weights."""
     state = {name: tensor for name, tensor in state.items() if tensor.is_floating_point()}
     matches = [match for name in state if (match := _RNN_KEY.fullmatch(name))]
     prefixes = {match[1] for match in matches}
@@ -135,10 +136,18 @@ def dissect(state: Mapping[str, Tensor]) -> Anatomy:
     for match in matches:
         rnn = f"encoder.rnns.{int(match[4]) * (1 + bidirectional) + bool(match[5])}"
         trunk[f"{rnn}.{match[2]}_{match[3]}_l0"] = state[match[0]]
-        trunk.setdefault(f"{rnn}.bias_{match[3]}_l0", torch.zeros(len(recurrent)))
+        trunk.setdefault(f"{rnn}.bias_{match[3]}_l0", recurrent.new_zeros(len(recurrent)))
     rest = {name: tensor for name, tensor in state.items() if not _RNN_KEY.fullmatch(name)}
     layers = _layers(rest)
-    embedding = _embedding(layers, incoming.shape[1], list(state))
+    if vectors is not None and vectors.shape[1] != incoming.shape[1]:
+        raise InterpError(
+            f"The RNN reads vectors of {incoming.shape[1]} numbers, not {vectors.shape[1]}."
+        )
+    embedding = (
+        _embedding(layers, incoming.shape[1], list(state))
+        if vectors is None
+        else Affine("", vectors, None)
+    )
     sizes = {
         "vocabulary_size": len(embedding.weight),
         "embedding_size": incoming.shape[1],
@@ -173,6 +182,7 @@ def _embedding(layers: list[Affine], size: int, names: list[str]) -> Affine:
     fitting = [layer for layer in fitting if len(layer.weight) == tallest]
     if len(fitting) != 1:
         raise InterpError(
-            f"No single matrix among {listing(names, 6)} is the RNN's embedding. {OWN_CLASS}"
+            f"No single matrix among {listing(names, 6)} is the RNN's embedding. If it is fed "
+            f"pretrained vectors, give them with `vectors=`. {OWN_CLASS}"
         )
     return fitting[0]

@@ -4,15 +4,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from interp.adopt.anatomy import OWN_CLASS, Anatomy, Arrangement, dissect
 from interp.adopt.weight_files import read_state
-from interp.data.tokenizers import TOKENIZERS, Tokenizer
+from interp.data.tokenizers import TOKENIZERS, Tokenize, Tokenizer
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, listing
 from interp.models.checkpoint import assemble
 from interp.models.model import Model, class_names
 from interp.models.presets import PRESETS, preset_named
 from interp.models.spec import SCORE_LAYERS, Spec, checked_settings
+from interp.models.task import task_named
+
+NO_ATTENTION_WEIGHTS = (
+    "These weights have no attention parameters, so they cannot show whether the model had "
+    "attention at all: a model that pools its last or its mean state saves the same weights. "
+    "Check the training code, or wrap its class."
+)
 
 
 def fitting(anatomy: Anatomy, choices: Mapping[str, Any]) -> list[Arrangement]:
@@ -55,13 +64,15 @@ def import_weights(
     preset: str,
     vocabulary: Vocabulary,
     *,
-    tokenizer: str | None,
+    tokenizer: Tokenize | str | None,
     lowercase: bool,
     settings: Mapping[str, Any],
     ignore: Sequence[str],
     output_layer: str | None,
     classes: Sequence[str] | None,
     max_tokens: int | None,
+    vectors: Tensor | None,
+    task: str | None,
 ) -> Model:
     """Sizes come from the shapes, and every other choice from the preset or `settings`."""
     state = read_state(path)
@@ -70,19 +81,21 @@ def import_weights(
             raise InterpError(f"There is no {name!r} to ignore. The keys are {listing(state)}.")
         for key in keys:
             del state[key]
-    anatomy = dissect(state)
+    anatomy = dissect(state, vectors)
     choices = preset_choices(anatomy, preset) | checked_settings(settings)
     arrangement = _only_arrangement(anatomy, preset, choices, output_layer)
     spec = Spec(**choices | dict(anatomy.sizes) | dict(arrangement.settings))
-    name = tokenizer or preset_named(preset).tokenizer or implied_tokenizer(vocabulary)
+    chosen = tokenizer or preset_named(preset).tokenizer or implied_tokenizer(vocabulary)
     return Model(
         path.stem,
         assemble(spec, anatomy.weights(arrangement)),
         vocabulary,
-        Tokenizer(name, lowercase),
+        Tokenizer(chosen, lowercase) if isinstance(chosen, str) else chosen,
         class_names(classes, max(spec.outputs, 2)),
         max_tokens,
         {"made_by": "import", "source": path.name, "preset": preset},
+        () if spec.learned_score else (NO_ATTENTION_WEIGHTS,),
+        stated_task=task_named(task) if spec.outputs > 1 else None,
     )
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from interp import defaults
 from interp.api.entry import entry_point
-from interp.data.labels import class_indices
 from interp.data.sources import as_data, read_corpus
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.files import PathLike
@@ -62,7 +61,10 @@ def analyze(
     plan = Plan(find_methods(methods), every_measure, options, limit, sample)
     source = as_data(data)
     corpus = read_corpus(source, "test")
-    analysis = Analysis(model, corpus, class_indices(corpus, model.classes, source.labels), plan)
+    model = model.for_data(corpus)
+    analysis = Analysis(
+        model, corpus, model.task.truths(corpus, model.classes, source.labels), plan
+    )
     folder = Path("reports", f"{model.name}-{Path(corpus.name).stem}") if out is None else Path(out)
     store, run = Store(folder, analysis.identity), Run(folder)
     with store.claimed(overwrite):

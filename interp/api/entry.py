@@ -2,15 +2,54 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import ParamSpec, TypeVar
 
 import torch
 
-from interp.errors import require_choice
+from interp.devices import CPU, is_out_of_memory
+from interp.errors import InterpError, require_choice
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+class _Float32:
+    """Holds torch's default type, which belongs to the whole process, while any call needs it."""
+
+    def __init__(self) -> None:
+        self._lock, self._calls, self._earlier = threading.Lock(), 0, torch.float32
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._earlier = torch.get_default_dtype()
+                torch.set_default_dtype(torch.float32)
+            self._calls += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                torch.set_default_dtype(self._earlier)
+
+
+_FLOAT32 = _Float32()
+
+
+@contextmanager
+def _plain_torch() -> Iterator[None]:
+    """Without the caller's inference mode, autocast, default type and default device."""
+    with ExitStack() as stack:
+        stack.enter_context(_FLOAT32)
+        stack.enter_context(torch.inference_mode(False))
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device() != CPU:
+            stack.enter_context(CPU)
+        yield
 
 
 def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -21,7 +60,15 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
     def entered(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         for name in options:
             require_choice("option", name, names)
-        with torch.inference_mode(False):
-            return function(*arguments, **options)
+        try:
+            with _plain_torch():
+                return function(*arguments, **options)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InterpError(
+                "Out of memory. Free some, or lower `max_tokens=`; on a GPU, "
+                '`device="cpu"` is another way, and in training a lower `batch_size=`.'
+            ) from error
 
     return entered

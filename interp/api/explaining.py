@@ -1,14 +1,21 @@
 """Explaining single texts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from interp import defaults
 from interp.api.entry import entry_point
+from interp.data.cells import is_list
+from interp.data.corpus import Corpus
+from interp.data.sources import Data, as_data, read_corpus
+from interp.data.tokenizers import Tokens
 from interp.engine.choosing import make_backend
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
-from interp.errors import InterpError
+from interp.errors import InterpError, blaming
 from interp.methods.protocol import Cases, Method
 from interp.methods.registry import find_methods
 from interp.methods.scoring import blocks, classify, readings, run_methods
@@ -19,7 +26,7 @@ from interp.results import Explanation, Explanations
 @entry_point
 def explain(
     model: Model,
-    texts: str | Iterable[str],
+    texts: str | Iterable[Any] | pd.DataFrame | Data,
     methods: str | Iterable[str | Method] = defaults.EXPLAIN_METHODS,
     *,
     steps: int | None = Options.steps,
@@ -32,23 +39,42 @@ def explain(
     device: str = Options.device,
     seed: int = Options.seed,
 ) -> Explanations:
-    """A list with the prediction and token scores of each text; see docs/reference.md."""
+    """A list with the prediction and token scores of each text; see docs/reference.md.
+
+    For a model with further inputs, `texts` are rows: dicts or a DataFrame, with those columns.
+    """
     options = Options.among(locals())
     require_model(model)
-    chosen = find_methods(methods)
-    texts = [texts] if isinstance(texts, str) else list(texts)
-    encoded = []
-    for number, text in enumerate(texts, 1):
+    chosen, corpus = find_methods(methods, model), _corpus_of(texts)
+    texts, encoded = corpus.texts, []
+    for row in range(len(corpus)):
         try:
-            encoded.append(model.encode(text))
+            encoded.append(model.encode_row(corpus, row))
         except InterpError as error:
-            raise InterpError(f"Text {number}: {error}" if len(texts) > 1 else error) from None
+            raise InterpError(f"Text {row + 1}: {error}" if len(texts) > 1 else error) from None
     backend, results = make_backend(model, options), Explanations()
+    for note in backend.notes:
+        warnings.warn(note, stacklevel=3)
     for rows in blocks(range(len(texts)), texts):
         block = slice(rows[0], rows[-1] + 1)
         cases = classify(backend, options, encoded[block])
         results += _explanations(cases, texts[block], encoded[block], chosen)
     return results
+
+
+def _corpus_of(texts: Any) -> Corpus:
+    """A string is a text here, and never a file's name."""
+    if isinstance(texts, str):
+        texts = [texts]
+    elif isinstance(texts, Mapping) and isinstance(texts.get("text"), str):
+        texts = [dict(texts)]
+    elif not isinstance(texts, pd.DataFrame | Data):
+        texts = list(texts)
+    if isinstance(texts, list) and not any(isinstance(each, dict) for each in texts):
+        with blaming("A list of tokens must hold strings", "Give texts, or their tokens."):
+            texts = [Tokens.of(each) if is_list(each) else each for each in texts]
+        return Corpus("texts", texts, [None] * len(texts))
+    return read_corpus(as_data(texts), "test")
 
 
 def _explanations(
@@ -65,10 +91,12 @@ def _explanations(
             classes=model.classes,
             logits=logits,
             probabilities=model.task.probabilities(logits),
-            prediction=int(logits.argmax()),
+            predictions=model.task.predictions(logits),
+            task=model.task.name,
             explained=int(cases.classes[index]),
             scores={name: values[index] for name, values in scores.items()},
             signed=frozenset(method.name for method in methods if method.signed),
             padding_attention=reading.padding_attention,
             convergence=reading.convergence,
+            sentences=cases.levels[index].sentence if model.network.is_hierarchical else None,
         )

@@ -1,34 +1,48 @@
 """Getting a model: load, wrap or import."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from interp import defaults
 from interp.adopt import importing
-from interp.adopt.wrapping.calling import Call
-from interp.adopt.wrapping.probing import Overrides
-from interp.adopt.wrapping.readout import Source
-from interp.adopt.wrapping.wrap import wrap_module
+from interp.adopt.wrapping.arguments import Call
+from interp.adopt.wrapping.probing import Pointers
+from interp.adopt.wrapping.tracing import Source
+from interp.adopt.wrapping.wrap import Statements, wrap_module
 from interp.api.entry import entry_point
+from interp.data.embeddings import read_vectors
 from interp.data.tokenizers import Tokenize
 from interp.data.vocabulary import Vocabulary, make_vocabulary
 from interp.data.vocabulary_files import read_vocabulary
+from interp.errors import blaming
 from interp.files import PathLike
 from interp.models import checkpoint
-from interp.models.model import Model
+from interp.models.model import Model, require_vocabulary
 from interp.models.spec import PadSide
 
 Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
+Vectors = Tensor | np.ndarray | nn.Embedding | PathLike
+TaskName = Literal["single-label", "multi-label"]
 
 
-def load(source: PathLike, *, max_tokens: int | None = None) -> Model:
-    """Open a checkpoint file, or the bundled "imdb-bilstm", "imdb-bigru" or "toy-bilstm"."""
-    model = checkpoint.read(source)
+@entry_point
+def load(
+    source: PathLike, *, max_tokens: int | None = None, tokenizer: Tokenize | None = None
+) -> Model:
+    """Open a checkpoint file, or the bundled "imdb-bilstm", "imdb-bigru" or "toy-bilstm".
+
+    A model that was saved with a `tokenizer` function of the user's own needs it again.
+    """
+    model = checkpoint.read(source, tokenizer)
+    if isinstance(model.tokenizer, checkpoint.AbsentTokenizer):
+        model.tokenizer("")
     return model if max_tokens is None else replace(model, max_tokens=max_tokens)
 
 
@@ -50,6 +64,21 @@ def vocabulary(
     return make_vocabulary(entries, pad=pad, unknown=unknown, start=start, end=end)
 
 
+def _vector_table(vectors: Vectors | None, words: Vocabulary) -> Tensor | None:
+    """A word that a file lacks gets zeros."""
+    if vectors is None:
+        return None
+    if isinstance(vectors, str | os.PathLike):
+        found = read_vectors(vectors, words.ids, 100)
+        missing = np.zeros_like(next(iter(found.values())))
+        vectors = np.stack([found.get(word, missing) for word in words.tokens])
+    with blaming("`vectors=` is not a table of numbers", "Give [vocabulary, size], or a file."):
+        table = torch.as_tensor(getattr(vectors, "weight", vectors)).detach().float().clone()
+        (rows, _) = table.shape
+    require_vocabulary(words, rows, 0)
+    return table
+
+
 @entry_point
 def wrap(
     module: nn.Module,
@@ -58,20 +87,41 @@ def wrap(
     tokenizer: Tokenize | str,
     classes: Sequence[str] | None = None,
     max_tokens: int | None = None,
+    example: Any = None,
+    vectors: Vectors | None = None,
+    inputs: Mapping[str, str | Sequence[str]] | None = None,
+    sentences: Callable[[str], Sequence[str]] | None = None,
+    task: TaskName | None = None,
     embedding: str | None = None,
     call: Call | None = None,
     logits: Source | None = None,
     attention: Source | None = None,
-    pad_to: int = Overrides.pad_to,
-    pad_side: PadSide = Overrides.pad_side,
-    lift: bool = Overrides.lift,
+    pad_to: int | tuple[int, int] | None = None,
+    pad_side: PadSide | None = None,
+    lift: bool = True,
 ) -> Model:
     """Probe an unmodified module and make a model of it, or refuse it with the reason.
 
-    docs/own-model.md has the options.
+    `example` is one batch, as the user's code passes it. docs/own-model.md has the options.
     """
-    stated = Overrides(embedding, call, logits, attention, pad_to, pad_side, lift)
-    return wrap_module(module, vocabulary(vocab), tokenizer, classes, max_tokens, stated)
+    words = vocabulary(vocab)
+    stated = Statements(
+        classes=classes,
+        max_tokens=max_tokens,
+        example=example,
+        vectors=_vector_table(vectors, words),
+        inputs={
+            name: [each] if isinstance(each, str) else each for name, each in (inputs or {}).items()
+        },
+        sentences=sentences,
+        task=task,
+        pointers=Pointers(embedding, logits, attention),
+        call=call,
+        pad_to=pad_to,
+        pad_side=pad_side,
+        lift=lift,
+    )
+    return wrap_module(module, words, tokenizer, stated)
 
 
 @entry_point
@@ -80,19 +130,22 @@ def import_weights(
     *,
     preset: str,
     vocab: Vocab,
-    tokenizer: str | None = None,
+    tokenizer: Tokenize | str | None = None,
     lowercase: bool = False,
     settings: Mapping[str, Any] | None = None,
     ignore: Sequence[str] = (),
     output_layer: str | None = None,
     classes: Sequence[str] | None = None,
     max_tokens: int | None = None,
+    vectors: Vectors | None = None,
+    task: TaskName | None = None,
 ) -> Model:
     """A model from a saved state_dict. `settings` change choices of the preset."""
+    words = vocabulary(vocab)
     return importing.import_weights(
         Path(state),
         preset,
-        vocabulary(vocab),
+        words,
         tokenizer=tokenizer,
         lowercase=lowercase,
         settings=settings or {},
@@ -100,4 +153,6 @@ def import_weights(
         output_layer=output_layer,
         classes=classes,
         max_tokens=max_tokens,
+        vectors=_vector_table(vectors, words),
+        task=task,
     )

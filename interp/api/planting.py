@@ -10,7 +10,7 @@ from interp.api.entry import entry_point
 from interp.data.labels import class_indices, find_classes
 from interp.data.shortcuts import Kind, Shortcut
 from interp.data.sources import as_data, read_corpus
-from interp.engine.devices import find_device
+from interp.devices import find_device
 from interp.engine.options import Options
 from interp.errors import InterpError
 from interp.files import PathLike
@@ -63,7 +63,7 @@ def plant(
         raise InterpError(
             f"Planting needs {LEAST_TEXTS} different texts, and {corpus.name} has {len(corpus)}."
         )
-    classes = tuple(source.labels or find_classes(corpus))
+    classes = tuple(map(str, source.labels or find_classes(corpus)))
     labels, held = class_indices(corpus, classes, source.labels), min(HELD_OUT, len(corpus) // 5)
     pad_to = int({**preset.choices, **recipe.spec}.get("pad_to", 0))
     longest = min(recipe.max_tokens, pad_to or limits.TEXT_TOKENS)

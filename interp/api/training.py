@@ -6,7 +6,7 @@ from typing import Any
 
 from interp.api.entry import entry_point
 from interp.data.sources import as_data, read_corpus
-from interp.engine.devices import find_device
+from interp.devices import find_device
 from interp.engine.options import Options
 from interp.files import PathLike, require_vacant
 from interp.models import checkpoint

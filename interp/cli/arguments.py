@@ -1,6 +1,8 @@
 """From typed options to the API's arguments."""
 
 import ast
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +21,17 @@ def listed(text: str | None) -> list[str] | None:
     return None if text is None else [item.strip() for item in text.split(",")]
 
 
+def split_assignment(item: str) -> tuple[str, str]:
+    key, equals, text = item.partition("=")
+    if not equals:
+        raise InterpError(f"{item!r} must have the form KEY=VALUE.")
+    return key, text
+
+
 def assignments(items: list[str] | None) -> dict[str, Any]:
     """KEY=VALUE, where a value that is no Python literal is text."""
     values = {}
-    for item in items or ():
-        key, equals, text = item.partition("=")
-        if not equals:
-            raise InterpError(f"{item!r} must have the form KEY=VALUE.")
+    for key, text in map(split_assignment, items or ()):
         try:
             value = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
         except (ValueError, SyntaxError):
@@ -50,31 +56,68 @@ def vocabulary_of(own: OwnModelOptions, encoding: str = defaults.ENCODING) -> An
     return interp.vocabulary(own.vocab, encoding=encoding, **special)
 
 
+def tokenizer_of(own: OwnModelOptions) -> Any:
+    """A built-in tokenizer, the user's function, or None."""
+    from interp.cli.user_code import find_object
+    from interp.data.tokenizers import Tokenizer
+
+    if own.tokenizer is None or ":" not in own.tokenizer:
+        return own.tokenizer and Tokenizer(own.tokenizer, own.lowercase)
+    if own.lowercase:
+        raise InterpError(
+            "--lowercase goes with a built-in tokenizer. Lower-case in your function."
+        )
+    return find_object(own.tokenizer)
+
+
+def require_only(own: OwnModelOptions, allowed: Collection[str], remedy: str) -> None:
+    for name, value in vars(own).items():
+        if value and name not in allowed:
+            flag = {"settings": "set", "inputs": "input"}.get(name, name.replace("_", "-"))
+            raise InterpError(f"--{flag} goes with {remedy}.")
+
+
+def with_task_of(data: "interp.Data", own: OwnModelOptions) -> OwnModelOptions:
+    """Lists of labels settle the task of a module, which may ask for it as it is wrapped."""
+    from interp.data.labels import has_label_lists
+    from interp.data.sources import read_corpus
+
+    if (
+        own.module is None
+        or own.task
+        or not has_label_lists(read_corpus(data, "test"), listed(own.classes) or ())
+    ):
+        return own
+    return replace(own, task="multi-label")
+
+
 def model_of(
-    source: str, own: OwnModelOptions, encoding: str = defaults.ENCODING
+    source: str, own: OwnModelOptions, device: str | None = None, encoding: str = defaults.ENCODING
 ) -> "interp.Model":
     if own.module is None:
-        if stray := [name for name, value in vars(own).items() if value and name != "max_tokens"]:
-            flag = "set" if stray[0] == "settings" else stray[0].replace("_", "-")
-            raise InterpError(f"--{flag} goes with --module, or with `interp import`.")
-        return interp.load(source, max_tokens=own.max_tokens)
+        require_only(own, ("max_tokens", "tokenizer"), "--module, or with `interp import`")
+        return interp.load(source, max_tokens=own.max_tokens, tokenizer=tokenizer_of(own))
     from interp.cli.user_code import build_module, find_object
-    from interp.data.tokenizers import Tokenizer
+    from interp.devices import find_device
 
     vocabulary = vocabulary_of(own, encoding)
     if own.tokenizer is None:
         raise InterpError("Pass --tokenizer whitespace, words, characters or FILE.py:FUNCTION.")
-    if ":" in own.tokenizer and own.lowercase:
-        raise InterpError(
-            "--lowercase goes with a built-in tokenizer. Lower-case in your function."
-        )
-    return interp.wrap(
-        build_module(own.module, assignments(own.arg), Path(source)),
-        vocab=vocabulary,
-        tokenizer=find_object(own.tokenizer)
-        if ":" in own.tokenizer
-        else Tokenizer(own.tokenizer, own.lowercase),
-        classes=listed(own.classes),
-        max_tokens=own.max_tokens,
-        **assignments(own.settings),
-    )
+    module = build_module(own.module, assignments(own.arg), Path(source))
+    example = own.example and find_object(own.example)
+    options = {
+        "vocab": vocabulary,
+        "tokenizer": tokenizer_of(own),
+        "classes": listed(own.classes),
+        "max_tokens": own.max_tokens,
+        "example": example() if callable(example) else example,
+        "vectors": own.vectors,
+        "inputs": {
+            name: listed(columns) for name, columns in map(split_assignment, own.inputs or ())
+        },
+        "sentences": own.sentences and find_object(own.sentences),
+        "task": own.task,
+    }
+    # A GPU that is only found, and not asked for, has yet to pass its check.
+    module.to(find_device("cpu" if device in (None, "auto") else str(device)))
+    return interp.wrap(module, **options | assignments(own.settings))

@@ -7,9 +7,10 @@ _CALL = re.compile(r"`interp\.(\w+)\(([^`]*)\)`")
 _FLAGS = {
     "target_class": "--class",
     "settings": "--set",
+    "inputs": "--input",
     **{role: f"--{role}-token" for role in ("pad", "unknown", "start", "end")},
 }
-_SET_BESIDE_MODULE = ("embedding", "logits", "attention", "pad_to", "pad_side", "lift", "example")
+_SET_BESIDE_MODULE = ("embedding", "logits", "attention", "pad_to", "pad_side", "lift")
 _PYTHON_ONLY = ("call",)
 _COMMANDS = {"describe": "interp inspect", "wrap": "--module FILE.py:CLASS"}
 

@@ -47,7 +47,9 @@ Settings = Annotated[
 @dataclass
 class DataOptions:
     data: Annotated[str, option("toy, imdb, aclimdb, a file or a folder.", metavar="NAME|PATH")]
-    text_column: Annotated[Text, option("The column of texts.", metavar="NAME")] = None
+    text_column: Annotated[
+        Text, option("The column of texts, by name or from 1; several are joined.", metavar="NAME")
+    ] = None
     label_column: Annotated[Text, option("The column of labels, or none.", metavar="NAME")] = None
     labels: Annotated[Text, option("The data's labels, in class order.", metavar="A,B")] = None
     encoding: Encoding = defaults.ENCODING
@@ -68,7 +70,7 @@ class OwnModelOptions:
     vocab: Annotated[Path | None, option("The vocabulary used in training.", metavar="FILE")] = None
     tokenizer: Annotated[
         Text,
-        option("whitespace, words, characters, or with --module FILE.py:NAME.", metavar="NAME"),
+        option("whitespace, words, characters, or FILE.py:NAME.", metavar="NAME"),
     ] = None
     lowercase: Annotated[bool, option("Lower-case texts before splitting them.", "--lowercase")] = (
         False
@@ -76,6 +78,25 @@ class OwnModelOptions:
     classes: Annotated[Text, option("Class names, in the order of the outputs.", metavar="A,B")] = (
         None
     )
+    task: Annotated[Text, option("single-label or multi-label.", metavar="NAME")] = None
+    vectors: Annotated[
+        Path | None,
+        option("GloVe-format vectors, for a model without an embedding.", metavar="FILE"),
+    ] = None
+    example: Annotated[
+        Text,
+        option(
+            "One batch as your code passes it, or a function that gives one.",
+            metavar="FILE.py:NAME",
+        ),
+    ] = None
+    inputs: Annotated[
+        Texts,
+        option("A further argument of the module, and its columns.", "--input", metavar="NAME=A,B"),
+    ] = None
+    sentences: Annotated[
+        Text, option("Splits a text, for a hierarchical module.", metavar="FILE.py:NAME")
+    ] = None
     settings: Settings = None
     pad_token: Annotated[Text, option("Default: found by its spelling.", metavar="TOKEN|none")] = (
         None

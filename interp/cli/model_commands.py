@@ -1,13 +1,22 @@
 """The commands that make or describe a checkpoint."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
 import interp
 from interp import defaults
-from interp.cli.arguments import assignments, data_of, listed, model_of, recipe_of, vocabulary_of
+from interp.cli.arguments import (
+    assignments,
+    data_of,
+    listed,
+    model_of,
+    recipe_of,
+    require_only,
+    tokenizer_of,
+    vocabulary_of,
+)
 from interp.cli.flags import with_flags
 from interp.cli.groups import (
     Arch,
@@ -93,25 +102,29 @@ def import_(
             f"Pass either --preset or --module. `interp inspect {state}` shows what fits."
         )
     if preset is None:
-        model = model_of(str(state), own, encoding)
+        model = model_of(str(state), own, encoding=encoding)
     else:
+        require_only(own, vars(own).keys() - {"arg", "example", "inputs", "sentences"}, "--module")
         model = interp.import_weights(
             state,
             preset=preset,
             vocab=vocabulary_of(own, encoding),
-            tokenizer=own.tokenizer,
+            tokenizer=tokenizer_of(own),
             lowercase=own.lowercase,
+            vectors=own.vectors,
+            task=cast(Any, own.task),
             settings=assignments(own.settings),
             ignore=ignore or (),
             output_layer=output_layer,
             classes=listed(own.classes),
             max_tokens=own.max_tokens,
         )
+    tokenizer = getattr(model.tokenizer, "__name__", model.tokenizer)
     interp.save(model, out, overwrite=overwrite)
     say(
         *map(with_flags, model.notes),
         f"Saved {out}: {model.architecture}.",
-        f"Tokenizer: {model.tokenizer}. Classes: {', '.join(model.classes)}.",
+        f"Tokenizer: {tokenizer}. Classes: {', '.join(model.classes)}.",
     )
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,15 @@ import typer
 
 import interp
 from interp import defaults
-from interp.cli.arguments import data_of, given, listed, model_of, recipe_of
+from interp.cli.arguments import (
+    data_of,
+    given,
+    listed,
+    model_of,
+    recipe_of,
+    split_assignment,
+    with_task_of,
+)
 from interp.cli.flags import with_flags
 from interp.cli.groups import (
     Arch,
@@ -25,6 +34,7 @@ from interp.cli.groups import (
     OwnModelOptions,
     RecipeOptions,
     Text,
+    Texts,
     option,
 )
 from interp.errors import InterpError
@@ -60,6 +70,9 @@ def explain(
         Path | None, option("Write a figure; .svg and .pdf work too.", metavar="FILE")
     ] = None,
     methods: Methods = None,
+    column: Annotated[
+        Texts, option("A value beside each text, for a model with --input.", metavar="NAME=VALUE")
+    ] = None,
     *,
     engine: EngineOptions,
     own: OwnModelOptions,
@@ -72,9 +85,12 @@ def explain(
 
     for path in filter(None, (html, png)):
         require_vacant(path, overwrite)
-    model = model_of(checkpoint, own)
-    results = interp.explain(model, texts, **given(methods=methods, **vars(engine)))
-    say(*map(with_flags, model.notes), stderr=True)
+    model = model_of(checkpoint, own, engine.device)
+    cells = dict(map(split_assignment, column or ()))
+    rows = [cells | {"text": text} for text in texts] if cells else texts
+    with warnings.catch_warnings(record=True) as warned:
+        results = interp.explain(model, rows, **given(methods=methods, **vars(engine)))
+    say(*map(with_flags, model.notes), *(each.message for each in warned), stderr=True)
     if html:
         write_text(html, results.to_html())
     if png:
@@ -118,10 +134,11 @@ def analyze(
         options["sample"] = None if sample == "all" else int(sample)
     command = shlex.join(["interp", *sys.argv[1:]])
     with progress_bar() as progress:
-        model = model_of(checkpoint, own)
+        source = data_of(data)
+        model = model_of(checkpoint, with_task_of(source, own), engine.device)
         run = interp.analyze(
             model,
-            data_of(data),
+            source,
             out,
             overwrite=overwrite,
             progress=progress,

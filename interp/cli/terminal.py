@@ -22,7 +22,7 @@ def _on(colour: Sequence[int]) -> str:
 
 def show_explanation(console: Console, text: Explanation) -> None:
     console.print(Text(f"Predicted {text.outcome}", "bold"))
-    supports, opposes = map(one_line, palette.sides(text.classes, text.explained))
+    supports, opposes = map(one_line, text.sides)
     if console.no_color or console.color_system is None:
         rows = [
             [one_line(token), *(f"{scores[at]:z.4f}" for scores in text.scores.values())]
@@ -59,6 +59,7 @@ def show_verdict(console: Console, summary: Summary) -> None:
     console.print(
         Text(one_line(f"{summary['model']['name']} on {summary['data']['name']}, {texts}"), "dim")
     )
+    console.print(Text(one_line(summary["data"]["read"]), "dim"), soft_wrap=True)
     for caution in summary["cautions"]:
         console.print(Text(f"Caution: {_advice(caution)}", "yellow"), soft_wrap=True)
     verdict = summary["verdict"]

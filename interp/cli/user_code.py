@@ -9,6 +9,8 @@ from typing import Any
 from torch import nn
 
 from interp.adopt.weight_files import read_state
+from interp.adopt.wrapping.placement import Placement
+from interp.devices import CPU
 from interp.errors import InterpError, blaming, listing
 from interp.files import require_file
 
@@ -24,21 +26,25 @@ def find_object(reference: str) -> Any:
     assert spec and spec.loader
     code = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.parent))  # As when the file is run, it can import its neighbours.
-    with blaming(f"Importing {file} failed", "Keep training under `if __name__ == '__main__':`."):
+    remedy = "Keep training under `if __name__ == '__main__':`."
+    with blaming(f"Importing {file} failed", remedy), Placement(CPU):
         spec.loader.exec_module(code)
-    if not callable(getattr(code, name, None)):
+    if not hasattr(code, name):
         own = (
             key
             for key, value in vars(code).items()
             if getattr(value, "__module__", "") == spec.name
         )
-        raise InterpError(f"{file} has no class or function {name!r}. It has {listing(own)}.")
+        raise InterpError(f"{file} has no {name!r}. It has {listing(own)}.")
     return getattr(code, name)
 
 
 def build_module(reference: str, arguments: Mapping[str, Any], weights: Path) -> nn.Module:
     state, factory = read_state(weights), find_object(reference)
-    with blaming(f"Calling {reference} failed", "Pass its arguments with --arg NAME=VALUE."):
+    with (
+        blaming(f"Calling {reference} failed", "Pass its arguments with --arg NAME=VALUE."),
+        Placement(CPU),
+    ):
         module = factory(**arguments)
     if not isinstance(module, nn.Module):
         raise InterpError(f"{reference} gave a {type(module).__name__}. It must give an nn.Module.")

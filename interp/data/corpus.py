@@ -3,10 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+Label = str | tuple[str, ...] | None
+"""As spelled in the source: one label, a list of them, or nothing."""
 
 
 def text_hash(text: str) -> str:
@@ -20,16 +25,18 @@ def short_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`labels` are spelled as in the source, None where a text has none.
+    """`classes` is set when the source fixes the classes' names and order; labels are then indices.
 
-    `classes` is set when the source fixes the classes' names and order; labels are then indices.
+    `columns` are the source's other columns, and `taken_from` says where texts and labels stood.
     """
 
     name: str
     texts: Sequence[str]
-    labels: Sequence[str | None]
+    labels: Sequence[Label]
     classes: tuple[str, ...] | None = None
     blank_rows: int = 0
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    taken_from: str = ""
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -42,7 +49,13 @@ class Corpus:
     def digest(self) -> str:
         return text_hash(json.dumps([[text_hash(text) for text in self.texts], self.labels]))
 
+    def cells(self, row: int, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.columns[name].iloc[row] for name in names if name in self.columns}
+
     def select(self, rows: Sequence[int]) -> "Corpus":
         return replace(
-            self, texts=[self.texts[row] for row in rows], labels=[self.labels[row] for row in rows]
+            self,
+            texts=[self.texts[row] for row in rows],
+            labels=[self.labels[row] for row in rows],
+            columns=self.columns.iloc[list(rows)] if len(self.columns) else self.columns,
         )

@@ -33,7 +33,7 @@ def read_vectors(
     with blaming(f"Could not read word vectors from {path}", remedy), _open(path, member) as lines:
         vectors = dict(_parse(lines, wanted))
     if not vectors:
-        raise InterpError(f"{path} has a vector for none of the training words. {remedy}")
+        raise InterpError(f"{path} has a vector for none of the model's words. {remedy}")
     return vectors
 
 

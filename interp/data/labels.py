@@ -1,42 +1,56 @@
 """From labels as people spell them to class indices."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from interp import limits
-from interp.data.corpus import Corpus
+from interp.data.corpus import Corpus, Label
 from interp.errors import InterpError, listing
+
+Truth = int | tuple[int, ...] | None
+"""A text's class, or for a multi-label model its classes. None if it has no label."""
 
 UNLABELLED = "-1"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
+_YES_OR_NO = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
 
-def canonical(label: str) -> str:
+def canonical(label: object) -> str:
     """Letter case, surrounding space and a spreadsheet's "1.0" make no difference."""
-    label = label.strip().casefold()
-    number = _WHOLE_NUMBER.fullmatch(label)
-    return str(int(number[1])) if number else label
+    text = str(label).strip().casefold()
+    number = _WHOLE_NUMBER.fullmatch(text)
+    return str(int(number[1])) if number else text
 
 
-def _distinct(data: Corpus) -> set[str]:
-    return {canonical(label) for label in set(data.labels) if label is not None}
+def _single_labels(corpus: Corpus) -> list[str | None]:
+    labels = []
+    for label in corpus.labels:
+        if isinstance(label, tuple) and len(label) > 1:
+            raise InterpError(
+                f"{corpus.name} gives a text several labels, {listing(label)}, but the model "
+                'chooses one class. If it is a multi-label model, pass `task="multi-label"`.'
+            )
+        one = next(iter(label), None) if isinstance(label, tuple) else label
+        labels.append(None if one is None else canonical(one))
+    return labels
 
 
-def find_classes(data: Corpus) -> tuple[str, ...]:
+def find_classes(corpus: Corpus) -> tuple[str, ...]:
     """The classes to train on: numbers in numeric order, names in alphabetical order."""
-    if data.classes:
-        return data.classes
-    found = _distinct(data)
+    if corpus.classes:
+        return corpus.classes
+    found = set(filter(None, _single_labels(corpus)))
     if UNLABELLED in found and found != {UNLABELLED, "1"}:
         if found == {UNLABELLED, "0", "1"}:
             raise InterpError(
-                f"In {data.name}, -1 could be a class or mean unlabelled. Pass "
+                f"In {corpus.name}, -1 could be a class or mean unlabelled. Pass "
                 "`labels=[-1, 0, 1]` or `labels=[0, 1]`."
             )
         found.remove(UNLABELLED)
     if not 2 <= len(found) <= limits.CLASSES:
         raise InterpError(
-            f"Training needs from 2 to {limits.CLASSES:,} different labels, and {data.name} has "
+            f"Training needs from 2 to {limits.CLASSES:,} different labels, and {corpus.name} has "
             f"{len(found):,}. Name the right column with `label_column=`."
         )
     numeric = all(_WHOLE_NUMBER.fullmatch(label) for label in found)
@@ -44,38 +58,148 @@ def find_classes(data: Corpus) -> tuple[str, ...]:
 
 
 def class_indices(
-    data: Corpus, classes: Sequence[str], spellings: Sequence[str] | None = None
+    corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None = None
 ) -> list[int | None]:
     """Each text's class. `spellings` are the data's labels for the classes, in their order."""
-    names = [canonical(str(name)) for name in spellings or classes]
+    labels, names = _single_labels(corpus), _names(classes, spellings)
+    found = set(filter(None, labels))
+    if corpus.classes and not spellings and set(corpus.classes) <= set(names):
+        meaning = {str(index): names.index(name) for index, name in enumerate(corpus.classes)}
+    elif not spellings and found == {"-1", "0", "1"} and len(classes) == 3 and "-1" not in names:
+        meaning = {"-1": 0, "0": 1, "1": 2}
+    else:
+        meaning = _meaning(found, names, by_index=not spellings)
+        if not spellings:
+            _require_plain_numbers(corpus.name, found, meaning, classes)
+    _require_known(found - {UNLABELLED}, meaning, classes)
+    return [None if label is None else meaning.get(label) for label in labels]
+
+
+def _names(classes: Sequence[str], spellings: Sequence[object] | None) -> list[str]:
+    names = [canonical(name) for name in spellings or classes]
     if len(set(names)) != len(classes):
         raise InterpError(
             f"`labels=` must give one label for each of {listing(classes)}, in order."
         )
-    found = _distinct(data)
-    if data.classes and not spellings and set(data.classes) <= set(names):
-        meaning = {str(index): names.index(name) for index, name in enumerate(data.classes)}
-    else:
-        meaning = _match(found, names, by_index=not spellings)
-    lacking = found - meaning.keys()
-    # Beside 1 alone, -1 is more likely the negative class than a missing label.
-    if found != {UNLABELLED, "1"} or spellings:
-        lacking.discard(UNLABELLED)
-    if lacking:
-        raise InterpError(
-            f"The model has no class {listing(sorted(lacking))}; its classes are "
-            f"{listing(classes)}. Pass `labels=` with the data's label for each, in that order."
-        )
-    return [None if label is None else meaning.get(canonical(label)) for label in data.labels]
+    return names
 
 
-def _match(found: set[str], names: list[str], by_index: bool) -> dict[str, int]:
+def _meaning(found: set[str], names: list[str], by_index: bool) -> dict[str, int]:
     meaning = {name: index for index, name in enumerate(names)}
     # Where the classes are themselves numbers, a number is a name and never an index.
     if by_index and not any(_WHOLE_NUMBER.fullmatch(name) for name in names):
         meaning |= {str(index): index for index in range(len(names))}
+    if by_index and len(names) == 2 and not _YES_OR_NO.keys() & set(names):
+        meaning |= _YES_OR_NO
     for label in found - meaning.keys():
         longer = [index for index, name in enumerate(names) if name.startswith(label)]
         if label.isalpha() and len(label) >= 3 and len(longer) == 1:
             meaning[label] = longer[0]
     return meaning
+
+
+def _require_plain_numbers(
+    source: str, found: set[str], meaning: Mapping[str, int], classes: Sequence[str]
+) -> None:
+    """Numbers that do not start at 0 may well be shifted against the classes."""
+    numbers = sorted(int(label) for label in found if _WHOLE_NUMBER.fullmatch(label))
+    if len(numbers) < 2 or meaning.get("0") != 0 or UNLABELLED in meaning or numbers[0] == 0:
+        return
+    from_zero = list(range(len(classes)))
+    shifted = (
+        [-1, 1] if (numbers[0], len(classes)) == (-1, 2) else [numbers[0] + n for n in from_zero]
+    )
+    if numbers[0] in (-1, 1):
+        doubt = "-1 could be a class or mean unlabelled" if numbers[0] < 0 else "no label is 0"
+        raise InterpError(
+            f"In {source}, {doubt}. Give the labels of {listing(classes)} in that order, such as "
+            f"`labels={shifted[:12]}` or `labels={from_zero[:12]}`."
+        )
+
+
+def _require_known(found: set[str], meaning: Mapping[str, int], classes: Sequence[str]) -> None:
+    if lacking := found - meaning.keys():
+        raise InterpError(
+            f"The model has no class {listing(sorted(lacking))}; its classes are "
+            f"{listing(classes)}. Pass `labels=` with the data's label for each, in that order, "
+            'or `label_column="none"`.'
+        )
+
+
+def _flag_columns(corpus: Corpus, names: Sequence[str]) -> list[str] | None:
+    """A column of zeros and ones for each class, if the data has them and no other labels."""
+    columns = {canonical(name): name for name in corpus.columns}
+    if any(corpus.labels) or not all(name in columns for name in names):
+        return None
+    return [columns[name] for name in names]
+
+
+def has_label_lists(corpus: Corpus, classes: Sequence[str] = ()) -> bool:
+    """Whether any text has several labels."""
+    if classes and (flags := _flag_columns(corpus, [*map(canonical, classes)])):
+        return bool((corpus.columns[flags].eq(1).sum(axis=1) > 1).any())
+    lists = [label for label in corpus.labels if isinstance(label, tuple)]
+    if _are_flags(lists, len(lists[0]) if lists else 0):
+        return any([*map(canonical, label)].count("1") > 1 for label in lists)
+    return any(len(label) > 1 for label in lists)
+
+
+def _are_flags(lists: Sequence[tuple[str, ...]], count: int) -> bool:
+    """Whether each list has a 0 or a 1 for every class, rather than the classes themselves."""
+    flags = {canonical(each) for label in lists for each in label} <= {"0", "1"}
+    return flags and count > 1 and all(len(label) == count for label in lists)
+
+
+def class_sets(
+    corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None = None
+) -> list[Truth]:
+    """Each text's classes, for a multi-label model."""
+    names = _names(classes, spellings)
+    labels: Sequence[Label] = corpus.labels
+    if flags := _flag_columns(corpus, names):
+        rows = corpus.columns[flags].astype(float).to_numpy()
+        labels = [tuple(map(str, row)) if set(row) <= {0, 1} else None for row in rows]
+    elif any(labels) and () not in labels:  # Then an empty cell is how the data says "none".
+        labels = [label or () for label in labels]
+    lists = [_split(label, names) if isinstance(label, str) else label for label in labels]
+    filled = [label for label in lists if label]
+    if filled and _are_flags(filled, len(classes)):
+        lists = [
+            label and tuple(n for n, on in zip(names, label, strict=True) if float(on))
+            for label in lists
+        ]
+    found = {canonical(each) for label in lists for each in label or ()}
+    meaning = _meaning(found, names, by_index=not spellings)
+    _require_known(found, meaning, classes)
+    return [
+        None if label is None else tuple(sorted({meaning[canonical(each)] for each in label}))
+        for label in lists
+    ]
+
+
+def _split(cell: str, names: Sequence[str]) -> tuple[str, ...]:
+    if canonical(cell) in names:
+        return (cell,)
+    return tuple(re.split(r"\s*[,;|]\s*", cell) if re.search("[,;|]", cell) else cell.split())
+
+
+def describe_reading(corpus: Corpus, truths: Sequence[Truth], classes: Sequence[str]) -> str:
+    """What was read, and what each label was taken to mean."""
+    read = f"{len(corpus):,} text{'s' * (len(corpus) != 1)} of {corpus.name}"
+    read += f", from {corpus.taken_from}" if corpus.taken_from else ""
+    counts: Counter[tuple[int, str]] = Counter()
+    for label, truth in zip(corpus.labels, truths, strict=True):
+        if isinstance(truth, tuple):
+            counts.update((index, classes[index]) for index in truth)
+        elif truth is not None:
+            counts[truth, canonical(label[0] if isinstance(label, tuple) else label)] += 1
+    meanings = [
+        f"{label} → " * (canonical(label) != canonical(classes[index]))
+        + f"{classes[index]} ({count:,})"
+        for (index, label), count in sorted(counts.items())
+    ]
+    if not meanings:
+        return f"Read {read}, without labels."
+    unlabelled = [f"unlabelled ({count:,})"] if (count := truths.count(None)) else []
+    more = ["..."] * (len(meanings) > 12)
+    return f"Read {read}. Labels: {', '.join(meanings[:12] + more + unlabelled)}."

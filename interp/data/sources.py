@@ -1,6 +1,5 @@
 """Turns whatever a user gives as data into a `Corpus`."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -10,38 +9,51 @@ from typing import Any
 import pandas as pd
 
 from interp import defaults
-from interp.data import builtin, downloads, tables
+from interp.data import builtin, delimited, downloads, tables
+from interp.data.columns import NO_COLUMN, Column, Columns
 from interp.data.corpus import Corpus
-from interp.data.tokenizers import TOKENIZERS
-from interp.errors import InterpError, listing, require_choice
-from interp.files import read_text
+from interp.data.tokenizers import Tokenizer
+from interp.errors import InterpError, blaming, require_choice
+from interp.files import kind_of, read_text
 
-TEXT_COLUMNS = frozenset(
-    "text texts review reviews review_text sentence sentences content document comment "
-    "comment_text body message tweet phrase".split()
-)
-LABEL_COLUMNS = frozenset("label labels sentiment class target category polarity y".split())
-NO_COLUMN = "none"
+BUILT_IN = ("toy", "imdb", "aclimdb")
+_COLUMNS = ("text_column", "label_column")
 
 
 @dataclass(frozen=True)
 class Data:
     """A source of texts, and how to read it.
 
+    A column is a name, or a position counted from 1; several text columns are joined.
     `labels` are the data's labels for the model's classes, in the classes' order.
     `shorter_than` keeps only texts of fewer words and punctuation marks than that.
     """
 
     source: Any
-    text_column: str | None = None
-    label_column: str | None = None
-    labels: Sequence[str] | None = None
+    text_column: Column | Sequence[Column] | None = None
+    label_column: Column | None = None
+    labels: Sequence[object] | None = None
     encoding: str = defaults.ENCODING
     split: builtin.Split | None = None
     shorter_than: int | None = None
 
-    def is_text_column(self, name: str) -> bool:
-        return _key(name) in ({_key(self.text_column)} if self.text_column else TEXT_COLUMNS)
+    @property
+    def columns(self) -> Columns:
+        text = () if self.text_column is None else self.text_column
+        return Columns((text,) if isinstance(text, str | int) else tuple(text), self.label_column)
+
+    @property
+    def path(self) -> Path | None:
+        is_named = isinstance(self.source, str) and self.source in BUILT_IN
+        return (
+            Path(self.source) if isinstance(self.source, str | PathLike) and not is_named else None
+        )
+
+    def allow_only(self, what: object, *options: str) -> None:
+        """An option that cannot apply is more likely a mistake than one to pass over."""
+        for option in {*_COLUMNS, "encoding", "split"} - {*options}:
+            if getattr(self, option) not in (getattr(Data, option), NO_COLUMN):
+                raise InterpError(f"`{option}=` does not apply to {what}. Leave it out.")
 
 
 def as_data(source: Any) -> Data:
@@ -53,18 +65,24 @@ def read_corpus(data: Data, usual_split: builtin.Split) -> Corpus:
     require_choice("split", split, ("train", "test"))
     if isinstance(source, Corpus):
         corpus = source
-    elif isinstance(source, pd.DataFrame | Mapping):
-        corpus = _from_table("DataFrame", tables.from_frame(pd.DataFrame(source)), data)
-    elif isinstance(source, str) and source in ("toy", "imdb", "aclimdb"):
+    elif data.path:
+        corpus = _from_path(data.path, data, split)
+    elif isinstance(source, str):
+        data.allow_only(source, *["split"] * (source != "toy"))
         corpus = _named(source, split)
-    elif isinstance(source, str | PathLike):
-        corpus = _from_path(Path(source), data, split)
+    elif isinstance(source, pd.DataFrame | Mapping):
+        data.allow_only("a DataFrame", *_COLUMNS)
+        with blaming("The data is not a table", "Give columns of one length."):
+            corpus = data.columns.corpus("DataFrame", tables.from_frame(pd.DataFrame(source)))
     elif isinstance(source, Iterable):
-        corpus = _from_items(source)
+        data.allow_only("a list", *_COLUMNS)
+        corpus = _from_items(list(source), data.columns)
     else:
         raise InterpError("Data must be a name, a path, a DataFrame, or a list of texts or pairs.")
+    if data.label_column == NO_COLUMN:
+        corpus = replace(corpus, labels=[None] * len(corpus))
     if data.shorter_than is not None:
-        lengths = (len(TOKENIZERS["words"](text)) for text in corpus.texts)
+        lengths = map(len, map(Tokenizer("words"), corpus.texts))
         corpus = corpus.select([row for row, n in enumerate(lengths) if n < data.shorter_than])
         corpus = replace(corpus, name=f"{corpus.name}, under {data.shorter_than} tokens")
     if not len(corpus):
@@ -78,48 +96,43 @@ def _named(name: str, split: builtin.Split) -> Corpus:
     return builtin.toy() if name == "toy" else builtin.imdb(split)
 
 
+def _from_items(items: list[Any], columns: Columns) -> Corpus:
+    """An empty item keeps its place, so that a text's number is its index in the list."""
+    table = tables.from_items(items)
+    numbered = table._replace(names=[*table.names, ""], rows=[[*row, 0] for row in table.rows])
+    corpus = columns.corpus("list", numbered if items else table)
+    return (
+        corpus if any(isinstance(item, dict) for item in items) else replace(corpus, taken_from="")
+    )
+
+
 def _from_path(path: Path, data: Data, split: builtin.Split) -> Corpus:
     if not path.exists():
         raise InterpError(f"{path} does not exist. Give toy, imdb, aclimdb, a file or a folder.")
     if builtin.is_aclimdb(path):
+        data.allow_only(path, "split")
         return builtin.aclimdb(path, split)
     if path.is_dir():
+        data.allow_only(path, "encoding")
         return _from_folder(path, data.encoding)
-    match path.suffix.lower():
-        case ".txt" | ".text" | "" if not data.text_column:
-            return _from_lines(path, data)
-        case ".csv" | ".tsv" | ".tab" | ".txt":
-            table = tables.read_delimited(path, data.encoding, data.is_text_column)
+    kind, columns = kind_of(path), data.columns
+    data.allow_only(path, *_COLUMNS, *["encoding"] * (kind not in (".parquet", ".pq", ".xlsx")))
+    match kind:
+        case ".txt" | ".text" | "":
+            table = delimited.read_lines(path, data.encoding, columns)
+        case ".csv" | ".tsv" | ".tab":
+            table = delimited.read_delimited(path, data.encoding, columns)
         case ".jsonl" | ".ndjson" | ".json":
-            table = tables.read_json(path, data.encoding)
+            table = tables.read_json(path, data.encoding, columns)
         case ".parquet" | ".pq":
             table = tables.read_parquet(path)
         case ".xlsx":
-            table = tables.read_xlsx(path, data.is_text_column)
+            table = tables.read_xlsx(path, columns)
         case _:
             raise InterpError(
                 f"Cannot read {path}. Give .csv, .tsv, .jsonl, .parquet, .xlsx or .txt."
             )
-    return _from_table(path.name, table, data)
-
-
-def _from_lines(path: Path, data: Data) -> Corpus:
-    # Not splitlines(): a review may hold U+0085 or a form feed.
-    lines = read_text(path, data.encoding).removesuffix("\n").split("\n")
-    texts = [line for line in lines if line.strip()]
-    cells = re.split("[\t,;|]", texts[0]) if texts else []
-    if any(map(data.is_text_column, cells)) and (
-        "\t" in texts[0] or LABEL_COLUMNS & {*map(_key, cells)}
-    ):
-        # Spreadsheets save tables as .txt too.
-        table = tables.read_delimited(path, data.encoding, data.is_text_column)
-        return _from_table(path.name, table, data)
-    if len(texts) > 1 and all("\t" in text.strip() for text in texts):
-        raise InterpError(
-            f"Every line of {path} holds a tab, so it may be a table. Add a header line that "
-            "names its text and label columns."
-        )
-    return Corpus(path.name, texts, [None] * len(texts), blank_rows=len(lines) - len(texts))
+    return columns.corpus(path.name, table)
 
 
 def _from_folder(path: Path, encoding: str) -> Corpus:
@@ -137,47 +150,3 @@ def _from_folder(path: Path, encoding: str) -> Corpus:
         )
     labels = [file.parent.name if folders else None for file in files]
     return Corpus(path.resolve().name, [read_text(file, encoding) for file in files], labels)
-
-
-def _from_items(items: Iterable[Any]) -> Corpus:
-    pairs = [item if isinstance(item, tuple | list) else (item, None) for item in items]
-    if any(len(pair) != 2 or isinstance(pair[0], Mapping) for pair in pairs):
-        raise InterpError("Each item of the data must be a text or a (text, label) pair.")
-    labels = [tables.cell_text(label).strip() or None for _, label in pairs]
-    return Corpus("list", [tables.cell_text(text) for text, _ in pairs], labels)
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
-
-
-def _from_table(name: str, table: tables.Table, data: Data) -> Corpus:
-    if not table.columns:
-        return Corpus(name, [], [])
-    text = _column(name, table, "text", data.text_column, TEXT_COLUMNS)
-    label = None
-    if data.label_column != NO_COLUMN:
-        label = _column(name, table, "label", data.label_column, LABEL_COLUMNS)
-    assert text is not None
-    rows = [row for row in table.rows if any(cell.strip() for cell in row)]
-    labels = [None if label is None else row[label].strip() or None for row in rows]
-    return Corpus(name, [row[text] for row in rows], labels, blank_rows=len(table.rows) - len(rows))
-
-
-def _column(
-    name: str, table: tables.Table, role: str, chosen: str | None, usual: frozenset[str]
-) -> int | None:
-    wanted = {_key(chosen)} if chosen else usual
-    found = [index for index, column in enumerate(table.columns) if _key(column) in wanted]
-    found = [index for index in found if table.columns[index] == chosen] or found
-    if len(found) > 1:
-        candidates = listing(table.columns[index] for index in found)
-        raise InterpError(
-            f"In {name}, {candidates} could each be the {role}. Pass `{role}_column=`."
-        )
-    if not found and (chosen or role == "text"):
-        raise InterpError(
-            f"{name} has no column {repr(chosen) if chosen else 'with a usual name for texts'}; "
-            f"its header has {listing(table.columns)}. Name one with `{role}_column=`."
-        )
-    return found[0] if found else None

@@ -1,5 +1,6 @@
 """What both back ends offer, in terms of texts; a back end itself handles one batch."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -8,13 +9,16 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from interp.data.example import Example
+from interp.devices import is_out_of_memory
 from interp.engine.frozen import Frozen
 from interp.engine.options import Options
 from interp.engine.target import Target, baseline_vector
 from interp.models.batching import Batch
 from interp.models.model import Model
+from interp.models.network import Levels
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -27,9 +31,20 @@ class Rows(NamedTuple):
     alphas: NDArray[np.float32]
     classes: NDArray[np.int64]
 
+    def points(self, embedded: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
+        """The embeddings at those points, and the paths' directions."""
+        ranked = torch.from_numpy(self.batch.ranked[..., None]).to(embedded.device)
+        alphas = torch.from_numpy(self.alphas[:, None, None]).to(embedded.device)
+        span = (embedded - baseline) * ranked
+        return torch.where(ranked, baseline + alphas * span, embedded), span
+
 
 class Backend(ABC):
     name: str
+    notes: tuple[str, ...] = ()
+    """What the user should know of why this back end was chosen."""
+
+    _rows_that_fit = sys.maxsize  # Lowered whenever memory runs out.
 
     def __init__(self, model: Model, options: Options) -> None:
         self.model = model
@@ -41,7 +56,7 @@ class Backend(ABC):
         """The texts in their order, in runs that can be tried together."""
 
     @abstractmethod
-    def _groups(self, lengths: Sequence[int], backward: bool) -> Iterable[NDArray[np.intp]]:
+    def _groups(self, texts: Sequence[Example], backward: bool) -> Iterable[NDArray[np.intp]]:
         """Indices of texts, in batches that fit in memory."""
 
     @abstractmethod
@@ -67,9 +82,16 @@ class Backend(ABC):
         """Gather what `work` makes of each row of a batch, in the order of `texts`."""
 
         def run(group: NDArray) -> list[Result]:
-            return list(work(group, self.model.batch([texts[index] for index in group])))
+            if len(group) <= self._rows_that_fit:
+                try:
+                    return list(work(group, self.model.batch([texts[index] for index in group])))
+                except (RuntimeError, MemoryError) as error:
+                    if len(group) == 1 or not is_out_of_memory(error):
+                        raise
+                self._rows_that_fit = (len(group) + 1) // 2
+            return [result for half in np.array_split(group, 2) for result in run(half)]
 
-        groups = list(self._groups([len(text) for text in texts], backward))
+        groups = list(self._groups(texts, backward))
         results = list(chain.from_iterable(self._map(run, groups, texts)))
         return [results[index] for index in np.argsort(np.concatenate(groups))]
 
@@ -119,6 +141,14 @@ class Backend(ABC):
             )
 
         return self._rows_and_tokens(texts, True, work)
+
+    def levels(self, texts: Sequence[Example]) -> list[Levels]:
+        """Of a hierarchical model's attention, on each text's own tokens."""
+        found = []
+        for batch in (self.model.batch([text]) for text in texts):
+            levels = self.model.network.levels(batch.frame(self.model.device))
+            found.append(Levels(*(each[batch.ranked[0]] for each in levels)))
+        return found
 
     def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
         """For each text, the logits [tokens, classes] with each token deleted in turn."""

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from interp.data.example import Example
+from interp.devices import batch_bytes, full_precision
 from interp.engine.backend import Backend, Rows
-from interp.engine.devices import batch_bytes, full_precision
 from interp.engine.frozen import Frozen, Pooled, double_head, freeze_pooled
-from interp.errors import Unsupported
+from interp.engine.module_states import freeze_module
 from interp.models.batching import Batch, by_length
 from interp.models.classifier import Classifier
 
@@ -20,36 +20,34 @@ from interp.models.classifier import Classifier
 class CaptumBackend(Backend):
     name = "captum"
 
-    def _groups(self, lengths: Sequence[int], backward: bool) -> Iterable[NDArray[np.intp]]:
+    def _groups(self, texts: Sequence[Example], backward: bool) -> Iterable[NDArray[np.intp]]:
         network = self.model.network
         # An upper bound on the floats that autograd keeps for one position of one row.
-        rnns = [part for part in network.modules() if isinstance(part, torch.nn.RNNBase)]
-        units = sum(rnn.hidden_size * rnn.num_layers * (1 + rnn.bidirectional) for rnn in rnns)
-        floats = 20 * (units or 512) + 8 * network.vectors.shape[1]
-        return by_length(lengths, network, batch_bytes(self.model.device) // (4 * floats), 4_096)
+        floats = 20 * network.units + 8 * network.vectors.shape[1]
+        return by_length(texts, network, batch_bytes(self.model.device) // (4 * floats), 4_096)
 
     @torch.no_grad()
     def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
         with full_precision(self.model.device):
-            logits, attention = self.model.network(*batch.tensors(self.model.device))
+            logits, attention = self.model.network(batch.frame(self.model.device))
         return logits.cpu().numpy(), attention.transpose(1, 2).float().cpu().numpy()
 
     @torch.no_grad()
     def _logits(self, batch: Batch) -> NDArray:
-        network, (ids, frame) = self.model.network, batch.tensors(self.model.device)
+        network, frame = self.model.network, batch.frame(self.model.device)
         with full_precision(self.model.device):
-            return network.run(network.embed(ids), frame).cpu().numpy()
+            return network.run(network.embed(frame.ids), frame).cpu().numpy()
 
-    @torch.no_grad()
     def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
         network = self.model.network
         if not isinstance(network, Classifier):
-            raise Unsupported("No spec reproduces the module, so its states cannot be held fixed.")
+            return freeze_module(self.model, texts, classes)
 
+        @torch.no_grad()
         def pool(_: NDArray, batch: Batch) -> Iterable[Pooled]:
-            ids, frame = batch.tensors(self.model.device)
+            frame = batch.frame(self.model.device)
             with full_precision(self.model.device):
-                states, query, visible = network.encode(network.embed(ids), frame.present)
+                states, query, visible = network.encode(network.embed(frame.ids), frame.present)
                 _, weights = network.attention(states, query, visible)
             arrays = states.cpu().numpy(), weights.cpu().numpy(), query.cpu().numpy()
             return map(Pooled, *arrays, batch.ranked)
@@ -59,14 +57,9 @@ class CaptumBackend(Backend):
 
     def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
         network, device = self.model.network, self.model.device
-        ids, frame = rows.batch.tensors(device)
-        ranked, alphas, classes = (
-            torch.from_numpy(part).to(device)
-            for part in (rows.batch.ranked[..., None], rows.alphas[:, None, None], rows.classes)
-        )
-        embedded = network.embed(ids).detach()
-        span = (embedded - self.baseline) * ranked
-        points = torch.where(ranked, self.baseline + alphas * span, embedded)
+        frame = rows.batch.frame(device)
+        classes = torch.from_numpy(rows.classes).to(device)
+        points, span = rows.points(network.embed(frame.ids).detach(), self.baseline)
         values = []
 
         def target(inputs: Tensor) -> Tensor:

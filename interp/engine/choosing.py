@@ -1,29 +1,72 @@
 """Chooses the back end, and the device, that run a model."""
 
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+
+from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.data.example import Example
+from interp.devices import CPU, find_device
 from interp.engine.backend import Backend
-from interp.engine.devices import CPU, find_device
 from interp.engine.options import Options
-from interp.errors import InterpError
+from interp.engine.self_check import check_against_captum
+from interp.errors import InterpError, first_line
 from interp.models.model import Model
+from interp.models.network import Network
+
+_GPU_FAULTS: WeakKeyDictionary[Network, str | None] = WeakKeyDictionary()
 
 
 def make_backend(model: Model, options: Options) -> Backend:
-    """By default a GPU if there is one, else the fused kernels if the model has a spec."""
-    has_spec = model.network.spec is not None
-    if options.engine == "fused" and not has_spec:
-        raise InterpError("No spec reproduces this module. Use the engine auto or captum.")
+    """By default a GPU that passes its check, else the fused kernels if the model can use them."""
     if options.device != "auto":
-        device = find_device(options.device)
-    elif options.engine == "fused":
-        device = CPU
-    else:  # A user's module may name its device in its own code.
-        device = find_device("auto") if has_spec else model.device
+        return backend_on(find_device(options.device), model, options)
+    device = CPU if options.engine == "fused" else find_device("auto")
+    if device != CPU and model.network not in _GPU_FAULTS:
+        _GPU_FAULTS[model.network] = _fault_of(device, model)
+    if device == CPU or not (fault := _GPU_FAULTS[model.network]):
+        return backend_on(device, model, options)
+    backend = backend_on(CPU, model, options)
+    backend.notes = (f"The GPU failed its check ({fault}), so the CPU was used.",)
+    return backend
+
+
+def backend_on(device: torch.device, model: Model, options: Options) -> Backend:
+    network = model.network
+    is_module = isinstance(network, ModuleNetwork)
+    has_kernels = not isinstance(network, ModuleNetwork) or network.calls_plain_rnns
+    if options.engine == "fused" and not has_kernels:
+        raise InterpError("The module calls no nn.LSTM or nn.GRU. Use the engine auto or captum.")
     if options.engine == "fused" and device != CPU:
         raise InterpError("The fused engine runs on the CPU. Use the engine auto or captum.")
-    if options.engine != "captum" and has_spec and device == CPU:
-        from interp.engine.fused.backend import FusedBackend
+    # Each is imported only when it is used: Captum and Numba take a second each.
+    if options.engine == "captum" or device != CPU or not has_kernels:
+        from interp.engine.captum_backend import CaptumBackend
 
-        return FusedBackend(model.on(device), options)
-    from interp.engine.captum_backend import CaptumBackend
+        return CaptumBackend(model.on(device), options)
+    if is_module:
+        from interp.engine.fused.module_backend import ModuleBackend
 
-    return CaptumBackend(model.on(device), options)
+        return ModuleBackend(model.on(device), options)
+    from interp.engine.fused.spec_backend import SpecBackend
+
+    return SpecBackend(model.on(device), options)
+
+
+def _fault_of(device: torch.device, model: Model) -> str | None:
+    """This build of torch may have no kernels for the GPU, or the module may not run there."""
+    if isinstance(model.network, ModuleNetwork):
+        texts = [model.network.probe]
+    else:
+        random, limit = np.random.default_rng(0), model.token_limit or 17
+        texts = [
+            Example(random.integers(len(model.vocabulary), size=min(n, limit))) for n in (5, 17)
+        ]
+    try:
+        backend = backend_on(device, model, Options())
+        backend.logits(texts)
+        check_against_captum(backend, texts)
+    except Exception as error:
+        return first_line(error).partition(", so ")[0]
+    return None

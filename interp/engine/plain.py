@@ -25,8 +25,8 @@ class Problem(NamedTuple):
 
 def pose(model: Model, text: Example, explained: int, target: Target, baseline: Tensor) -> Problem:
     batch = model.batch([text])
-    ids, frame = batch.tensors(model.device)
-    embedded = model.network.embed(ids).detach()
+    frame = batch.frame(model.device)
+    embedded = model.network.embed(frame.ids).detach()
     ranked = torch.from_numpy(batch.ranked[..., None]).to(model.device)
 
     def value(inputs: Tensor) -> Tensor:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.data.example import Example
+from interp.devices import CPU, full_precision
 from interp.engine.backend import Backend
-from interp.engine.devices import CPU
 from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
 from interp.engine.plain import Problem, pose
 from interp.errors import InterpError
+from interp.models.model import Model
 from interp.records import CaptumCheck
 
 TEXTS, TOKENS, LIMIT = 3, 300, 0.02
@@ -21,7 +23,7 @@ STEP_COUNTS = (16, 13, 10)
 
 def check_against_captum(backend: Backend, texts: Sequence[Example]) -> CaptumCheck | None:
     """Captum chooses its own nodes and weights, and runs the torch model on the CPU."""
-    model, differences = backend.model.on(CPU), []
+    model, differences = _reference(backend.model), []
     for text in (text.only(slice(TOKENS)) for text in texts[:TEXTS]):
         try:
             logits = backend.logits([text])
@@ -49,10 +51,21 @@ def check_against_captum(backend: Backend, texts: Sequence[Example]) -> CaptumCh
     return {"texts": len(differences), "difference": max(differences)} if differences else None
 
 
+def _reference(model: Model) -> Model:
+    """On the CPU, unless the module runs only where it is."""
+    on_cpu = model.on(CPU)
+    if on_cpu is not model and isinstance(model.network, ModuleNetwork):
+        try:
+            on_cpu.network(on_cpu.batch([model.network.probe]).frame(CPU))
+        except InterpError:
+            return model
+    return on_cpu
+
+
 def _captum_scores(problem: Problem, steps: int) -> NDArray:
     from captum.attr import IntegratedGradients
 
     explainer = IntegratedGradients(problem.target)
-    return problem.per_token(
-        explainer.attribute(problem.embedded, problem.baseline, n_steps=steps)[0]
-    )
+    with full_precision(problem.embedded.device):
+        attributions = explainer.attribute(problem.embedded, problem.baseline, n_steps=steps)
+    return problem.per_token(attributions[0])

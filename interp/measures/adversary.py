@@ -12,6 +12,7 @@ from torch.optim.adam import adam
 from interp.engine.frozen import Frozen
 
 STARTS, STEPS, LIMIT = 5, 500, 0.01
+PATIENCE, PROGRESS = 60, 0.002  # A search ends when so many steps have gained less than this.
 _PENALTY = 100.0
 _AMSGRAD: dict[str, Any] = {
     "amsgrad": True,
@@ -61,7 +62,8 @@ def find_adversaries(frozen: Frozen, randoms: Sequence[np.random.Generator]) -> 
     found, searching, steps = frozen.attention.mean(1), torch.arange(len(frozen)), torch.zeros(())
     # The scores and AMSGrad's three averages. An optimizer object would import torch's compiler.
     state = torch.nn.functional.pad(_starts(frozen, randoms)[None], (0,) * 9 + (3,))
-    for _ in range(STEPS):
+    mark, deadline = best.clone(), torch.full((len(frozen),), 2 * PATIENCE)
+    for step in range(STEPS):
         scores = state[0].detach().requires_grad_()
         attention = scores.softmax(3)
         merged = attention.mean(2)
@@ -80,7 +82,13 @@ def find_adversaries(frozen: Frozen, randoms: Sequence[np.random.Generator]) -> 
             # A start far outside the limit would otherwise leave AMSGrad with tiny steps for good.
             slope /= slope.square().sum((2, 3), keepdim=True).sqrt() + 1e-12
             adam([state[0]], [slope], [state[1]], [state[2]], [state[3]], [steps], **_AMSGRAD)
-        unfinished = (best[searching] < _AS_FAR_AS_POSSIBLE).nonzero()[:, 0]
+        advanced = best > mark + PROGRESS
+        mark, deadline = (
+            best.where(advanced, mark),
+            deadline.masked_fill(advanced & (step > PATIENCE), step + PATIENCE),
+        )
+        goes_on = (best < _AS_FAR_AS_POSSIBLE) & (step < deadline)
+        unfinished = goes_on[searching].nonzero()[:, 0]
         if not len(unfinished):
             break
         if len(unfinished) < len(searching):

@@ -51,8 +51,8 @@ def _groupings(texts: pd.DataFrame, classes: Sequence[str]) -> dict[str, pd.Seri
     edges = np.unique(np.quantile(length, [0.25, 0.5, 0.75, 1], method="lower"))
     starts = [length.min(), *(edges[:-1] + 1)]
     lengths = [f"{start}–{end} tokens" for start, end in zip(starts, edges, strict=True)]
-    predicted = pd.Categorical.from_codes(texts["prediction"].astype(int), classes)
-    right = (texts["label"] == texts["prediction"]).dropna()
+    predicted = pd.Categorical.from_codes(texts["prediction"].fillna(-1).astype(int), classes)
+    right = texts["correct"].dropna()
     return {
         "predicted class": pd.Series(predicted, texts.index),
         "correctness": right.map({True: "correct", False: "wrong"}),

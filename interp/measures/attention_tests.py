@@ -28,8 +28,6 @@ class AttentionTests(Measure):
     )
 
     def obstacle(self, setup: Setup) -> str | None:
-        if setup.model.network.spec is None:
-            return "No spec reproduces the module, so its states cannot be held fixed."
         return setup.model.network.attention_obstacle
 
     def rows(self, block: Block) -> Rows:
@@ -56,9 +54,9 @@ class AttentionTests(Measure):
         tests = texts[["permutation_change", "adversarial_jsd", "uniform_change"]].assign(
             **erased,
             erasure_minus_random=erased["erasure"] - erased["erasure_random"],
-            uniform_flips=texts["uniform_prediction"] != texts["prediction"],
-            uniform_accuracy=texts["uniform_prediction"] == texts["label"],
-            sample_accuracy=texts["prediction"] == texts["label"],
+            uniform_flips=texts["uniform_prediction"] != texts["outcome"],
+            uniform_accuracy=texts["uniform_prediction"] == texts["true_outcome"],
+            sample_accuracy=texts["outcome"] == texts["true_outcome"],
         )
         return Totals({self.name: estimates(tests.astype("Float64"), setup.options.seed)})
 

@@ -32,7 +32,6 @@ class Faithfulness(Measure):
 
     def rows(self, block: Block) -> Rows:
         cases, backend = block.cases, block.cases.backend
-        original = backend.outcomes(cases.logits, cases.classes)
         rankings = _rankings(block)
         owners = np.repeat(np.arange(len(cases.examples)), len(rankings))
 
@@ -43,7 +42,7 @@ class Faithfulness(Measure):
         by_text = enumerate(zip(*rankings.values(), strict=True))
         ranks = [cases.places(index, scores) for index, each in by_text for scores in each]
         keys = {"example": block.examples[owners], "method": [*rankings] * len(cases.examples)}
-        measured = deletion_effects(outcomes, texts, ranks, original[owners])
+        measured = deletion_effects(outcomes, texts, ranks, cases.outcomes[owners])
         return {"faithfulness": pd.DataFrame(keys).join(measured)}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
@@ -72,7 +71,8 @@ class Faithfulness(Measure):
 def _rankings(block: Block) -> dict[str, list[NDArray]]:
     """Signed scores rank by support for the prediction, also where another class was explained."""
     setup, cases, rankings = block.setup, block.cases, {}
-    signs = np.where(cases.classes == cases.logits.argmax(1), 1, -1)
+    predictions = map(setup.model.task.predictions, cases.logits)
+    signs = [1 if each in own else -1 for each, own in zip(cases.classes, predictions, strict=True)]
     for method in setup.methods:
         scores = block.scores[method.name]
         pairs = zip(scores, signs, strict=True)

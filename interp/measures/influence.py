@@ -42,10 +42,8 @@ class Influence(Measure):
         shortened = [
             text.without_token(top) for text, top in zip(cases.examples, tops, strict=True)
         ]
-        before, after = (
-            backend.outcomes(logits, cases.classes).argmax(1)
-            for logits in (cases.logits, backend.logits(shortened))
-        )
+        after = backend.outcomes(backend.logits(shortened), cases.classes)
+        flips = after.argmax(1) != cases.outcomes.argmax(1)
         records: list[dict[str, Any]] = []
         for index, (influence, top) in enumerate(zip(influences, tops, strict=True)):
             attention, ig = cases.attention[index], block.scores.get("ig")
@@ -55,7 +53,7 @@ class Influence(Measure):
                     "word": cases.tokens[index][top],
                     "position": top,
                     "change": abs(log_odds[index][top]),
-                    "flips": before[index] != after[index],
+                    "flips": flips[index],
                     "stands_out": stands_out(influence),
                     "recall": recall(attention, influence),
                     "blind_spot": blind_spot(attention, top),

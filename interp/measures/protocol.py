@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 from numpy.typing import NDArray
 
+from interp.data.labels import Truth
 from interp.engine.options import Options
 from interp.measures.tables import Tables
 from interp.methods.protocol import Cases, Method
@@ -45,6 +46,7 @@ class Block:
 
     setup: Setup
     examples: NDArray  # Each text's number in the data.
+    truths: Sequence[Truth]
     cases: Cases
     scores: Scores
     readings: Sequence[Reading]

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from interp.engine.choosing import make_backend
+from interp.engine.choosing import backend_on
 from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.methods.scoring import reclassify, run_method
@@ -36,7 +36,9 @@ class Randomisation(Measure):
         setup, records = block.setup, []
         methods = [each for each in setup.methods if not each.costly and each.name != "random"]
         for stage, model in randomised_models(block.cases.backend.model, setup.options.seed):
-            altered = reclassify(block.cases, backend=make_backend(model, setup.options))
+            altered = reclassify(
+                block.cases, backend=backend_on(model.device, model, setup.options)
+            )
             for method in methods:
                 scores = block.scores[method.name], run_method(method, altered)
                 for example, *both in zip(block.examples, *scores, strict=True):

@@ -15,8 +15,8 @@ from interp.measures.trust import Trustworthiness
 from interp.measures.words import Words
 
 BUILT_IN: list[Measure] = [
-    Predictions(),
     Influence(),
+    Predictions(),
     Agreement(),
     Faithfulness(),
     AttentionTests(),

@@ -17,6 +17,7 @@ from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
 from interp.engine.quadrature import Integral
 from interp.engine.target import Target
+from interp.models.network import Levels
 
 
 @dataclass(eq=False)
@@ -78,6 +79,16 @@ class Cases:
         """0 for the text's highest score. Ties are broken at random, so they favour no position."""
         order = np.lexsort((self.random(index, "ties").random(len(scores)), -scores))
         return np.argsort(order)
+
+    @cached_property
+    def levels(self) -> list[Levels]:
+        """Of a hierarchical model."""
+        return self.backend.levels(self.examples)
+
+    @cached_property
+    def outcomes(self) -> NDArray:
+        """Probabilities [texts, outcomes]; see `Task.outcomes`."""
+        return self.backend.outcomes(self.logits, self.classes)
 
     def frozen(self) -> Iterable[Frozen]:
         """The texts with their states fixed, in their order, in runs of one or more."""

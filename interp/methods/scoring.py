@@ -74,13 +74,15 @@ def run_methods(methods: Sequence[Method], cases: Cases) -> Scores:
     scores = {method.name: run_method(method, cases) for method in methods}
     for name, values in scores.items():
         if not np.isfinite(np.concatenate(values)).all():
-            raise InterpError(f"{name} is NaN or infinite on this text. Check the model's weights.")
+            raise InterpError(
+                f"{name} is NaN or infinite on this text. Check the model on texts like it."
+            )
     return scores
 
 
 def readings(cases: Cases, encoded: Sequence[Encoded], scores: Scores) -> list[Reading]:
     model, found = cases.backend.model, []
-    framed = model.network.pad_to or model.vocabulary.markers
+    framed = model.network.pad_to or model.vocabulary.markers or model.network.is_hierarchical
     for index, text in enumerate(encoded):
         convergence = None
         if "ig" in scores:

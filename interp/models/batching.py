@@ -1,6 +1,6 @@
 """Texts as the padded rows that a network reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,12 +23,12 @@ class Batch:
     groups: Ids | None
     inputs: tuple[NDArray, ...]
 
-    def tensors(self, device: torch.device) -> tuple[torch.Tensor, Frame]:
+    def frame(self, device: torch.device) -> Frame:
         def moved(array: NDArray) -> torch.Tensor:
             return torch.from_numpy(array).to(device)
 
         groups = None if self.groups is None else moved(self.groups)
-        return moved(self.ids), Frame(moved(self.present), groups, tuple(map(moved, self.inputs)))
+        return Frame(moved(self.ids), moved(self.present), groups, tuple(map(moved, self.inputs)))
 
     def per_text(self, values: NDArray) -> list[NDArray]:
         """Cut [rows, time, ...] down to each text's own tokens."""
@@ -38,20 +38,21 @@ class Batch:
 def make_batch(
     texts: Sequence[Example],
     vocabulary: Vocabulary,
-    pad_to: int,
-    side: PadSide,
-    nothing: int = BLANK,
+    pad_to: int = 0,
+    side: PadSide = "right",
+    least: int = 1,
+    filler: int = BLANK,
 ) -> Batch:
-    """A text with nothing left in it is read as the one token `nothing`."""
+    """A text that deletions left with fewer than `least` tokens is filled up with `filler`."""
     counts = np.array([len(text) for text in texts])[:, None]
     leading, trailing = vocabulary.start is not None, vocabulary.end is not None
-    lengths = np.maximum(counts + leading + trailing, 1)
+    lengths = np.maximum(counts, least) + leading + trailing
     time = pad_to or int(lengths.max())
     positions = np.arange(time) - (time - lengths if side == "left" else 0 * lengths)
+    present = (positions >= 0) & (positions < lengths)
     ranked = (positions >= leading) & (positions < counts + leading)
-    ids = np.full(ranked.shape, BLANK if vocabulary.pad is None else vocabulary.pad, np.int64)
+    ids = np.where(present, filler, BLANK if vocabulary.pad is None else vocabulary.pad)
     ids[ranked] = np.concatenate([text.ids for text in texts])
-    ids[(positions == 0) & (counts == 0)] = nothing
     if leading:
         ids[positions == 0] = vocabulary.start
     if trailing:
@@ -59,28 +60,39 @@ def make_batch(
     groups = None
     if texts[0].groups is not None:
         groups = np.zeros_like(ids)
-        groups[ranked] = np.concatenate([text.groups for text in texts if text.groups is not None])
+        own = [
+            np.unique(text.groups, return_inverse=True)[1]
+            for text in texts
+            if text.groups is not None
+        ]
+        groups[ranked] = np.concatenate(own)  # Numbered anew, since a sentence may have gone.
         groups = np.maximum.accumulate(groups, axis=1)  # An end token joins the last sentence.
     inputs = tuple(map(np.stack, zip(*(text.inputs for text in texts), strict=True)))
-    return Batch(ids, (positions >= 0) & (positions < lengths), ranked, groups, inputs)
+    return Batch(ids, present, ranked, groups, inputs)
 
 
 def by_length(
-    lengths: Sequence[int] | NDArray, network: Network, slots: int, most: int, multiple: int = 1
+    texts: Sequence[Example], network: Network, slots: int, most: int, multiple: int = 1
 ) -> Iterator[NDArray[np.intp]]:
     """Indices of texts, longest first, in groups that pad to about `slots` positions.
 
     A group has at most `most` texts, and a multiple of `multiple` where it can.
     """
-    descending = -np.asarray(lengths)
-    order = np.argsort(descending, kind="stable")
-    descending = descending[order]
-    start = 0
-    while start < len(order):
-        longest = -int(descending[start])
-        rows = min(most, slots // max(network.pad_to, longest, 1) // multiple * multiple)
-        shortest = longest // 2 if network.mixes_lengths else longest
-        alike = int(np.searchsorted(descending, -shortest, side="right"))
-        stop = min(start + max(rows, multiple), alike)
-        yield order[start:stop]
-        start = stop
+    keys = {id(text): text for text in texts}  # A text stands once for each point of its path.
+    numbers: dict[Hashable, int] = {}
+    kind_of = {
+        at: numbers.setdefault(network.batch_key(text), len(numbers)) for at, text in keys.items()
+    }
+    kinds = np.array([kind_of[id(text)] for text in texts])
+    lengths = np.array([len(text) for text in texts])
+    order = np.lexsort((-lengths, kinds))
+    alike = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+    for rows in sorted(alike, key=lambda rows: -lengths[rows[0]]):
+        descending, start = -lengths[rows], 0
+        while start < len(rows):
+            longest = -int(descending[start])
+            room = min(most, slots // max(network.pad_to, longest, 1) // multiple * multiple)
+            half_as_long = int(np.searchsorted(descending, -(longest // 2), side="right"))
+            stop = min(start + max(room, multiple), half_as_long)
+            yield rows[start:stop]
+            start = stop

@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import safetensors
@@ -13,17 +13,19 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from interp.data.tokenizers import Tokenizer
+from interp.data.tokenizers import Tokenize, Tokenizer
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.files import PathLike, require_vacant, write_bytes
 from interp.models.classifier import Classifier, skeleton
 from interp.models.model import Model, class_names
 from interp.models.spec import Spec
+from interp.models.task import task_named
 
 FORMAT_VERSION = 2
 METADATA_KEY = "attn-interp"
 DESCRIPTION = "description"  # JSON as a tensor of bytes, since a header is limited to 100 MB.
+TOKENIZER_SAMPLE = "The well-made films didn't RUN, did they? 10/10"
 BUNDLED = {
     name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
     for name in ("imdb-bilstm", "imdb-bigru", "toy-bilstm")
@@ -64,15 +66,11 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
     require_vacant(path, overwrite)
     if model.network.spec is None:
         raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
-    if not isinstance(model.tokenizer, Tokenizer):
-        raise InterpError(
-            "A checkpoint cannot hold a tokenizer function. Wrap the module with "
-            "the tokenizer whitespace, words or characters."
-        )
     description = {
         "spec": asdict(model.network.spec),
         "vocabulary": asdict(model.vocabulary),
-        "tokenizer": asdict(model.tokenizer),
+        "tokenizer": _stored_tokenizer(model.tokenizer),
+        "task": model.stated_task and model.stated_task.name,
         "classes": model.classes,
         "max_tokens": model.max_tokens,
         "origin": model.origin,
@@ -89,6 +87,47 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
     tensors = weights | {DESCRIPTION: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
     header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors)}
     write_bytes(path, safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)}))
+
+
+def _stored_tokenizer(tokenizer: Tokenize) -> dict[str, Any]:
+    """A function cannot be stored, but what it makes of a sample tells it from most others."""
+    if isinstance(tokenizer, Tokenizer):
+        return asdict(tokenizer)
+    name = getattr(tokenizer, "__name__", type(tokenizer).__name__)
+    return {"function": name, "sample": _sample_tokens(tokenizer)}
+
+
+def _sample_tokens(tokenizer: Tokenize) -> list[str]:
+    with blaming("The tokenizer failed", "It must turn a string into a list of strings."):
+        return [str(token) for token in tokenizer(TOKENIZER_SAMPLE)]
+
+
+@dataclass(frozen=True)
+class AbsentTokenizer:
+    """Stands in for the user's function, where a checkpoint is only described."""
+
+    name: str
+
+    def __call__(self, text: str) -> NoReturn:
+        raise InterpError(f"The model needs {self}. Give it again with `tokenizer=`.")
+
+    def __str__(self) -> str:
+        return f"your own tokenizer, {self.name!r}"
+
+
+def _tokenizer(path: Path, stored: dict[str, Any], given: Tokenize | None) -> Tokenize:
+    if "function" not in stored:
+        if given is not None:
+            raise InterpError(f"{path} has its own tokenizer. Leave `tokenizer=` out.")
+        return Tokenizer(**stored)
+    if given is None:
+        return AbsentTokenizer(stored["function"])
+    if (tokens := _sample_tokens(given)) != stored["sample"]:
+        raise InterpError(
+            f"This is not the tokenizer that {path} was saved with: it gives {listing(tokens, 8)} "
+            f"where {stored['function']!r} gave {listing(stored['sample'], 8)}."
+        )
+    return given
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> str:
@@ -124,7 +163,7 @@ def stored_metadata(path: Path) -> str | None:
         return (file.metadata() or {}).get(METADATA_KEY)
 
 
-def read(source: PathLike) -> Model:
+def read(source: PathLike, tokenizer: Tokenize | None = None) -> Model:
     path = locate(source)
     stored = stored_metadata(path)
     if stored is None:
@@ -143,12 +182,13 @@ def read(source: PathLike) -> Model:
             path.stem,
             network,
             Vocabulary(**vocabulary | {"tokens": tuple(vocabulary["tokens"])}),
-            Tokenizer(**description["tokenizer"]),
+            _tokenizer(path, description["tokenizer"], tokenizer),
             class_names(description["classes"], max(spec.outputs, 2)),
             description["max_tokens"],
             dict(description["origin"]),
             tuple(map(str, description["notes"])),
             checkpoint_sha256=hashlib.sha256(content).hexdigest(),
+            stated_task=task_named(description["task"]),
             trained_on=None if trained_on is None else np.array(trained_on, np.uint64),
         )
 
@@ -165,6 +205,7 @@ def _description(path: Path, header: dict[str, Any], tensors: dict[str, Tensor])
             "notes": [],
             "reads_padding": not header["spec"]["packed"],
             "trained_on": None,
+            "task": None,
         }
     if _checksum(tensors) != header["sha256"]:
         raise InterpError(f"{path} is damaged: its checksum does not match. Copy or save it again.")

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,22 +11,33 @@ import torch
 from numpy.typing import NDArray
 
 from interp import limits
+from interp.data.corpus import Corpus
 from interp.data.example import Example
-from interp.data.labels import canonical
-from interp.data.tokenizers import Tokenize, Tokenizer
+from interp.data.inputs import Input
+from interp.data.labels import canonical, has_label_lists
+from interp.data.tokenizers import Tokenize, Tokenizer, Tokens
 from interp.data.vocabulary import Ids, Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.models.batching import Batch, make_batch
 from interp.models.classifier import Classifier
 from interp.models.network import BLANK, Network, detached_copy
-from interp.models.task import SINGLE_LABEL, Task
+from interp.models.task import MULTI_LABEL, SINGLE_LABEL, Task
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """How a text is split for a model that takes sentences, and how many words of them it takes."""
+
+    split: Callable[[str], Sequence[str | Sequence[str]]]
+    most: int | None = None
+    most_words: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
     tokens: list[str]
     example: Example
-    truncated: int  # Tokens cut off the end.
+    truncated: int  # Tokens that were cut off.
 
     @property
     def ids(self) -> Ids:
@@ -46,8 +57,11 @@ class Model:
     origin: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     checkpoint_sha256: str | None = None
-    task: Task = SINGLE_LABEL
+    stated_task: Task | None = None
     trained_on: NDArray[np.uint64] | None = None  # The training texts' short hashes, where known.
+    inputs: tuple[Input, ...] = ()
+    sentences: Sentences | None = None
+    wrapped: Network | None = None  # The user's own module, also where a spec stands in for it.
 
     def __post_init__(self) -> None:
         require_vocabulary(self.vocabulary, len(self.network.vectors), self.network.pad_to)
@@ -73,6 +87,17 @@ class Model:
         return self.network.vectors.device
 
     @property
+    def task(self) -> Task:
+        return self.stated_task or SINGLE_LABEL
+
+    def for_data(self, corpus: Corpus) -> "Model":
+        """Where nothing has said what the logits mean, lists of labels settle it."""
+        is_open = self.stated_task is None and not self.network.one_logit
+        if is_open and has_label_lists(corpus, self.classes):
+            return replace(self, stated_task=MULTI_LABEL)
+        return self
+
+    @property
     def reads_padding(self) -> bool:
         return self.network.reads_padding and self.vocabulary.pad is not None
 
@@ -84,28 +109,70 @@ class Model:
             self.network.pad_to - self.vocabulary.markers, self.max_tokens or limits.TEXT_TOKENS
         )
 
-    def encode(self, text: str) -> Encoded:
+    def encode(self, text: str, cells: Mapping[str, Any] | None = None) -> Encoded:
+        """`cells` are the text's row of the data, for a model with further inputs."""
         if not isinstance(text, str):
             raise InterpError(f"A text must be a string, not {type(text).__name__}.")
         if len(text) > limits.TEXT_CHARACTERS:
             raise InterpError(f"The text has over {limits.TEXT_CHARACTERS:,} characters. Split it.")
+        groups = None
+        if self.sentences:
+            tokens, groups, count = self._by_sentence(text, self.sentences)
+        else:
+            count = len(tokens := self._tokenize(text))
+        tokens = tokens[: self.token_limit]
+        self._require_length(len(tokens))
+        inputs = tuple(
+            each.value(cells or {}, lambda cell: self.vocabulary.encode(self._tokenize(cell)))
+            for each in self.inputs
+        )
+        groups = None if groups is None else groups[: len(tokens)]
+        example = Example(self.vocabulary.encode(tokens), groups, inputs)
+        return Encoded(tokens, example, count - len(tokens))
+
+    def encode_row(self, corpus: Corpus, row: int) -> Encoded:
+        columns = (column for each in self.inputs for column in each.columns)
+        return self.encode(corpus.texts[row], corpus.cells(row, columns))
+
+    def _tokenize(self, text: str) -> list[str]:
+        if isinstance(text, Tokens):
+            return list(
+                self.tokenizer(text) if isinstance(self.tokenizer, Tokenizer) else text.tokens
+            )
         with blaming("The tokenizer failed", "It must turn a string into a list of strings."):
             # Lone surrogates, as from undecodable arguments, could not be written anywhere.
-            whole = list(self.tokenizer(text.encode(errors="replace").decode()))
-            "".join(whole)
-        tokens = whole[: self.token_limit]
-        if not tokens:
+            tokens = list(self.tokenizer(text.encode(errors="replace").decode()))
+            "".join(tokens)
+        return tokens
+
+    def _by_sentence(self, text: str, sentences: Sentences) -> tuple[list[str], Ids, int]:
+        """The tokens that are read, the sentence of each, and how many the text has."""
+        with blaming("Splitting sentences failed", "`sentences=` must give a list of strings."):
+            parts = [
+                each if isinstance(each, str) else Tokens.of(each) for each in sentences.split(text)
+            ]
+        whole = list(filter(None, map(self._tokenize, parts)))
+        kept = [each[: sentences.most_words] for each in whole[: sentences.most]]
+        groups = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
+        return [token for each in kept for token in each], groups, sum(map(len, whole))
+
+    def _require_length(self, count: int) -> None:
+        if not count:
             raise InterpError("The text is empty. Give at least one word.")
-        if len(tokens) > limits.TEXT_TOKENS:
+        if count < self.network.least_tokens:
+            raise InterpError(
+                f"The module cannot read a text of fewer than {self.network.least_tokens} tokens."
+            )
+        if count > limits.TEXT_TOKENS:
             raise InterpError(
                 f"The text has over {limits.TEXT_TOKENS:,} tokens. Split it, or pass `max_tokens=`."
             )
-        return Encoded(tokens, Example(self.vocabulary.encode(tokens)), len(whole) - len(tokens))
 
     def batch(self, texts: Sequence[Example]) -> Batch:
         network, pad = self.network, self.vocabulary.pad
-        nothing = pad if pad is not None and self.reads_padding else BLANK
-        return make_batch(texts, self.vocabulary, network.pad_to, network.pad_side, nothing)
+        filler = pad if pad is not None and self.reads_padding else BLANK
+        layout = network.pad_to, network.pad_side, network.least_tokens
+        return make_batch(texts, self.vocabulary, *layout, filler)
 
     def class_index(self, chosen: int | str) -> int:
         """A string is first a class's name, and then an index."""
@@ -119,7 +186,7 @@ class Model:
     def on(self, device: torch.device) -> "Model":
         if device == self.device:
             return self
-        return replace(self, network=detached_copy(self.network).to(device))
+        return replace(self, network=detached_copy(self.network, device))
 
     def family(self) -> str:
         """A digest that models share if they differ, as far as is known, only in their seeds."""

@@ -2,11 +2,14 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import NamedTuple, TypeVar
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from interp.data.example import Example
 from interp.models.spec import PadSide, Spec
 
 STAGES = ("head", "attention", "encoder")
@@ -20,18 +23,28 @@ BLANK = -1
 class Frame(NamedTuple):
     """What a network is given beside the embeddings; see `Example`."""
 
+    ids: Tensor  # [batch, time]
     present: Tensor  # [batch, time]; False on padding.
     groups: Tensor | None = None  # [batch, time]
     inputs: tuple[Tensor, ...] = ()  # Each [batch, ...].
 
     def rows(self, chosen: slice | Tensor) -> "Frame":
         groups = None if self.groups is None else self.groups[chosen]
-        return Frame(self.present[chosen], groups, tuple(each[chosen] for each in self.inputs))
+        inputs = tuple(each[chosen] for each in self.inputs)
+        return Frame(self.ids[chosen], self.present[chosen], groups, inputs)
 
 
 class Output(NamedTuple):
     logits: Tensor  # [batch, classes]
     attention: Tensor  # [batch, channels, time]. Hops are averaged into a channel; labels are not.
+
+
+class Levels(NamedTuple):
+    """The two parts of a hierarchical model's attention, for each token of one text."""
+
+    sentence: NDArray  # The number of its sentence.
+    word_attention: NDArray
+    sentence_attention: NDArray
 
 
 class Network(nn.Module, ABC):
@@ -46,8 +59,8 @@ class Network(nn.Module, ABC):
     reads_padding: bool = False
     """Whether the padding token's embedding reaches the output, where a text is padded."""
 
-    mixes_lengths: bool = True
-    """Whether texts of different lengths may share a batch."""
+    least_tokens: int = 1
+    is_hierarchical: bool = False
 
     attention_obstacle: str | None = None
     """Why the attention can be neither held constant nor replaced, if that is so."""
@@ -77,19 +90,39 @@ class Network(nn.Module, ABC):
     def stages(self) -> dict[str, list[str]]:
         """The names of the parameters of the head, the attention and the encoder, in that order."""
 
+    @property
+    def units(self) -> int:
+        """Of all its recurrent layers and directions; a guess, if it has a cell of its own."""
+        rnns = [part for part in self.modules() if isinstance(part, nn.RNNBase)]
+        return (
+            sum(rnn.hidden_size * rnn.num_layers * (1 + rnn.bidirectional) for rnn in rnns) or 512
+        )
+
+    def batch_key(self, text: Example) -> Hashable:
+        """Only texts with equal keys may share a batch."""
+        return None
+
+    def levels(self, frame: Frame) -> Levels:
+        """Of a hierarchical network, at each position of a single row."""
+        raise NotImplementedError
+
     def embed(self, ids: Tensor) -> Tensor:
         return nn.functional.embedding(ids.clamp(min=0), self.vectors) * (ids != BLANK)[..., None]
 
-    def forward(self, ids: Tensor, frame: Frame) -> Output:
-        return self.attend(self.embed(ids), frame)
+    def forward(self, frame: Frame) -> Output:
+        return self.attend(self.embed(frame.ids), frame)
 
 
-def detached_copy(module: Module) -> Module:
+def detached_copy(module: Module, device: torch.device | None = None) -> Module:
     """A deep copy, also of a module that kept results of its last call, which torch refuses."""
     kept = [value for part in module.modules() for value in vars(part).values()]
     kept += [item for value in kept if isinstance(value, tuple | list) for item in value]
-    results = [value for value in kept if isinstance(value, Tensor) and not value.is_leaf]
-    return copy.deepcopy(module, {id(value): value.detach().clone() for value in results})
+    loose = [
+        each for each in kept if isinstance(each, Tensor) and not isinstance(each, nn.Parameter)
+    ]
+    memo = {id(each): each.detach().to(device, copy=True) for each in loose}
+    # Moving it also gathers each RNN's weights into the one block that cuDNN wants.
+    return copy.deepcopy(module, memo).to(device)
 
 
 def two_logits(logit: Tensor) -> Tensor:

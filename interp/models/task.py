@@ -1,12 +1,17 @@
 """What a model's logits mean."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from torch import Tensor
+
+from interp.data.corpus import Corpus
+from interp.data.labels import Truth, class_indices, class_sets
+from interp.errors import require_choice
 
 
 class Task(ABC):
@@ -17,6 +22,20 @@ class Task(ABC):
     @abstractmethod
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         """Of each class, along the last axis."""
+
+    @abstractmethod
+    def predictions(self, logits: NDArray) -> tuple[int, ...]:
+        """The classes that the model gives one text, the most probable first."""
+
+    @abstractmethod
+    def truths(
+        self, corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None
+    ) -> Sequence[Truth]:
+        """What the data's labels mean for this task."""
+
+    @abstractmethod
+    def true_outcome(self, truth: Truth, explained: int) -> int | None:
+        """The outcome, as `outcomes` numbers them, that agrees with a text's label."""
 
     @abstractmethod
     def log_odds(self, logits: Tensor, classes: Tensor) -> Tensor:
@@ -42,6 +61,17 @@ class SingleLabel(Task):
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         return softmax(logits.astype(np.float64), axis=-1)
 
+    def predictions(self, logits: NDArray) -> tuple[int, ...]:
+        return (int(logits.argmax()),)
+
+    def truths(
+        self, corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None
+    ) -> Sequence[Truth]:
+        return class_indices(corpus, classes, spellings)
+
+    def true_outcome(self, truth: Truth, explained: int) -> int | None:
+        return truth if isinstance(truth, int) else None
+
     def log_odds(self, logits: Tensor, classes: Tensor) -> Tensor:
         column = classes[:, None]
         return logits.gather(1, column)[:, 0] - logits.scatter(1, column, -torch.inf).logsumexp(1)
@@ -53,4 +83,42 @@ class SingleLabel(Task):
         return torch.nn.functional.cross_entropy(logits, truth)
 
 
+class MultiLabel(Task):
+    """Each label applies or does not, whatever the others do."""
+
+    name = "multi-label"
+
+    def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
+        return expit(logits.astype(np.float64))
+
+    def predictions(self, logits: NDArray) -> tuple[int, ...]:
+        return tuple(np.argsort(-logits, kind="stable")[: (logits > 0).sum()].tolist())
+
+    def truths(
+        self, corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None
+    ) -> Sequence[Truth]:
+        return class_sets(corpus, classes, spellings)
+
+    def true_outcome(self, truth: Truth, explained: int) -> int | None:
+        return int(explained in truth) if isinstance(truth, tuple) else None
+
+    def log_odds(self, logits: Tensor, classes: Tensor) -> Tensor:
+        return logits.gather(1, classes[:, None])[:, 0]
+
+    def outcomes(self, logits: Tensor, explained: Tensor) -> Tensor:
+        own = logits.take_along_dim(explained.view(-1, *[1] * (logits.dim() - 1)), -1)
+        return torch.cat([torch.zeros_like(own), own], -1)
+
+    def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
+        return torch.nn.functional.binary_cross_entropy_with_logits(logits, truth)
+
+
 SINGLE_LABEL = SingleLabel()
+MULTI_LABEL = MultiLabel()
+TASKS = {task.name: task for task in (SINGLE_LABEL, MULTI_LABEL)}
+
+
+def task_named(name: str | None) -> Task | None:
+    if name is not None:
+        require_choice("task", name, TASKS)
+    return None if name is None else TASKS[name]

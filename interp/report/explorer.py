@@ -86,7 +86,10 @@ def pack(
         "texts": records,
         "tracks": [{"name": one_line(track.name), "signed": track.signed} for track in tracks],
         "classes": [one_line(name) for name in classes],
-        "sides": [[*map(one_line, palette.sides(classes, index))] for index in range(len(classes))],
+        "sides": [
+            [*map(one_line, palette.sides(classes, index, "single-label"))]
+            for index in range(len(classes))
+        ],
         "colours": {
             "supports": palette.SUPPORTS,
             "opposes": palette.OPPOSES,

@@ -23,11 +23,11 @@ def shades(scores: NDArray, signed: bool) -> NDArray[np.uint8]:
     return (255 + (full - 255) * strength).round().astype(np.uint8)
 
 
-def sides(classes: Sequence[str], explained: int) -> tuple[str, str]:
+def sides(classes: Sequence[str], explained: int, task: str) -> tuple[str, str]:
     """What a positive and a negative score stand for."""
     other = (
         f"supports {classes[1 - explained]}"
-        if len(classes) == 2
+        if len(classes) == 2 and task == "single-label"
         else f"opposes {classes[explained]}"
     )
     return f"supports {classes[explained]}", other

@@ -1,5 +1,6 @@
 """A run as its report reads it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -27,3 +28,10 @@ class View:
     def colour(self, ranking: str) -> str:
         method = self.summary["reference"] if self.is_by_size(ranking) else ranking
         return palette.method_colours(list(self.summary["methods"]))[method]
+
+
+def predictions_of(row: Mapping[str, Any]) -> dict[int, float]:
+    """From a row of the examples: each predicted class with its probability."""
+    if "predictions" not in row:
+        return {row["prediction"]: row["confidence"]}
+    return {int(index): row["probabilities"][index] for index in row["predictions"]}

@@ -7,8 +7,10 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from typing import Any, cast
 
+from interp.adopt.wrapping.padding import padding_notes
 from interp.data.corpus import Corpus
 from interp.data.example import Example
+from interp.data.labels import Truth, describe_reading
 from interp.engine import self_check
 from interp.engine.choosing import make_backend
 from interp.engine.target import choose_baseline, describe_baseline
@@ -27,13 +29,11 @@ from interp.runs.store import Store, write_json, write_table
 from interp.runs.summary import DataFacts, ModelFacts, Summary
 from interp.runs.verdict import judge
 
-SAMPLE_BLOCK = 25
+SAMPLE_BLOCK, PADDED_TEXTS = 25, 50
 
 
 class Analysis:
-    def __init__(
-        self, model: Model, corpus: Corpus, labels: Sequence[int | None], plan: Plan
-    ) -> None:
+    def __init__(self, model: Model, corpus: Corpus, labels: Sequence[Truth], plan: Plan) -> None:
         self.model, self.corpus, self.labels, self.plan = model, corpus, labels, plan
         self.selection = select(model, corpus, labels, plan.limit, plan.sample)
         self.setup = plan.setup(model)
@@ -59,17 +59,19 @@ class Analysis:
 
     def run(self, store: Store, progress: Progress, command: str | None) -> None:
         if not store.finished:
-            check = self_check.check_against_captum(self.backend, self._first_readable())
+            check = self_check.check_against_captum(
+                self.backend, self._first_readable(self.selection.rows, self_check.TEXTS)
+            )
             self._measure(store, progress)
             self._conclude(store, replace(self.setup, captum_check=check), command)
         store.drop_blocks()
 
-    def _first_readable(self) -> list[Example]:
+    def _first_readable(self, rows: Sequence[int], count: int) -> list[Example]:
         found = []
-        for row in self.selection.rows:
+        for row in rows:
             with suppress(InterpError):
-                found.append(self.model.encode(self.corpus.texts[row]).example)
-            if len(found) == self_check.TEXTS:
+                found.append(self.model.encode_row(self.corpus, row).example)
+            if len(found) == count:
                 break
         return found
 
@@ -113,6 +115,10 @@ class Analysis:
         first = {"verdict": judge(summary), "cautions": find_cautions(summary)}
         write_json(store.folder / SUMMARY, first | summary)
 
+    def _padding_notes(self) -> list[str]:
+        rows = self.selection.sampled or self.selection.rows
+        return padding_notes(self.model, self._first_readable(rows, PADDED_TEXTS))
+
     def _describe(self, tables: Tables) -> dict[str, Any]:
         model, setup = self.model, self.setup
         failures = tables["examples"]["failure"].dropna()
@@ -127,10 +133,12 @@ class Analysis:
                 classes=list(model.classes),
                 max_tokens=model.token_limit,
                 baseline=describe_baseline(model, setup.options.baseline),
-                notes=list(model.notes),
+                task=model.task.name,
+                notes=[*model.notes, *self.backend.notes, *self._padding_notes()],
             ),
             "data": DataFacts(
                 name=self.corpus.name,
+                read=describe_reading(self.corpus, self.labels, model.classes),
                 available=len(self.corpus),
                 analysed=len(tables.analysed),
                 sampled=int(tables.analysed["sampled"].sum()),

@@ -3,17 +3,20 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from interp.data.corpus import Corpus
+from interp.data.labels import Truth
 from interp.engine.backend import Backend
 from interp.errors import InterpError, Unsupported, listing
 from interp.measures.protocol import Block, Measure, Rows, Setup
 from interp.measures.registry import PLAIN_NAME
 from interp.methods.scoring import classify, readings, run_methods
 from interp.models.model import Encoded
+from interp.models.task import MULTI_LABEL
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Measurer:
     setup: Setup
     measures: Sequence[Measure]
     corpus: Corpus
-    labels: Sequence[int | None]
+    labels: Sequence[Truth]
     copies: Container[int]
 
     def block(self, rows: Sequence[int], sampled: bool) -> Rows:
@@ -30,9 +33,9 @@ class Measurer:
         texts = [self.corpus.texts[row] for row in rows]
         failures: dict[int, str] = {}
         encoded = {}
-        for row, text in zip(rows, texts, strict=True):
+        for row in rows:
             try:
-                encoded[row] = self.backend.model.encode(text)
+                encoded[row] = self.backend.model.encode_row(self.corpus, row)
             except InterpError as error:
                 failures[row] = str(error)
         parts = self._isolating(encoded, sampled, failures)
@@ -40,7 +43,7 @@ class Measurer:
             {
                 "example": rows,
                 "text": [text.encode(errors="replace").decode() for text in texts],
-                "label": pd.array([self.labels[row] for row in rows], "Int64"),
+                **self._label_columns(rows),
                 "copy": [row in self.copies for row in rows],
                 "failure": pd.array([failures.get(row) for row in rows], "string"),
             }
@@ -51,6 +54,13 @@ class Measurer:
         tables = {name: pd.concat(part[name] for part in parts if name in part) for name in names}
         measured = _nullable(tables["examples"])
         return tables | {"examples": examples.merge(measured, "left", on="example")}
+
+    def _label_columns(self, rows: Sequence[int]) -> dict[str, Any]:
+        truths = [self.labels[row] for row in rows]
+        single = pd.array([each if isinstance(each, int) else None for each in truths], "Int64")
+        return {"label": single} | (
+            {"labels": truths} if self.setup.model.task is MULTI_LABEL else {}
+        )
 
     def _isolating(
         self, encoded: Mapping[int, Encoded], sampled: bool, failures: dict[int, str]
@@ -77,7 +87,14 @@ class Measurer:
         cases = classify(self.backend, setup.options, texts)
         scores = run_methods([each for each in setup.methods if sampled or not each.costly], cases)
         examples = np.array(list(encoded))
-        block = Block(setup, examples, cases, scores, readings(cases, texts, scores))
+        block = Block(
+            setup,
+            examples,
+            [self.labels[row] for row in encoded],
+            cases,
+            scores,
+            readings(cases, texts, scores),
+        )
         tables = {
             "examples": pd.DataFrame({"example": examples, "sampled": sampled}),
             "tokens": _tokens(block),
@@ -117,7 +134,7 @@ def _nullable(frame: pd.DataFrame) -> pd.DataFrame:
 def _tokens(block: Block) -> pd.DataFrame:
     cases = block.cases
     lengths = [len(example) for example in cases.examples]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "example": np.repeat(block.examples, lengths),
             "position": np.concatenate([np.arange(length, dtype=np.int32) for length in lengths]),
@@ -126,3 +143,6 @@ def _tokens(block: Block) -> pd.DataFrame:
             **{name: np.concatenate(scores) for name, scores in block.scores.items()},
         }
     )
+    if block.setup.model.network.is_hierarchical:
+        table["sentence"] = np.concatenate([levels.sentence for levels in cases.levels])
+    return table

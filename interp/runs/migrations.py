@@ -35,8 +35,9 @@ def from_version_1(summary: dict[str, Any]) -> Summary:
     advice = "Analyse the model again for a verdict by the present rule."
     changes = {
         "verdict": summary["verdict"] | unmeasured | {"advice": advice},
-        "model": summary["model"] | {"family": None},
-        "data": summary["data"] | {"different": summary["data"]["analysed"], "copies": 0},
+        "model": summary["model"] | {"family": None, "task": "single-label"},
+        "data": summary["data"]
+        | {"different": summary["data"]["analysed"], "copies": 0, "read": ""},
         "chance": None,
         "measures": {
             name: {"title": title, "about": about, "costly": name in _VERSION_1_COSTLY}

@@ -8,7 +8,7 @@ from interp.engine.options import Options
 from interp.errors import InterpError
 from interp.measures.protocol import Measure, Setup
 from interp.methods.protocol import Method
-from interp.methods.registry import METHODS
+from interp.methods.registry import METHODS, find_methods
 from interp.models.model import Model
 
 
@@ -30,7 +30,8 @@ class Plan:
 
     def setup(self, model: Model) -> Setup:
         """Attention first, then the reference and the others, and last the random floor."""
-        others = [method for method in self.methods if method.name not in ("attention", "random")]
+        first = find_methods("attention", model)
+        others = [each for each in self.methods if each not in (*first, METHODS["random"])]
         if self.sample == 0:
             others = [method for method in others if not method.costly]
         if not others:
@@ -43,7 +44,7 @@ class Plan:
         )
         if self.sample != 0 or METHODS["random"] in self.methods:
             rest.append(METHODS["random"])
-        return Setup(model, self.options, [METHODS["attention"], reference, *rest], reference)
+        return Setup(model, self.options, [first[0], reference, *first[1:], *rest], reference)
 
     def not_run(self, setup: Setup) -> dict[str, str]:
         """The measures that cannot run, each with the reason."""

@@ -33,7 +33,7 @@ def select(
     for row in rows:
         digest.update(repr((row, corpus.texts[row], labels[row])).encode(errors="replace"))
         try:
-            encoded = model.encode(corpus.texts[row])
+            encoded = model.encode_row(corpus, row)
         except InterpError:  # The run records it, with its cause.
             continue
         key = encoded.example.digest()

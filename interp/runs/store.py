@@ -139,12 +139,14 @@ class Store:
         for table in self._tables_in_blocks():
             parts = sorted(self.parts.glob(f"*.{table}.parquet"))
             schemas = [pq.read_schema(part) for part in parts]
-            schema = pa.unify_schemas(sorted(schemas, key=len, reverse=True))
+            schema = pa.unify_schemas(
+                sorted(schemas, key=len, reverse=True), promote_options="permissive"
+            )
             with (
                 replacing(self.folder / f"{table}.parquet") as scratch,
                 pq.ParquetWriter(scratch, schema) as writer,
             ):
                 for part in parts:
                     both = [schema.empty_table(), pq.read_table(part)]
-                    writer.write_table(pa.concat_tables(both, promote_options="default"))
+                    writer.write_table(pa.concat_tables(both, promote_options="permissive"))
         return self._tables_in_blocks()

@@ -33,11 +33,13 @@ class ModelFacts(TypedDict):
     classes: list[str]
     max_tokens: int | None
     baseline: str
+    task: str
     notes: list[str]
 
 
 class DataFacts(TypedDict):
     name: str
+    read: str  # The columns, the count and the labels' meaning, in words.
     available: int
     analysed: int
     sampled: int

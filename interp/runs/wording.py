@@ -1,5 +1,7 @@
 """The names and short phrases that the verdict, pages, figures and the terminal share."""
 
+from collections.abc import Mapping, Sequence
+
 from interp.records import Estimate, Reading, find
 from interp.runs.summary import Summary
 
@@ -13,6 +15,8 @@ _METHODS = {
     "lime": "LIME",
     "kernel-shap": "Kernel SHAP",
     "gradient-shap": "Gradient SHAP",
+    "word-attention": "word attention",
+    "sentence-attention": "sentence attention",
     "adversarial": "adversarial attention",
 }
 
@@ -57,6 +61,12 @@ def context(summary: Summary) -> str:
             f"Rank agreement (Kendall τ) with {method_name(reference)}: {with_interval(tau)}."
         )
     return " ".join([*parts, "Ranges are 95% intervals."])
+
+
+def outcome(classes: Sequence[str], predictions: Mapping[int, float]) -> str:
+    """The predicted classes, each with its probability."""
+    named = [f"{classes[index]} ({probability:.1%})" for index, probability in predictions.items()]
+    return ", ".join(named) or "no label"
 
 
 def details(reading: Reading) -> list[str]:

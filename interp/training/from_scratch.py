@@ -15,14 +15,15 @@ from interp.data.example import Example
 from interp.data.labels import class_indices, find_classes
 from interp.data.tokenizers import Tokenizer
 from interp.data.vocabulary import Vocabulary, count_vocabulary
+from interp.devices import seeded
 from interp.errors import InterpError
 from interp.models.checkpoint import assemble
 from interp.models.classifier import Classifier, skeleton
 from interp.models.model import Model
 from interp.models.presets import preset_named
 from interp.models.spec import Spec, checked_settings
+from interp.models.task import SINGLE_LABEL
 from interp.progress import Progress, silent
-from interp.seeding import seeded
 from interp.training.recipes import Recipe
 from interp.training.trainer import Trainer
 
@@ -32,7 +33,7 @@ def train(
     data: Corpus,
     recipe: Recipe,
     *,
-    labels: Sequence[str] | None = None,
+    labels: Sequence[object] | None = None,
     device: torch.device,
     progress: Progress = silent,
     on_best: Callable[[Model], None] = lambda model: None,
@@ -42,7 +43,7 @@ def train(
     `on_best` gets each epoch that beats the earlier ones, so that an interruption loses little.
     """
     tokenizer = tokenizer_for(arch, recipe)
-    classes = tuple(labels or find_classes(data))
+    classes = tuple(map(str, labels or find_classes(data)))
     indices = class_indices(data, classes, labels)
     tokens = [tokenizer(text)[: recipe.max_tokens] for text in data.texts]
     usable = [row for row in data.fair_order() if tokens[row] and indices[row] is not None]
@@ -63,7 +64,11 @@ def train(
     with seeded(recipe.seed, device):
         classifier = _initialise(arch, recipe, vocabulary, len(classes)).to(device)
         model = Model(arch, classifier, vocabulary, tokenizer, classes, recipe.max_tokens)
-        model = replace(model, trained_on=short_hashes(data.texts[row] for row in kept))
+        model = replace(
+            model,
+            stated_task=SINGLE_LABEL,
+            trained_on=short_hashes(data.texts[row] for row in kept),
+        )
 
         def examples(rows: list[int]) -> tuple[list[Example], NDArray]:
             texts = [Example(vocabulary.encode(tokens[row][: model.token_limit])) for row in rows]

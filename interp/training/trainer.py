@@ -29,8 +29,8 @@ class Trainer:
     def step(self, texts: Sequence[Example], labels: NDArray, clip: bool = True) -> float:
         """One update; returns the loss before it."""
         model, recipe, network = self.model, self.recipe, self.model.network
-        ids, frame = model.batch(texts).tensors(model.device)
-        present = frame.present
+        frame = model.batch(texts).frame(model.device)
+        ids, present = frame.ids, frame.present
         if recipe.word_dropout and model.vocabulary.unknown is not None:
             dropped = torch.rand(ids.shape, device=ids.device) < recipe.word_dropout
             ids = ids.masked_fill(dropped & present, model.vocabulary.unknown)
@@ -97,7 +97,7 @@ class Trainer:
 @torch.no_grad()
 def predict(model: Model, texts: Sequence[Example]) -> Tensor:
     logits = torch.empty(len(texts), len(model.classes))
-    for rows in by_length([len(text) for text in texts], model.network, slots=32_768, most=256):
+    for rows in by_length(texts, model.network, slots=32_768, most=256):
         batch = model.batch([texts[row] for row in rows])
-        logits[rows] = model.network(*batch.tensors(model.device)).logits.cpu()
+        logits[rows] = model.network(batch.frame(model.device)).logits.cpu()
     return logits

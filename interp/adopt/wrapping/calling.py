@@ -1,65 +1,70 @@
-"""The ways in which a module's `forward` may want its arguments."""
+"""The ways of calling a module that the names in its signature allow."""
 
 import inspect
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from interp.adopt.wrapping.arguments import Call, Convention, Slot
 from interp.errors import InterpError
 
-Call = Callable[[nn.Module, Tensor, Tensor, Tensor], Any]
-"""Runs a module on ids [batch, time], lengths [batch] and a mask that is False on padding."""
-
-CALL_HINT = "Say how to run it: call=lambda module, ids, lengths, mask: ..."
-_ROLES = {
-    "lengths": re.compile(r"(^|_)(seq|x|sent)?len(s|gths?)?($|_)|^l$", re.IGNORECASE),
-    "mask": re.compile("mask", re.IGNORECASE),
-    "state": re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE),
-}
+LENGTHS_NAME = re.compile(r"(^|_)(seq|x|sent)?_?len(s|gths?)?($|_)|^l$", re.IGNORECASE)
+_MASK_NAME = re.compile("mask", re.IGNORECASE)
+_STATE_NAME = re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE)
+_TIME_FIRST = (1, 0)
 
 
-@dataclass(frozen=True)
-class Convention:
-    roles: tuple[tuple[str, str], ...]  # Each further parameter's name, and what it takes.
-    time_major: bool = False
-    paired: bool = False  # The first argument is (ids, lengths).
-    mask_marks_padding: bool = False
-    mask_type: torch.dtype = torch.bool
-    mask_time_major: bool = False
-
-    def __call__(self, module: nn.Module, ids: Tensor, lengths: Tensor, present: Tensor) -> Any:
-        ids = ids.T.contiguous() if self.time_major else ids
-        mask = (present != self.mask_marks_padding).to(self.mask_type)
-        values = {
-            "lengths": lengths,
-            "mask": mask.T if self.mask_time_major else mask,
-            "state": None,
-        }
-        further = {name: values[role] for name, role in self.roles}
-        return module((ids, lengths) if self.paired else ids, **further)
+def _input_slots(index: int) -> list[Slot]:
+    """Numbers or ids, as a row for each text or as one value."""
+    forms = product((torch.float32, torch.int64), ((), (-1,)))
+    return [Slot("input", dtype, shape=shape, index=index) for dtype, shape in forms]
 
 
-def conventions(module: nn.Module) -> list[Convention]:
-    """Every convention that the signature allows, the most usual first. Probes choose one."""
-    roles = []
+def _choices(name: str, inputs: Sequence[str]) -> list[Slot | None]:
+    if name in inputs:
+        return [*_input_slots(inputs.index(name))]
+    if LENGTHS_NAME.search(name):
+        return [Slot("lengths")]
+    if _MASK_NAME.search(name):
+        forms = product((torch.bool, torch.float32), ((), _TIME_FIRST), ((), (-1,), (1,)))
+        return [Slot(role, *form) for form in forms for role in ("mask", "padding")]
+    return [None] if _STATE_NAME.search(name) else []
+
+
+def own_conventions(call: Call, inputs: Sequence[str]) -> list[Convention]:
+    """The user's function gets each further input as a keyword."""
+    args = Slot("words"), Slot("lengths"), Slot("mask")
+    forms = product(*map(_input_slots, range(len(inputs))))
+    return [Convention(args, dict(zip(inputs, each, strict=True)), call) for each in forms]
+
+
+def named_conventions(module: nn.Module, inputs: Sequence[str]) -> Iterator[Convention]:
+    """The most usual first. Probes choose one."""
+    options = {}
     for name, parameter in list(inspect.signature(module.forward).parameters.items())[1:]:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        role = next((role for role, pattern in _ROLES.items() if pattern.search(name)), None)
-        required = parameter.default is parameter.empty
-        if required and role is None:
-            raise InterpError(f"The module's forward needs {name!r}, which is unknown. {CALL_HINT}")
-        if role and (required or parameter.default is None):
-            roles.append((name, role))
-    masks = [(False, torch.bool, False)]
-    if any(role == "mask" for _, role in roles):
-        masks = list(product((False, True), (torch.bool, torch.float32), (False, True)))
-    return [
-        Convention(tuple(roles), time_major, paired, *mask)
-        for paired, time_major, mask in product((False, True), (False, True), masks)
-    ]
+        choices, required = _choices(name, inputs), parameter.default is parameter.empty
+        if required and not choices:
+            raise InterpError(
+                f"The module's forward needs {name!r}, and its name does not say what that is. "
+                "Give one batch as your code passes it, with `example=`; or if it comes from the "
+                "data, name its columns with `inputs=`."
+            )
+        if choices and (required or parameter.default is None or name in inputs):
+            options[name] = choices
+    # An input that is no parameter's can only travel in a tuple with the words.
+    others = [_input_slots(at) for at, name in enumerate(inputs) if name not in options]
+    companions = [*product(*others)] if others else [(), (Slot("lengths"),)]
+    for sentences, extra, axes in product((False, True), companions, ((), _TIME_FIRST)):
+        words = Slot("words", axes=axes)
+        for values in product(*options.values()):
+            yield Convention(
+                args=((words, *extra) if extra else words,),
+                kwargs=dict(zip(options, values, strict=True)),
+                takes_sentences=sentences,
+                guesses_lengths=bool(extra) and not others,
+            )

@@ -9,7 +9,6 @@ import torch
 
 from interp.adopt.anatomy import Anatomy, Arrangement, dissect
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.probing import Probe
 from interp.errors import InterpError
 from interp.models.checkpoint import assemble
 from interp.models.classifier import Classifier
@@ -20,17 +19,20 @@ TOLERANCE = 1e-4
 
 
 @torch.no_grad()
-def lift(network: ModuleNetwork, probes: Sequence[Probe]) -> Classifier | None:
+def lift(network: ModuleNetwork, probes: Sequence[Frame]) -> Classifier | None:
     """The classifier closest to the module in logits and attention, if one is close enough."""
+    used = {
+        name: network.get_parameter(name) for names in network.stages().values() for name in names
+    }
     try:
-        anatomy = dissect(dict(network.module.named_parameters()))
+        anatomy = dissect(used, network.vectors)
     except InterpError:
         return None
     # Halved and doubled embeddings reach other parts of each activation than real words do.
     scaled = [
-        (torch.where(present[..., None], scale * embedded, embedded), Frame(present))
-        for _, embedded, present in probes
-        for scale in (1, 0.5, 2)
+        (network.embed(frame.ids) * torch.where(frame.present[..., None], scale, 1.0), frame)
+        for frame in probes
+        for scale in (1.0, 0.5, 2.0)
     ]
     inputs, expected = [], []
     for embedded, frame in scaled:
@@ -57,7 +59,11 @@ def lift(network: ModuleNetwork, probes: Sequence[Probe]) -> Classifier | None:
                     break
             else:
                 best, least = (spec, weights | {"embedding.weight": network.vectors}), worst
-    return assemble(*best) if best else None
+    if best is None:
+        return None
+    classifier = assemble(*best)
+    classifier.reads_padding = network.reads_padding
+    return classifier
 
 
 def _distance(actual: Output, wanted: Output) -> float:

@@ -1,80 +1,154 @@
 """A user's module behind the interface that the engine uses."""
 
+import copy
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from interp.adopt.wrapping.readout import AttentionReadout, LogitReadout
-from interp.adopt.wrapping.tracing import Runner, Trace
-from interp.errors import InterpError, blaming
-from interp.models.network import Frame, Network, Output
-from interp.models.spec import PadSide
+from interp.adopt.wrapping.attention_maps import AttentionMap, TwoLevels
+from interp.adopt.wrapping.logits import LogitReadout
+from interp.adopt.wrapping.runner import Host, Runner, tensor_named
+from interp.adopt.wrapping.tracing import UNCHANGED, Changes, Trace, kind_of
+from interp.data.example import Example
+from interp.devices import is_out_of_memory
+from interp.errors import InterpError, first_line
+from interp.models.network import Frame, Levels, Network, Output
 
 
 class ModuleNetwork(Network):
-    """Only texts of one length share a batch, so no padding is ever added to fill one."""
+    """Probing sets the attributes that say what the module can do."""
 
-    mixes_lengths = False
+    mixes_lengths: bool = False
+    """Whether padding changes nothing, so that texts of different lengths may share a batch."""
+
+    attention_per_class: bool = False
+    padding_is_unknown: bool = False  # It matters, and nothing says how long it was in training.
+    _usual: Changes = UNCHANGED
+    _is_coded: bool = False
+    layers: dict[str, list[str]]
+    probe: Example  # A made-up text that it can read.
+    calls_plain_rnns: bool = False  # Whether it calls torch's LSTM or GRU.
 
     def __init__(
         self,
+        host: Host,
         runner: Runner,
         logits: LogitReadout,
-        attention: AttentionReadout,
-        pad_to: int,
-        pad_side: PadSide,
+        attention: AttentionMap,
+        table: Tensor,
     ) -> None:
+        """`table` has the words' vectors. It is used unless one tensor of the module holds them."""
         super().__init__()
-        self.module, self.runner = runner.module, runner
-        self.read_logits, self.read_attention = logits, attention
-        self.pad_to, self.pad_side, self.one_logit = pad_to, pad_side, logits.outputs == 1
-        self.batched = True
-        if not (isinstance(attention.source, str) and "#" in attention.source):
-            self.attention_obstacle = "Where the module uses its attention is unknown."
+        self.host, self.runner = host, runner
+        self.read_logits, self.attention = logits, attention
+        self.one_logit, self.is_hierarchical = logits.outputs == 1, isinstance(attention, TwoLevels)
+        self._table_name = runner.tables[0].name if len(runner.tables) == 1 else None
+        self.register_buffer("table", None if self._table_name else table)
+        sources = [logits.source, *attention.sources]
+        self._kinds = {kind_of(source) for source in sources if isinstance(source, str)}
+        self.layers = {}
 
     def extra_repr(self) -> str:
-        sources = (self.read_logits.source, self.read_attention.source)
+        sources = [self.read_logits.source, *self.attention.sources]
         names = [source if isinstance(source, str) else "function" for source in sources]
-        return f"{type(self.module).__name__}, {names}, {self.pad_to}, {self.pad_side}"
+        return f"{names}, {self.pad_to}, {self.pad_side}, {self.runner.least_grid}"
 
     @property
     def vectors(self) -> Tensor:
-        return self.runner.embedding.weight
+        return (
+            tensor_named(self.host, self._table_name)
+            if self._table_name
+            else self.get_buffer("table")
+        )
 
     @property
     def architecture(self) -> str:
-        return "the user's own module"
+        return f"the user's own {type(self.host.module).__name__}"
 
     def stages(self) -> dict[str, list[str]]:
-        return {}
+        return self.layers
 
-    def _trace(self, embedded: Tensor, present: Tensor, hold: bool = False) -> Trace:
-        watch = (self.read_logits.source, self.read_attention.source)
-        held = str(self.read_attention.source) if hold else None
-        with blaming(
-            f"The module failed on a text of {int(present[0].sum())} tokens",
-            "If it has a longest length, pass `max_tokens=`.",
-        ):
-            return self.runner.trace(embedded, present, watch, held)
+    def batch_key(self, text: Example) -> Hashable:
+        shapes = tuple(each.shape for each in text.inputs)
+        if text.groups is not None:  # The grid is padded to its fullest sentence.
+            words = np.bincount(text.groups, minlength=1)
+            return len(text), np.count_nonzero(words), words.max(), shapes
+        return None if self.mixes_lengths or self.pad_to else len(text), shapes
+
+    def through(self, changes: Changes, is_coded: bool = False) -> "ModuleNetwork":
+        """The same network with other code in the place of some of torch's; see `Substitution`."""
+        other = copy.copy(self)
+        other._usual, other._is_coded = changes, is_coded
+        return other
+
+    def trace(self, embedded: Tensor, frame: Frame, changes: Changes = UNCHANGED) -> Trace:
+        if self._usual is not UNCHANGED:
+            changes = replace(self._usual, replace=changes.replace)
+        with _failures_named(frame):
+            return self.runner.trace(
+                self.host, embedded, frame, self._kinds, changes, self._is_coded
+            )
 
     def run(self, embedded: Tensor, frame: Frame, hold: bool = False) -> Tensor:
-        present = frame.present
-        size = len(embedded) if self.batched and not hold else 1
-        pieces = zip(embedded.split(size), present.split(size), strict=True)
-        return torch.cat([self.read_logits(self._trace(*piece, hold), size) for piece in pieces])
+        size = 1 if hold else self.runner.rows.most or len(embedded)
+        logits = []
+        for piece, own in self._pieces(embedded, frame, size):
+            held = self.attention.names(self.trace(piece.detach(), own)) if hold else []
+            trace = self.trace(piece, own, Changes(dict.fromkeys(held, Tensor.detach)))
+            logits.append(self.read_logits(trace, len(piece)))
+        return torch.cat(logits)
 
     def attend(self, embedded: Tensor, frame: Frame) -> Output:
-        present = frame.present
+        logits, attention = [], []
         # One row at a time: inside a module, the rows of a batch may be in any order.
-        pieces = zip(embedded.split(1), present.split(1), strict=True)
-        traces = [self._trace(*piece) for piece in pieces]
-        attention = torch.stack(
-            [
-                self.read_attention(trace, len(row), int(row.sum()))
-                for trace, row in zip(traces, present, strict=True)
-            ]
+        for piece, own in self._pieces(embedded, frame, 1):
+            trace = self.trace(piece, own)
+            with _failures_named(own):
+                hops = self.attention.read(trace, own).to(embedded.device)
+            if not self.is_hierarchical and ((hops.sum(1) - 1).abs() > 1e-3).any():
+                raise InterpError("The module's attention does not sum to one on this text.")
+            channels = hops if self.attention_per_class else hops.mean(0, keepdim=True)
+            attention.append(
+                torch.nn.functional.pad(channels, (0, frame.ids.shape[1] - hops.shape[1]))
+            )
+            logits.append(self.read_logits(trace, 1).clone())
+        return Output(torch.cat(logits), torch.stack(attention))
+
+    def levels(self, frame: Frame) -> Levels:
+        assert isinstance(self.attention, TwoLevels)
+        words, sentences = self.attention.parts(self.trace(self.embed(frame.ids), frame))
+        cells = self.attention.cells(frame, words.shape[1])
+        return Levels(
+            *(each.cpu().numpy() for each in (cells[0], words[cells], sentences[cells[0]]))
         )
-        if ((attention.sum(1) - 1).abs() > 1e-3).any():
-            raise InterpError("The module's attention does not sum to one on this text.")
-        return Output(
-            torch.cat([self.read_logits(trace, 1) for trace in traces]), attention[:, None]
-        )
+
+    def _pieces(self, embedded: Tensor, frame: Frame, size: int) -> Iterator[tuple[Tensor, Frame]]:
+        """Each without the padding that only longer rows of other pieces needed."""
+        if size >= len(embedded):
+            yield embedded, frame
+            return
+        for start in range(0, len(embedded), size):
+            rows = slice(start, start + size)
+            own = frame.rows(rows)
+            time = self.pad_to or int(own.present.sum(1).max())
+            yield (
+                embedded[rows, :time],
+                own._replace(ids=own.ids[:, :time], present=own.present[:, :time]),
+            )
+
+
+@contextmanager
+def _failures_named(frame: Frame) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InterpError) or is_out_of_memory(error):
+            raise
+        raise InterpError(
+            f"The module failed on a text of {int(frame.present[0].sum())} tokens "
+            f"({first_line(error)}). If it has a longest length, pass `max_tokens=`."
+        ) from error

@@ -1,236 +1,212 @@
-"""Tries a module on made-up texts, to learn how to call it and whether it can be trusted."""
+"""Tries a way of calling a module on made-up texts, up to its logits and attention."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.wrapping.calling import CALL_HINT, Call, Convention, conventions
+from interp.adopt.wrapping.attention_search import Seen, find_attention
+from interp.adopt.wrapping.logits import LogitReadout, find_logits
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.readout import LogitReadout, Source, close, find_attention, find_logits
-from interp.adopt.wrapping.tracing import Runner, returned
-from interp.data.example import Example
-from interp.data.vocabulary import Vocabulary
-from interp.errors import InterpError, first_line
-from interp.models.batching import make_batch
+from interp.adopt.wrapping.probes import Probes
+from interp.adopt.wrapping.runner import Host, Rows, Runner, Table
+from interp.adopt.wrapping.tracing import Source, Trace, close, returned
+from interp.devices import is_out_of_memory
+from interp.errors import InterpError, first_line, listing
+from interp.models.model import require_vocabulary
 from interp.models.network import Frame
-from interp.models.spec import PadSide
 
-LENGTHS = (7, 11, 17, 29)
-LONG = 1_201
+_LARGEST_SIZE = 4_096
 
 
 @dataclass(frozen=True)
-class Overrides:
-    """What the user states about a module; docs/own-model.md describes each."""
+class Pointers:
+    """What the user names in a module; docs/own-model.md describes each."""
 
     embedding: str | None = None
-    call: Call | None = None
     logits: Source | None = None
     attention: Source | None = None
-    pad_to: int = 0
-    pad_side: PadSide = "right"
-    lift: bool = True
 
 
-class Probe(NamedTuple):
-    ids: Tensor
-    embedded: Tensor
-    present: Tensor
+class Attempt:
+    """One convention on one module. `passed` counts the steps, to tell which failure says most."""
 
+    FOUND_LOGITS = 4
 
-class Prober:
-    def __init__(
-        self,
-        module: nn.Module,
-        embedding: nn.Embedding,
-        vocabulary: Vocabulary,
-        overrides: Overrides,
-        max_tokens: int | None,
-    ) -> None:
-        self.module, self.embedding, self.vocabulary = module, embedding, vocabulary
-        self.overrides = overrides
-        self.random = np.random.default_rng(0)
-        self.longest = min(max_tokens or LONG, (overrides.pad_to or LONG) - vocabulary.markers)
-        lengths = LENGTHS if self.longest > LENGTHS[-1] else np.linspace(2, self.longest, 4)
-        self.probes = [self.probe(int(length)) for length in lengths]
+    def __init__(self, host: Host, runner: Runner, probes: Probes, pointers: Pointers) -> None:
+        self.host, self.runner, self.probes, self.pointers = host, runner, probes, pointers
+        self.frames, self.passed = probes.usual(), 0
 
-    def probe(self, length: int, rows: int = 1) -> Probe:
-        """Random words, with the unknown token and the commonest words among them."""
-        vocabulary = self.vocabulary
-        framing = [vocabulary.pad, vocabulary.start, vocabulary.end]
-        words = np.setdiff1d(np.arange(len(vocabulary)), [i for i in framing if i is not None])
-        texts = self.random.choice(words, (rows, max(length, 1)))
-        common = words[: length // 4]
-        texts[0, 1 : 1 + len(common)] = common
-        if vocabulary.unknown is not None:
-            texts[0, -1] = vocabulary.unknown
-        batch = make_batch(
-            [*map(Example, texts)], vocabulary, self.overrides.pad_to, self.overrides.pad_side
-        )
-        ids, frame = batch.tensors(self.embedding.weight.device)
-        return Probe(ids, self.embedding.weight[ids], frame.present)
-
-    def connect(self) -> ModuleNetwork:
-        """Find a convention under which the module gives logits and attention."""
-        call = self.overrides.call
-        working, failures = [], []
-        for candidate in [call] if call else conventions(self.module):
-            runner = Runner(self.module, self.embedding, candidate, self.vocabulary.pad)
-            progress = [0]
-            try:
-                working.append(self._connect(runner, progress))
-            except Exception as error:  # The wrong convention can make a module raise anything.
-                failures.append((progress[0], error))
-        if working:
-            return min(working, key=self._attention_on_masked)
-        _, furthest = max(failures, key=lambda failure: failure[0])
-        if isinstance(furthest, InterpError):
-            raise furthest
-        raise InterpError(
-            f"The module failed on a made-up text ({first_line(furthest)}). If it needs a fixed "
-            f"length, pass pad_to. {CALL_HINT}"
-        ) from furthest
-
-    def _connect(self, runner: Runner, progress: list[int]) -> ModuleNetwork:
-        """`progress` counts the steps passed, so that the most telling failure is reported."""
-        plain = [dict(returned(runner.plain(probe.ids, probe.present))) for probe in self.probes]
-        progress[0] += 1
-        first = self.probes[0]
-        if not _same(plain[0], dict(returned(runner.plain(first.ids, first.present)))):
-            raise InterpError(
-                "The module gives two results for one text, or NaN. It keeps state between calls "
-                "or draws random numbers in eval mode; make forward depend on its input alone."
-            )
-        progress[0] += 1
-        self._require_substitution(runner, self.probes)
-        traces = [
-            runner.trace(probe.embedded.clone().requires_grad_(), probe.present)
-            for probe in self.probes
-        ]
-        logits = find_logits(traces, self.overrides.logits)
-        progress[0] += 1
-        self._require_complete_gradients(runner, logits)
-        progress[0] += 1
-        spans = [(probe.present.numel(), int(probe.present.sum())) for probe in self.probes]
-        attention = find_attention(traces, spans, logits, self.overrides.attention)
-        return ModuleNetwork(
-            runner, logits, attention, self.overrides.pad_to, self.overrides.pad_side
-        )
-
-    def _require_substitution(self, runner: Runner, probes: Sequence[Probe]) -> None:
-        for probe in probes:
-            plain = dict(returned(runner.plain(probe.ids, probe.present)))
-            try:
-                traced = dict(returned(runner.trace(probe.embedded, probe.present).output))
-            except (IndexError, RuntimeError):
-                traced = {}
-            if not _same(plain, traced):
+    def connect(self, sizes: Sequence[int] = ()) -> ModuleNetwork:
+        """`sizes` of batch are tried beside those that the module itself suggests."""
+        plain = self._find_rows(sizes)
+        self.passed += 1
+        self._require_repeatable(plain[0])
+        self.passed += 1
+        table = self._find_tables(plain[0])
+        self.passed += 1
+        for frame in self.frames:
+            self.require_substitution(table, frame)
+        logits = find_logits(plain, self.runner.rows.least, self.pointers.logits)
+        self.passed = self.FOUND_LOGITS
+        if not self._gradients_add_up(table, logits):
+            self.runner = replace(self.runner, through_detach=True)
+            if not self._gradients_add_up(table, logits):
                 raise InterpError(
-                    "The module reads token ids for more than one embedding and a padding mask, "
-                    "so that embedding does not explain its output. If it masks a token that the "
-                    "vocabulary does not know as padding, name it with `pad=`."
+                    "The module's gradient does not add up to the change in its output. Remove "
+                    "NumPy, rounding or hard choices between its embedding and its logits."
                 )
+        seen = [self._see(table, frame, logits) for frame in self.frames]
+        self._require_one_text(seen[-1])
+        self.passed += 1
+        attention = find_attention(seen, self.pointers.attention)
+        network = ModuleNetwork(self.host, self.runner, logits, attention, table)
+        network.pad_to, network.pad_side = self.probes.pad_to, self.probes.pad_side
+        return network
 
-    def _require_complete_gradients(self, runner: Runner, read: LogitReadout) -> None:
+    def _find_rows(self, sizes: Sequence[int]) -> list[Trace]:
+        """Traces of the probes, under the first size of batch that the module takes."""
+        try:
+            return [self.runner.watch(self.host, frame) for frame in self.frames]
+        except Exception as error:  # The wrong convention can make a module raise anything.
+            if is_out_of_memory(error):
+                raise
+            failure = error
+        stored = stored_numbers(self.host.module)
+        options = [
+            Rows(least) if name is None else Rows(least, None, name)
+            for least in (1, 2)
+            for name in [None, *stored]
+        ]
+        options += [
+            Rows(size, size)
+            for size in dict.fromkeys([*sizes, *numbers_in(failure), *stored.values()])
+        ]
+        for rows in options[1:]:
+            runner = replace(self.runner, rows=rows)
+            try:
+                traces = [runner.watch(self.host, frame) for frame in self.frames]
+            except Exception:
+                continue
+            self.runner = runner
+            return traces
+        raise failure
+
+    def _require_repeatable(self, first: Trace) -> None:
+        if not _same(first, self.runner.watch(self.host, self.frames[0])):
+            random = [
+                kind
+                for kind in first.calls
+                if kind.startswith(("rand", "dropout", "normal", "uniform"))
+            ]
+            raise InterpError(
+                "The module gives two results for one text, or NaN. If it draws random numbers in "
+                f"eval mode{f' (it calls {listing(random)})' if random else ''}, pass "
+                "training=self.training to dropout, and start from a state of zeros."
+            )
+
+    def _find_tables(self, trace: Trace) -> Tensor:
+        """The matrices in which the module looks up the words, side by side."""
+        vocabulary, frame = self.probes.vocabulary, self.frames[0]
+        words = frame.ids[frame.present].cpu()
+        everything = torch.cat([ids.flatten().cpu() for ids in trace.lookup.ids] or [words[:0]])
+        names = {id(each): name for name, each in _tensors(self.host)}
+        found: dict[str | None, Tensor] = {}
+        for table in trace.lookup.tables if torch.isin(words, everything).all() else ():
+            name = names.get(id(table))
+            chosen = self.pointers.embedding
+            if chosen is None or name in (f"module.{chosen}.weight", f"module.{chosen}"):
+                found.setdefault(name, table)
+        fitting = {name: table for name, table in found.items() if len(table) == len(vocabulary)}
+        if not fitting:
+            require_vocabulary(
+                vocabulary, max(map(len, found.values()), default=len(vocabulary)), 0
+            )
+            raise InterpError(
+                "The module looks up no embedding for its words. If it is fed pretrained vectors, "
+                "give them with `vectors=`."
+            )
+        tables = tuple(Table(name, table.shape[1]) for name, table in fitting.items())
+        self.runner = replace(self.runner, tables=tables)
+        return torch.cat([*fitting.values()], 1).detach()
+
+    def require_substitution(self, table: Tensor, frame: Frame) -> None:
+        try:
+            traced = self.runner.trace(self.host, table[frame.ids], frame)
+        except (IndexError, RuntimeError):
+            traced = None
+        if traced is None or not _same(self.runner.watch(self.host, frame), traced):
+            raise InterpError(
+                "The module reads token ids for more than its embedding and its masks, so that "
+                "embedding does not explain its output."
+            )
+
+    def _see(self, table: Tensor, frame: Frame, read: LogitReadout) -> Seen:
+        embedded = table[frame.ids].requires_grad_()
+        trace = self.runner.trace(self.host, embedded, frame)
+        return Seen(trace, frame, embedded, read(trace, 1))
+
+    def _gradients_add_up(self, table: Tensor, read: LogitReadout) -> bool:
         """Over a short step, the gradient must account for the change in the logits."""
         misses = []
-        for probe in self.probes:
-            noise = self.random.standard_normal(probe.embedded.shape, dtype=np.float32)
-            step = 0.01 * probe.embedded.std() * torch.from_numpy(noise).to(probe.embedded.device)
-            ends = [(probe.embedded + sign * step).requires_grad_() for sign in (-1, 1)]
-            logits = [read(runner.trace(end, probe.present), 1)[0] for end in ends]
+        for frame in self.frames:
+            embedded = table[frame.ids]
+            noise = self.probes.random.standard_normal(embedded.shape, dtype=np.float32)
+            step = 0.01 * table.std() * torch.from_numpy(noise).to(embedded.device)
+            ends = [(embedded + sign * step).requires_grad_() for sign in (-1, 1)]
+            logits = [read(self.runner.trace(self.host, end, frame), 1)[0] for end in ends]
             low, high = (each[-1] - each[0] for each in logits)
             if not high.requires_grad:
-                misses.append(np.inf)
-                continue
+                return False
             gradients = torch.autograd.grad(low + high, ends, materialize_grads=True)
             terms = ((gradients[0] + gradients[1]) * step).sum(2)
-            rounding = 2e-6 * logits[0].abs().max()
-            miss = ((terms.sum() - (high - low)).abs() - rounding) / terms.abs().sum()
-            misses.append(miss.nan_to_num(np.inf, np.inf, np.inf).item())
-        if np.median(misses) > 0.002:
-            raise InterpError(
-                "The module's gradient does not add up to the change in its output. Remove "
-                "detach(), .data, no_grad() or hard choices between its embedding and its logits."
+            miss = (terms.sum() - (high - low)).abs() - 2e-6 * logits[0].abs().max()
+            misses.append(
+                0.0 if miss <= 0 else (miss / terms.abs().sum()).nan_to_num(np.inf).item()
             )
+        return bool(np.median(misses) <= 0.002)
 
-    def _attention_on_masked(self, network: ModuleNetwork) -> float:
-        """Told apart by this: a mask of the right polarity keeps attention off what it marks."""
-        call, probe = network.runner.call, self.probes[1]
-        if not isinstance(call, Convention) or "mask" not in dict(call.roles).values():
-            return 0.0
-        marked = probe.present & (torch.arange(probe.ids.shape[1], device=probe.ids.device) % 2 > 0)
-        runner = replace(
-            network.runner,
-            call=lambda module, ids, lengths, mask: call(module, ids, lengths, mask & ~marked),
-        )
-        try:
-            traces = [runner.trace(probe.embedded.clone().requires_grad_(), probe.present)]
-            spans = [(probe.present.numel(), int(probe.present.sum()))]
-            last = find_attention(traces, spans, network.read_logits, None)
-            return round(last(traces[0], *spans[0])[marked[0]].sum().item(), 2)
-        except Exception:  # Not every module takes a mask with holes.
-            return 0.5
-
-    @torch.no_grad()
-    def batch_independent(self, network: ModuleNetwork) -> bool:
-        """Sorting routines change their order of equal lengths with the size of the batch."""
-        for rows in (2, 24):
-            _, embedded, present = self.probe(min(LENGTHS[0], self.longest), rows)
-            try:
-                together = network.run(embedded, Frame(present))
-            except (InterpError, RuntimeError):
-                return False
-            if not close(together, network.attend(embedded, Frame(present)).logits):
-                return False
-        return True
-
-    @torch.no_grad()
-    def padding_matters(self, network: ModuleNetwork) -> bool:
-        if self.vocabulary.pad is None or network.pad_to:
-            return False
-        probe = self.probes[0]
-        ids = nn.functional.pad(probe.ids, (0, 5), value=self.vocabulary.pad)
-        try:
-            padded = network(ids, Frame(nn.functional.pad(probe.present, (0, 5))))
-        except InterpError:
-            return False
-        return not close(padded.logits, network(probe.ids, Frame(probe.present)).logits)
-
-    @torch.no_grad()
-    def reads_padding(self, network: ModuleNetwork) -> bool:
-        """Whether another vector in the padding's place changes the output."""
-        if self.vocabulary.pad is None:
-            return False
-        ids, _, present = self.probes[0]
-        if not network.pad_to:
-            ids = nn.functional.pad(ids, (0, 5), value=self.vocabulary.pad)
-            present = nn.functional.pad(present, (0, 5))
-        row = self.embedding.weight[self.vocabulary.pad]
-        original = row.clone()
-        try:
-            before = network(ids, Frame(present)).logits
-            row += 1
-            return not close(network(ids, Frame(present)).logits, before)
-        except InterpError:
-            return False
-        finally:
-            row.copy_(original)
-
-    def long_probe(self, network: ModuleNetwork) -> Probe | None:
-        """None if the module cannot read so long a text as it is."""
-        probe = self.probe(self.longest)
-        try:
-            network.attend(probe.embedded, Frame(probe.present))
-        except (InterpError, RuntimeError):
-            return None
-        self._require_substitution(network.runner, [probe])
-        return probe
+    def _require_one_text(self, probe: Seen) -> None:
+        """With its axes the wrong way round, a module may take each token for a text."""
+        outputs, time = probe.logits.shape[1], probe.frame.ids.shape[1]
+        if time > 1 and outputs % time == 0:
+            (gradient,) = torch.autograd.grad(probe.logits[0, 0], probe.embedded, retain_graph=True)
+            if gradient[0].any(1).sum() <= 1 < probe.frame.present.sum():
+                self.passed = 0
+                raise RuntimeError("it gave a result for each token")
 
 
-def _same(first: dict[str, Tensor], second: dict[str, Tensor]) -> bool:
-    return first.keys() == second.keys() and all(close(first[key], second[key]) for key in first)
+def _tensors(host: Host) -> Iterator[tuple[str, Tensor]]:
+    for owner, part in host.named_modules():
+        for name, value in {**vars(part), **part._buffers, **part._parameters}.items():
+            if isinstance(value, Tensor):
+                yield f"{owner}.{name}".lstrip("."), value
+
+
+def stored_numbers(module: nn.Module) -> dict[str, int]:
+    """The whole numbers that the user's own classes keep, one of which may be a size of batch."""
+    found: dict[str, int] = {}
+    for part in module.modules():
+        if not type(part).__module__.startswith("torch."):
+            inherited = [
+                vars(kind)
+                for kind in type(part).__mro__
+                if not kind.__module__.startswith("torch.")
+            ]
+            for attributes in (*inherited[::-1], vars(part)):
+                found |= {name: value for name, value in attributes.items() if type(value) is int}
+    sizes = {name: value for name, value in found.items() if 1 < value <= _LARGEST_SIZE}
+    return dict(sorted(sizes.items(), key=lambda pair: "batch" not in pair[0].lower()))
+
+
+def numbers_in(error: BaseException) -> list[int]:
+    numbers = map(int, re.findall(r"\d+", first_line(error)))
+    return [number for number in dict.fromkeys(numbers) if 2 < number <= _LARGEST_SIZE]
+
+
+def _same(first: Trace, second: Trace) -> bool:
+    one, other = dict(returned(first.output)), dict(returned(second.output))
+    return one.keys() == other.keys() and all(close(one[key], other[key]) for key in one)

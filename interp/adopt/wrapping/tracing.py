@@ -1,92 +1,172 @@
-"""Runs a module on embeddings of our choosing, and names the tensors that it makes."""
+"""Names the tensors that a module makes, and puts others in their place."""
 
-import threading
-from collections import Counter
+import types
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
-from interp.adopt.wrapping.calling import Call
+from interp.adopt.wrapping.lookup import Lookup
+from interp.adopt.wrapping.placement import RNN_CALLS, Placement
 
-_MODULE_LOCK = threading.RLock()  # A module may keep a call's results on itself.
+Source = str | Callable[[Any], Any]
+"""The name of a traced tensor, or a function of what `forward` returned."""
+
+RunRnn = Callable[[int, Callable, tuple], Any]
+"""Stands in for torch's RNN. It gets the call's number, the function and its arguments."""
+
+_DATA = Tensor.data.__get__  # type: ignore[attr-defined]
+_READ_OUT = ("numpy", "__array__", "tolist")
 
 
-class Trace(TorchFunctionMode):
-    """`seen` maps names such as "softmax#0", "softmax#0.input" and "output[1]" to tensors."""
+class Finished(BaseException):
+    """Ends a call early, past any `except Exception` in the module."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a trace does other than watch. Names count from the start, as "softmax#0" does."""
+
+    replace: Mapping[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
+    run_rnn: RunRnn | None = None
+    faster: Mapping[str, Callable] = field(default_factory=dict)  # By name; None declines a call.
+    stop_after: str | None = None
+    is_mapped: bool = False  # Under vmap, where a tensor's values cannot be read out.
+
+
+UNCHANGED = Changes()
+
+
+def kind_of(name: str) -> str:
+    """ "softmax#0.input" is of the kind "softmax.input"."""
+    function, _, number = name.partition("#")
+    return function + ".input" * number.endswith(".input")
+
+
+class Trace(Placement):
+    """`trace[name]` is a tensor: "softmax#0", the last one "softmax#-1", "softmax#0.input", or
+    "output[1]". Only the kinds in `keep` are kept; None keeps all."""
 
     def __init__(
-        self, table: Tensor, embedded: Tensor, watch: Container[object] | None, hold: str | None
+        self,
+        lookup: Lookup,
+        keep: Container[str] | None,
+        changes: Changes,
+        through_detach: bool,
     ) -> None:
-        super().__init__()
-        self.table, self.embedded, self.watch, self.hold = table, embedded, watch, hold
-        self.seen: dict[str, Tensor] = {}
+        super().__init__(lookup.device)
+        self.lookup, self._keep, self._changes = lookup, keep, changes
+        self._through_detach = through_detach
+        self.calls: dict[str, list[Tensor]] = defaultdict(list)
+        self.counts: Counter[str] = Counter()
+        self.order: list[str] = []
         self.output: Any = None
-        self._calls: Counter[str] = Counter()
+
+    def __getitem__(self, source: Source) -> Tensor:
+        if not isinstance(source, str):
+            return torch.as_tensor(source(self.output))
+        if source.startswith("output"):
+            return dict(returned(self.output))[source]
+        return self.calls[kind_of(source)][int(source.partition("#")[2].removesuffix(".input"))]
+
+    def from_the_start(self, name: str) -> str:
+        function, _, number = name.removesuffix(".input").partition("#")
+        return f"{function}#{int(number) % self.counts[function]}"
 
     def __torch_function__(
         self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        if function is nn.functional.embedding and args[1] is self.table:
-            return self._look_up(args[0])
-        result = function(*args, **kwargs or {})
-        if not (isinstance(result, Tensor) and result.is_floating_point()):
-            return result
-        kind = getattr(function, "__name__", "op").strip("_")
-        name = f"{kind}#{self._calls[kind]}"
-        self._calls[kind] += 1
-        if name == self.hold:
-            result = result.detach()
-        self._keep(name, result)
-        if kind.endswith(("softmax", "sigmoid")) and args:
-            self._keep(f"{name}.input", args[0])
+        name, kwargs = getattr(function, "__name__", "op"), kwargs or {}
+        if (looked_up := self.lookup.intercept(name, args, kwargs)) is not None:
+            return looked_up
+        if name in RNN_CALLS:
+            self.counts["rnn"] += 1
+            if self._changes.run_rnn:
+                return self._changes.run_rnn(self.counts["rnn"], self._bound(function), args)
+        if name in _OPENED:
+            with self:
+                return _OPENED[name]()(*args, **kwargs)
+        if self._through_detach and name == "_set_grad_enabled":
+            return None
+        if name == "detach" or function == _DATA:
+            cannot_cut = self._changes.is_mapped and function == _DATA
+            if self._through_detach or cannot_cut:
+                return args[0]
+        try:
+            faster = None if kwargs else self._changes.faster.get(name)
+            result = faster(*args) if faster else None
+            result = self.placed(function, args, kwargs) if result is None else result
+        except RuntimeError:
+            if not (self._changes.is_mapped and name in _READ_OUT):
+                raise
+            return function(torch.zeros(args[0].shape))
+        if isinstance(result, Tensor) and result.is_floating_point():
+            return self._record(name.strip("_"), result, args)
         return result
 
-    def _keep(self, name: str, tensor: Tensor) -> None:
-        if self.watch is None or name in self.watch:
-            self.seen[name] = tensor
+    def _bound(self, function: Callable) -> Callable:
+        def run(*args: Any) -> Any:
+            return self.placed(function, args, {})
 
-    def _look_up(self, ids: Tensor) -> Tensor:
-        place = ids - len(self.table)
-        ours = nn.functional.embedding(place.clamp(min=0), self.embedded.flatten(0, 1))
-        padding = nn.functional.embedding(ids.masked_fill(place >= 0, 0), self.table)
-        return torch.where(place[..., None] >= 0, ours, padding)
+        run.__name__ = function.__name__
+        return run
+
+    def _record(self, kind: str, result: Tensor, args: tuple) -> Tensor:
+        name = f"{kind}#{self.counts[kind]}"
+        self.counts[kind] += 1
+        if name in self._changes.replace:
+            result = self._changes.replace[name](result)
+        if self._keep is None or kind in self._keep:
+            self.calls[kind].append(result)
+            self.order.append(name)
+        if (
+            kind.endswith(("softmax", "sigmoid"))
+            and args
+            and (self._keep is None or f"{kind}.input" in self._keep)
+        ):
+            self.calls[f"{kind}.input"].append(args[0])
+        if name == self._changes.stop_after:
+            raise Finished
+        return result
 
 
-@dataclass(frozen=True)
-class Runner:
-    module: nn.Module
-    embedding: nn.Embedding
-    call: Call
-    pad: int | None
+def _plain_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    scores = query @ key.transpose(-2, -1) * (scale or query.shape[-1] ** -0.5)
+    if is_causal:
+        attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+    if attn_mask is not None:
+        is_mask = attn_mask.dtype == torch.bool
+        scores = scores.masked_fill(~attn_mask, -torch.inf) if is_mask else scores + attn_mask
+    return nn.functional.dropout(scores.softmax(-1), dropout_p) @ value
 
-    def plain(self, ids: Tensor, present: Tensor) -> Any:
-        with _MODULE_LOCK:
-            return self.call(self.module, ids, present.sum(1).cpu(), present)
 
-    def trace(
-        self,
-        embedded: Tensor,
-        present: Tensor,
-        watch: Container[object] | None = None,
-        hold: str | None = None,
-    ) -> Trace:
-        """Each token travels under an id of its own, past the end of the vocabulary.
+@cache
+def _open_multi_head_attention() -> Callable:
+    """torch's own code, without the check that hands the whole call to a mode such as ours."""
+    whole: Any = nn.functional.multi_head_attention_forward
+    names = whole.__globals__ | {"has_torch_function": lambda _: False}
+    return types.FunctionType(whole.__code__, names, argdefs=whole.__defaults__)
 
-        However the module transposes, sorts or packs its ids, the lookup then finds the right
-        vector. Padding keeps its id, for masks that the module makes from it.
-        """
-        table = self.embedding.weight
-        places = torch.arange(present.numel(), device=present.device).view_as(present) + len(table)
-        stand_ins = places if self.pad is None else places.masked_fill(~present, self.pad)
-        with Trace(table, embedded, watch, hold) as trace:
-            trace.output = self.plain(stand_ins, present)
-        trace.seen.update(returned(trace.output))
-        return trace
+
+# Functions that would hide their softmax from the trace.
+_OPENED: dict[str, Callable[[], Callable]] = {
+    "scaled_dot_product_attention": lambda: _plain_attention,
+    "multi_head_attention_forward": _open_multi_head_attention,
+}
 
 
 def returned(value: Any, name: str = "output") -> Iterator[tuple[str, Tensor]]:
@@ -102,3 +182,16 @@ def returned(value: Any, name: str = "output") -> Iterator[tuple[str, Tensor]]:
     elif isinstance(value, Mapping) or hasattr(value, "__dataclass_fields__"):
         for key, item in (value if isinstance(value, Mapping) else vars(value)).items():
             yield from returned(item, f"{name}[{key}]")
+
+
+def close(first: Tensor, second: Tensor) -> bool:
+    return first.numel() == second.numel() and torch.allclose(
+        first.flatten().cpu(), second.flatten().cpu(), rtol=1e-4, atol=1e-5
+    )
+
+
+def feeds(early: Tensor, late: Tensor) -> bool:
+    if not (early.requires_grad and late.requires_grad):
+        return False
+    (gradient,) = torch.autograd.grad(late.sum(), early, retain_graph=True, allow_unused=True)
+    return gradient is not None

@@ -25,6 +25,11 @@ class Workspace(threading.local):
 
     def __init__(self) -> None:
         self._buffers: dict[str, Floats] = {}
+        self._parts: dict[int, Workspace] = {}
+
+    def part(self, number: int) -> "Workspace":
+        """Buffers apart from these, for one of several RNN calls."""
+        return self._parts.setdefault(number, Workspace())
 
     def take(self, name: str, rows: int, columns: int) -> Floats:
         size = rows * columns
@@ -35,5 +40,7 @@ class Workspace(threading.local):
 
     def trim(self) -> None:
         """Let go of the buffers that a very long text needed."""
-        if sum(buffer.nbytes for buffer in self._buffers.values()) > KEPT_BYTES:
+        spaces = [self, *self._parts.values()]
+        if sum(buffer.nbytes for each in spaces for buffer in each._buffers.values()) > KEPT_BYTES:
             self._buffers.clear()
+            self._parts.clear()

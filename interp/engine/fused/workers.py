@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from interp.engine.backend import Item, Result
 from interp.engine.fused.memory import Workspace
@@ -14,7 +15,9 @@ from interp.engine.fused.memory import Workspace
 WORKSPACE = Workspace()
 
 
-def _start_worker() -> None:
+def _start_worker(openmp: ThreadpoolController) -> None:
+    torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line.
+    openmp.limit(limits=1)  # For this thread alone; torch.set_num_threads would reach others.
     # Gradients fade along a long text, and arithmetic on denormal numbers is very slow.
     torch.set_flush_denormal(True)
     np.seterr(all="ignore")  # A text whose result is not finite is reported by the caller.
@@ -23,7 +26,8 @@ def _start_worker() -> None:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process too, since a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(threads, "interp", _start_worker)
+    openmp = ThreadpoolController().select(user_api="openmp")
+    return ThreadPoolExecutor(threads, "interp", _start_worker, (openmp,))
 
 
 def in_parallel(

@@ -12,7 +12,8 @@ from interp.report import palette
 from interp.report.figures import plots
 from interp.report.figures.theme import Sheet, colour_map, one_panel
 from interp.report.figures.tokens import Passage, heat_maps, word_matrix
-from interp.report.view import View
+from interp.report.view import View, predictions_of
+from interp.runs.wording import outcome
 
 TAU = "Kendall τ"
 
@@ -132,7 +133,7 @@ def _passages(view: View, examples: Sequence[int], most: int, short: bool) -> li
     passages = []
     for example, tokens in view.tables.tokens_of(examples).groupby("example"):
         row, shown = view.tables.analysed.loc[example], tokens[:most]
-        title = f"Text {example}: predicted {classes[row['prediction']]} ({row['confidence']:.1%})"
+        title = f"Text {example}: predicted {outcome(classes, predictions_of(row))}"
         title += f", first {most} of {len(tokens)} tokens" * (len(tokens) > most)
         passages.append(
             Passage(
@@ -140,7 +141,7 @@ def _passages(view: View, examples: Sequence[int], most: int, short: bool) -> li
                 row["text"],
                 list(shown["token"]),
                 {method: shown[method].to_numpy() for method in methods},
-                palette.sides(classes, row["explained"]),
+                palette.sides(classes, row["explained"], view.summary["model"]["task"]),
             )
         )
     return passages
@@ -155,7 +156,7 @@ def token_heat_maps(view: View) -> Sheet:
         return word_matrix(_passages(view, texts.index, 8, short=True), signed)
     texts = texts.drop_duplicates("text")
     nearest = texts.loc[(texts["length"] - 50).abs().sort_values(kind="stable").index]
-    by_turn = nearest.groupby("prediction").cumcount().sort_values(kind="stable")
+    by_turn = nearest.groupby("explained").cumcount().sort_values(kind="stable")
     return heat_maps(_passages(view, by_turn.index[:3], 120, short=False), signed)
 
 

@@ -1,0 +1,81 @@
+"""From the cells of a table to texts and labels. No cell ever becomes its `repr`."""
+
+import ast
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from interp.data.corpus import Label
+from interp.data.tokenizers import Tokens
+from interp.errors import InterpError
+
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?")
+_LIST = re.compile(r"\[\s*(['\"\d].*)?\]", re.DOTALL)
+
+
+def is_number(cell: Any) -> bool:
+    return _NUMBER.fullmatch(str(cell).strip()) is not None
+
+
+def is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset) or np.ndim(cell) > 0
+
+
+def is_empty(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return not is_list(cell) and bool(pd.isna(cell))
+
+
+def scalar_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, bytes):
+        try:
+            return cell.decode()
+        except UnicodeError:
+            raise InterpError("it holds bytes that are not UTF-8") from None
+    if (
+        isinstance(cell, Mapping)
+        or is_list(cell)
+        or not (pd.api.types.is_scalar(cell) or hasattr(cell, "item"))
+    ):
+        raise InterpError(f"it holds a {type(cell).__name__}")
+    return "" if pd.isna(cell) else str(cell.item() if hasattr(cell, "item") else cell)
+
+
+def as_text(cell: Any) -> str:
+    if isinstance(cell, str) or not is_list(cell):
+        return scalar_text(cell)
+    if isinstance(cell, set | frozenset) or not all(isinstance(each, str | bytes) for each in cell):
+        raise InterpError("it holds a list of other things than tokens")
+    return Tokens.of(map(scalar_text, cell))
+
+
+def as_label(cell: Any) -> Label:
+    if isinstance(cell, str) or not is_list(cell):
+        return scalar_text(cell).strip() or None
+    return tuple(scalar_text(each).strip() for each in cell)
+
+
+def with_lists(cells: Sequence[Any]) -> Sequence[Any]:
+    """A CSV file holds a column of lists as Python spells them."""
+    filled = [cell for cell in cells if not is_empty(cell)]
+    if not all(isinstance(cell, str) and _LIST.fullmatch(cell.strip()) for cell in filled):
+        return cells
+    try:
+        return [cell if is_empty(cell) else ast.literal_eval(cell.strip()) for cell in cells]
+    except (ValueError, SyntaxError, RecursionError):
+        return cells
+
+
+def typed(cells: Sequence[Any]) -> pd.Series:
+    """A further column, in one type. Numbers stay text where a zero leads, as in 007."""
+    if any(isinstance(cell, str) for cell in cells):
+        filled = [str(cell).strip() for cell in cells if not is_empty(cell)]
+        if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", cell) for cell in filled):
+            return pd.to_numeric(pd.Series([None if is_empty(cell) else cell for cell in cells]))
+    return pd.Series(cells, dtype=object).infer_objects()

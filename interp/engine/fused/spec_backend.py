@@ -1,0 +1,93 @@
+"""The fused back end for a spec, whose readout runs on kernels too."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from interp.data.example import Example
+from interp.engine.backend import Rows
+from interp.engine.frozen import Frozen, Pooled, freeze_pooled
+from interp.engine.fused.backend import FusedBackend, alphas_by_position
+from interp.engine.fused.buffers import Inputs
+from interp.engine.fused.encoder import EncoderPass
+from interp.engine.fused.matmul import TILE_ROWS
+from interp.engine.fused.memory import Floats
+from interp.engine.fused.readout import ReadoutPass, ReadoutWeights
+from interp.engine.fused.weights import Stack, narrow
+from interp.engine.fused.workers import WORKSPACE
+from interp.engine.options import Options
+from interp.models.batching import Batch
+from interp.models.model import Model
+
+
+class SpecBackend(FusedBackend):
+    def __init__(self, model: Model, options: Options) -> None:
+        super().__init__(model, options)
+        classifier = model.classifier
+        assert classifier
+        self.spec, self.readout = classifier.spec, ReadoutWeights(classifier)
+        parameters = [list(rnn.parameters()) for rnn in classifier.encoder.rnns]
+        self.stack = Stack(parameters, self.spec.direction_count)
+        self.projections = self._project_once_a_word(self.stack)
+
+    def _encoder(self, batch: Batch, record: bool = False) -> EncoderPass:
+        lengths = (batch.present | (not self.spec.packed)).sum(1)
+        return EncoderPass(self.stack, WORKSPACE, lengths, record, time=batch.ids.shape[1])
+
+    def _inputs(self, batch: Batch, alphas: float | Floats = 1.0) -> list[Inputs]:
+        return self.projections.inputs(batch.ids.T, alphas_by_position(batch, alphas))
+
+    def _run(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats = 1.0) -> ReadoutPass:
+        encoder.forward(self._inputs(batch, alphas))
+        visible = batch.present | (not self.spec.masked)
+        return ReadoutPass(self.readout, WORKSPACE, encoder, visible)
+
+    def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
+        readout = self._run(batch, self._encoder(batch))
+        attention = readout.attention.mean(1).astype(np.float32)
+        return readout.logits().float().numpy(), attention[..., None]
+
+    def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
+        def pool(_: NDArray, batch: Batch) -> Iterable[Pooled]:
+            readout, size = self._run(batch, self._encoder(batch)), self.spec.hidden_size
+            states = narrow(readout.states.reshape(readout.time, readout.rows, -1), size)
+            arrays = states.swapaxes(0, 1).copy(), readout.attention, narrow(readout.query, size)
+            return map(Pooled, *arrays, batch.ranked)
+
+        pooled = self._each_text(texts, False, pool)
+        return [freeze_pooled(self.readout.head, pooled, classes, self.model.task)]
+
+    def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
+        encoder = self._encoder(rows.batch, record=True)
+        readout = self._run(rows.batch, encoder, rows.alphas)
+        values = self.target(readout.logits(differentiable=True), torch.from_numpy(rows.classes))
+        gradient = encoder.backward(*readout.backward(values, hold), to_embedding)
+        return values.detach().float().numpy(), gradient.swapaxes(0, 1)
+
+    def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
+        # In a second layer every state depends on every token, and padding moves with a deletion.
+        if self.spec.layers > 1 or self.spec.pad_to:
+            return super().leave_one_out(texts)
+        share = -(-4 * self.threads // len(texts))  # Each of a few texts is shared among threads.
+        results = [np.empty((len(text), len(self.model.classes)), np.float32) for text in texts]
+        jobs = []
+        for text, out in sorted(zip(texts, results, strict=True), key=lambda pair: -len(pair[0])):
+            # Both directions rerun the stretch between a group's deletions, so groups are small.
+            groups = list(self._groups([text] * len(text), False, most=4 * TILE_ROWS))
+            jobs += [(text, groups[part::share], out) for part in range(min(share, len(groups)))]
+        self._map(lambda job: self._delete_each(*job), jobs, texts)
+        return results
+
+    def _delete_each(self, text: Example, groups: list[NDArray[np.intp]], out: Floats) -> None:
+        whole = self.model.batch([text])
+        original = self._encoder(whole, record=True)
+        original.forward(self._inputs(whole))
+        history, offset = original.history(), int(whole.ranked.argmax())
+        for group in groups:
+            batch = self.model.batch([text.without_token(at) for at in group])
+            encoder = self._encoder(batch)
+            if len(text) > 1:
+                encoder.skip_shared(history, offset + int(group[0]), offset + int(group[-1]))
+            out[group] = self._run(batch, encoder).logits().numpy()

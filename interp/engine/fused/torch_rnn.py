@@ -1,0 +1,126 @@
+"""The kernels in the place of torch's own LSTM and GRU calls, packed or not."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from interp.engine.fused.buffers import Inputs
+from interp.engine.fused.encoder import EncoderPass
+from interp.engine.fused.memory import Workspace
+from interp.engine.fused.weights import Stack, narrow, widen
+
+
+class RnnCall(NamedTuple):
+    """The arguments of `torch.lstm` or `torch.gru`, in either of their two forms."""
+
+    inputs: Tensor
+    batch_sizes: Tensor | None  # Of a packed sequence.
+    first: Sequence[Tensor]  # The hidden and, for an LSTM, the cell state.
+    parameters: Sequence[Tensor]
+    layers: int
+    directions: int
+    batch_first: bool
+
+    @classmethod
+    def of(cls, name: str, args: tuple) -> "RnnCall | None":
+        """None for a call that the kernels do not cover."""
+        if name not in ("lstm", "gru") or len(args) != 9:
+            return None
+        is_packed = isinstance(args[1], Tensor) and args[1].dim() == 1
+        first, parameters, has_biases, layers, dropout, is_training, both = args[1 + is_packed :][
+            :7
+        ]
+        is_plain = len(parameters) == layers * (1 + both) * (2 + 2 * has_biases)
+        is_fixed = all(
+            isinstance(each, nn.Parameter) and not each.requires_grad for each in parameters
+        )
+        if not (is_plain and is_fixed and args[0].dtype == torch.float32) or (
+            dropout and is_training
+        ):
+            return None
+        first = [first] if isinstance(first, Tensor) else first
+        sizes, batch_first = (args[1], False) if is_packed else (None, args[8])
+        return cls(args[0], sizes, first, parameters, layers, 1 + both, batch_first)
+
+    def stack(self) -> Stack:
+        each = len(self.parameters) // (self.layers * self.directions)
+        groups = [self.parameters[at : at + each] for at in range(0, len(self.parameters), each)]
+        return Stack(groups, self.directions)
+
+    def run(
+        self,
+        stack: Stack,
+        workspace: Workspace,
+        values: Tensor,
+        inputs_of: Callable[[Tensor], list[Inputs]] | None,
+    ) -> tuple[Tensor, ...]:
+        """What torch's call would give. `values` are the call's inputs or, with `inputs_of`, their
+        codes; the gradient by a code is then that by its alpha."""
+        rows, taken = self.first[0].shape[1], None
+        if self.batch_sizes is None:
+            values = values.transpose(0, 1) if self.batch_first else values
+            lengths = np.full(rows, len(values))
+        else:
+            is_active = torch.arange(rows) < self.batch_sizes[:, None]
+            lengths, taken = is_active.sum(0).numpy(), is_active.flatten().nonzero()[:, 0]
+            if not is_active.all():
+                values = values.new_zeros(is_active.numel(), *values.shape[1:]).index_copy(
+                    0, taken, values
+                )
+            values = values.unflatten(0, is_active.shape)
+        first = torch.stack(list(self.first))
+        record = torch.is_grad_enabled() and (values.requires_grad or first.requires_grad)
+        encoder = EncoderPass(stack, workspace, lengths, record, time=len(values))
+        states, finals = _Recurrence.apply(values, first, encoder, inputs_of)
+        if taken is None:
+            states = states.transpose(0, 1) if self.batch_first else states
+        else:
+            states = states.flatten(0, 1)
+            states = states if len(taken) == len(states) else states.index_select(0, taken)
+        return states, *(finals[at] for at in range(len(finals)))
+
+
+class _Recurrence(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any,
+        values: Tensor,
+        first: Tensor,
+        encoder: EncoderPass,
+        inputs_of: Callable[[Tensor], list[Inputs]] | None,
+    ) -> tuple[Tensor, Tensor]:
+        """`values` have time first. `first` is [hidden and cell, layers * sides, rows, size]."""
+        context.encoder, context.to_inputs, size = (
+            encoder,
+            inputs_of is None,
+            encoder.stack.hidden_size,
+        )
+        carried = _like(first, encoder.carried)
+        carried[:] = first.detach().numpy()
+        if inputs_of is None:
+            vectors = widen(values.detach().flatten(0, 1).numpy(), encoder.stack.input_size)
+            encoder.forward(encoder.project(np.ascontiguousarray(vectors)))
+        else:
+            encoder.forward(inputs_of(values.detach()))
+        states = narrow(encoder.states, size).reshape(encoder.time, encoder.rows, -1)
+        return torch.from_numpy(np.ascontiguousarray(states)), torch.from_numpy(carried.copy())
+
+    @staticmethod
+    def backward(context: Any, d_states: Tensor, d_finals: Tensor) -> tuple[Tensor | None, ...]:
+        encoder = context.encoder
+        d_carried = np.zeros_like(encoder.carried)
+        d_first = _like(d_finals, d_carried)
+        d_first[:] = d_finals.numpy()
+        wide = widen(d_states.contiguous().flatten(0, 1).numpy(), encoder.stack.hidden_size)
+        d_values = encoder.backward(wide, d_carried, context.to_inputs)
+        return torch.from_numpy(d_values.copy()), torch.from_numpy(d_first), None, None
+
+
+def _like(state: Tensor, carried: np.ndarray) -> np.ndarray:
+    """The part of an encoder's carried states that torch's state stands for."""
+    return carried.reshape(2, state.shape[1], state.shape[2], -1)[
+        : len(state), ..., : state.shape[3]
+    ]
