@@ -21,6 +21,7 @@ from interp.models.network import BLANK
 
 BATCH_BYTES = 48 * 2**20  # What a batch aims for: enough work to hide Python's share.
 WORKER_BYTES = 2**29  # Past this, a very long text runs with less than a full tile of rows.
+MOST_ROWS = 64 * TILE_ROWS
 SHARED_WORK = 2**17  # Positions times units below which a second thread costs more than it saves.
 
 
@@ -50,7 +51,7 @@ class FusedBackend(Backend):
         return in_parallel(work, items, self.threads)
 
     def _groups(
-        self, texts: Sequence[Example], backward: bool, most: int = 64 * TILE_ROWS
+        self, texts: Sequence[Example], backward: bool, most: int = MOST_ROWS
     ) -> Iterable[NDArray[np.intp]]:
         network, lengths = self.model.network, [len(text) for text in texts]
         position_bytes = 4 * network.units * (3 + TAPE_BLOCKS * backward)

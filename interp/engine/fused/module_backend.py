@@ -17,11 +17,12 @@ from interp.data.example import Example
 from interp.devices import CPU
 from interp.engine.backend import Rows
 from interp.engine.frozen import Frozen
-from interp.engine.fused.backend import FusedBackend, alphas_by_position
+from interp.engine.fused.backend import MOST_ROWS, FusedBackend, alphas_by_position
 from interp.engine.fused.buffers import Inputs
+from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.projections import Projections
-from interp.engine.fused.torch_products import faster_products
+from interp.engine.fused.torch_functions import faster_functions
 from interp.engine.fused.torch_rnn import RnnCall
 from interp.engine.fused.weights import Stack
 from interp.engine.fused.workers import WORKSPACE
@@ -43,8 +44,17 @@ class ModuleBackend(FusedBackend):
         self._module = model.network
         self._stacks: dict[int, Stack] = {}
         self._by_word: dict[int, Projections] = {}
-        self._products = faster_products()
+        self._faster = faster_functions()
         self._takes_codes = self._try_codes()
+
+    def _groups(
+        self, texts: Sequence[Example], backward: bool, most: int = MOST_ROWS
+    ) -> Iterable[NDArray[np.intp]]:
+        """Rows of one length are quicker to pack, so a batch is cut where two long runs meet."""
+        for group in super()._groups(texts, backward, most):
+            lengths = [len(texts[index]) for index in group]
+            runs = np.split(group, np.flatnonzero(np.diff(lengths)) + 1)
+            yield from runs if len(runs) * TILE_ROWS <= len(group) else [group]
 
     def _try_codes(self) -> bool:
         batch = self.model.batch([self._module.probe])
@@ -90,7 +100,7 @@ class ModuleBackend(FusedBackend):
                 return call.run(self._stacks[key], workspace, call.inputs[..., 0], decode)
             return call.run(self._stacks[key], workspace, call.inputs, None)
 
-        return self._module.through(Changes(run_rnn=run_rnn, faster=self._products), is_coded)
+        return self._module.through(Changes(run_rnn=run_rnn, faster=self._faster), is_coded)
 
     def _decode(
         self, projections: Projections, batch: Batch, alphas: float | Floats, codes: Tensor
