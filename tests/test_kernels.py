@@ -12,7 +12,7 @@ import interp
 from interp.data.example import Example
 from interp.engine.choosing import make_backend
 from interp.engine.fused import pooling
-from interp.engine.fused.matmul import matmul, pack
+from interp.engine.fused.matmul import Packed, matmul, pack
 from interp.engine.fused.simd import LANES
 from interp.engine.options import Options
 from tests.helpers import ROOT, TEXTS, distance, model_of, plain_model, random_choices
@@ -82,7 +82,7 @@ def test_matmul(rows, vectors):
     )
     expected = out.copy()
     expected[1:-1, : vectors * LANES] += left[:, :9] @ weights
-    matmul(rows, left, pack(weights), out, 1, True)
+    matmul(rows, left, Packed(pack(weights)), out, 1, True)
     np.testing.assert_allclose(out, expected, atol=1e-5)
 
 

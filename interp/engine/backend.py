@@ -30,6 +30,7 @@ class Rows(NamedTuple):
     batch: Batch
     alphas: NDArray[np.float32]
     classes: NDArray[np.int64]
+    rounded: bool = False  # Whether 16-bit products will do.
 
     def points(self, embedded: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
         """The embeddings at those points, and the paths' directions."""
@@ -41,6 +42,9 @@ class Rows(NamedTuple):
 
 class Backend(ABC):
     name: str
+    can_round = False
+    """Whether it has faster, 16-bit products for this model."""
+
     notes: tuple[str, ...] = ()
     """What the user should know of why this back end was chosen."""
 
@@ -126,6 +130,7 @@ class Backend(ABC):
         classes: Sequence[int] | NDArray,
         alphas: NDArray | None = None,
         hold: bool = False,
+        rounded: bool = False,
     ) -> tuple[NDArray, list[NDArray]]:
         """Each text's target, and its gradient.
 
@@ -137,7 +142,7 @@ class Backend(ABC):
 
         def work(group: NDArray, batch: Batch) -> tuple[NDArray, NDArray]:
             return self._backward(
-                Rows(batch, points[group], explained[group]), alphas is None, hold
+                Rows(batch, points[group], explained[group], rounded), alphas is None, hold
             )
 
         return self._rows_and_tokens(texts, True, work)

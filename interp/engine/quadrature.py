@@ -83,18 +83,23 @@ def _worst_panels(nodes: Doubles, errors: Doubles, allowed: float) -> NDArray[np
 
 
 @cache
-def _gauss_legendre(steps: int) -> tuple[Doubles, Doubles]:
+def fixed_nodes(steps: int) -> tuple[Doubles, Doubles]:
+    """Gauss-Legendre's nodes and weights, as in Captum, after the baseline with no weight."""
     nodes, weights = roots_legendre(steps)
-    return (nodes + 1) / 2, weights / 2
+    return np.append(0.0, (nodes + 1) / 2), np.append(0.0, weights / 2)
 
 
 def fixed(steps: int, end: float, tolerance: float) -> Rule:
-    """Gauss-Legendre, as in Captum. `end` is the target's value on the text itself."""
-    nodes, weights = _gauss_legendre(steps)
-    from_baseline = np.append(0.0, nodes)
-    values, integrand = yield from_baseline
-    scores = weighted_sum(weights, integrand[1:])
+    """`end` is the target's value on the text itself."""
+    values, integrand = yield fixed_nodes(steps)[0]
+    return fixed_integral(values, integrand, end, tolerance)
+
+
+def fixed_integral(values: NDArray, integrand: NDArray, end: float, tolerance: float) -> Integral:
+    """From the values and the integrand at `fixed_nodes`."""
+    nodes, weights = fixed_nodes(len(values) - 1)
+    scores = weighted_sum(weights[1:], integrand[1:])
     residual = float(scores.sum() - (end - values[0]))
-    between_nodes = weigh_panels(from_baseline, values, integrand)[1].sum()
+    between_nodes = weigh_panels(nodes, values, integrand)[1].sum()
     error = _relative(max(abs(residual), between_nodes), scores)
-    return Integral(scores, nodes, weights, error, residual, error <= tolerance)
+    return Integral(scores, nodes[1:], weights[1:], error, residual, error <= tolerance)

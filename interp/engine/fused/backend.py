@@ -11,8 +11,9 @@ from interp.engine.backend import Backend, Item, Result
 from interp.engine.fused.buffers import TAPE_BLOCKS
 from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
+from interp.engine.fused.pairs import HAS_PAIRS
 from interp.engine.fused.projections import Projections
-from interp.engine.fused.weights import Stack
+from interp.engine.fused.weights import LEAST_FOR_PAIRS, Stack
 from interp.engine.fused.workers import in_parallel
 from interp.engine.options import Options
 from interp.models.batching import Batch, by_length
@@ -31,6 +32,8 @@ class FusedBackend(Backend):
     def __init__(self, model: Model, options: Options) -> None:
         super().__init__(model, options)
         self.threads = torch.get_num_threads()
+        rnns = [part for part in model.network.modules() if isinstance(part, torch.nn.RNNBase)]
+        self.can_round = HAS_PAIRS and any(rnn.hidden_size >= LEAST_FOR_PAIRS for rnn in rnns)
         self._projections: list[Projections] = []
 
     def _project_once_a_word(self, stack: Stack) -> Projections:

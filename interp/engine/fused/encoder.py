@@ -16,16 +16,24 @@ FORWARD, BACKWARD = 0, 1
 
 class EncoderPass:
     """`lengths` descend. With `record`, a backward pass may follow the forward one.
+    With `rounded`, the products may be in 16 bits.
 
     `states` [time * rows, directions * size] are the last layer's. `carried` is the hidden and the
     cell state, [2, layers, directions, rows, size]: the first before a pass, the final after it.
     """
 
     def __init__(
-        self, stack: Stack, workspace: Workspace, lengths: NDArray, record: bool, time: int
+        self,
+        stack: Stack,
+        workspace: Workspace,
+        lengths: NDArray,
+        record: bool,
+        time: int,
+        rounded: bool = False,
     ) -> None:
         self.stack, self._workspace, self._record = stack, workspace, record
         self.time, self.rows = time, len(lengths)
+        self.rounded = workspace if rounded else None
         self._slots = self.time * self.rows
         self._active = (lengths > np.arange(self.time)[:, None]).sum(1)
         self._starts = [0, self.time - 1]
@@ -47,7 +55,7 @@ class EncoderPass:
         for side, direction in enumerate(self.stack.layers[layer]):
             projection = direction.incoming
             table = self._workspace.take(f"table {layer} {side}", self._slots, projection.outputs)
-            matmul(self._slots, values, projection.forward, table, 0, False)
+            matmul(self._slots, values, projection.forward(self.rounded), table, 0, False)
             inputs.append(Inputs(direction.base, table, index, np.ones(index.shape, np.float32)))
         return inputs
 
@@ -62,7 +70,7 @@ class EncoderPass:
             for side, direction in enumerate(directions):
                 run_forward(
                     self.stack.is_lstm,
-                    direction.recurrent.forward,
+                    direction.recurrent.forward(self.rounded),
                     sweeps[side],
                     self._inputs[layer][side],
                     State(*self.carried[:, layer, side]),
@@ -119,7 +127,7 @@ class EncoderPass:
                 )
                 run_backward(
                     self.stack.is_lstm,
-                    direction.recurrent.backward,
+                    direction.recurrent.backward(self.rounded),
                     sweeps[side],
                     self._inputs[layer][side],
                     self._tape(layer, side),
@@ -135,5 +143,12 @@ class EncoderPass:
         projections = [direction.incoming for direction in self.stack.layers[layer]]
         d_inputs = self._workspace.take("d_inputs", self._slots, projections[0].inputs)
         for side, projection in enumerate(projections):
-            matmul(self._slots, self._tape(layer, side), projection.backward, d_inputs, 0, side > 0)
+            matmul(
+                self._slots,
+                self._tape(layer, side),
+                projection.backward(self.rounded),
+                d_inputs,
+                0,
+                side > 0,
+            )
         return d_inputs

@@ -4,7 +4,7 @@ BLAS would repack the same weights at every time step. Here they are packed once
 is one fixed chain of multiply-adds, whatever else is in the batch.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from interp.compiling import compiled
 from interp.engine.fused.memory import CACHE_LINE, Floats, aligned
+from interp.engine.fused.pairs import HAS_PAIRS, WHOLE, add_products, round_rows
 from interp.engine.fused.simd import (
     LANES,
     VECTOR,
@@ -28,11 +29,18 @@ from interp.engine.fused.simd import (
 # A tile is two vectors wide. Its sums, two weights and a factor must fit in the registers, of which
 # AVX2 has 16. AVX-512 has 32, but the compiler spills some of them from 12 rows on.
 TILE_ROWS = 8 if LANES == 16 else 6
+BLOCK_ROWS = 4 * TILE_ROWS  # They stay in the cache while the weights pass by.
 FEW_ROWS = 2  # Up to here, only a tile of four vectors has enough sums to keep the adders busy.
 
 Lines = tuple[int, int]  # An address, and a number of cache lines.
-_MATRIX, _STRIPS = types.float32[:, ::1], types.float32[:, :, ::1]
-_AHEAD = types.UniTuple(types.UniTuple(types.int64, 2), 2)
+NO_PAIRS = np.empty((0, 0), np.float32)
+
+
+class Packed(NamedTuple):
+    """Weights. If they are 16-bit pairs, `pairs` is room for a block of rows in that form."""
+
+    strips: Floats
+    pairs: Floats = NO_PAIRS
 
 
 def pack(weights: NDArray) -> Floats:
@@ -43,60 +51,87 @@ def pack(weights: NDArray) -> Floats:
     return strips
 
 
+class _Tile:
+    """Emits the loop for one shape of tile. `where` is (row of left, strip, row of out)."""
+
+    def __init__(self, context: Any, builder: Any, kinds: Any, args: Any, where: Any) -> None:
+        self.context, self.builder, self.kinds, self.args = context, builder, kinds, args
+        self.left_row, self.strip, self.out_row = where
+        self.number = self.strip.type
+
+    def _size(self, argument: int) -> Any:
+        array = self.context.make_array(self.kinds[argument])(
+            self.context, self.builder, self.args[argument]
+        )
+        return self.builder.extract_value(array.shape, 1)
+
+    def _plus(self, value: Any, offset: int) -> Any:
+        return self.builder.add(value, self.number(offset))
+
+    def _factor(self, row: int, step: Any) -> Any:
+        index = [self._plus(self.left_row, row), step]
+        place = address(self.context, self.builder, self.kinds[0], self.args[0], index)
+        return broadcast(self.builder, self.builder.load(place))
+
+    def _weights(self, column: int, step: Any) -> Any:
+        index = [self._plus(self.strip, column), step, self.number(0)]
+        place = vector_address(self.context, self.builder, self.kinds[1], self.args[1], index)
+        return self.builder.load(place, align=4)
+
+    def _out(self, row: int, column: int) -> Any:
+        first = self.builder.mul(self._plus(self.strip, column), self.number(LANES))
+        index = [self._plus(self.out_row, row), first]
+        return vector_address(self.context, self.builder, self.kinds[2], self.args[2], index)
+
+    def emit(self, height: int, width: int, in_pairs: bool) -> None:
+        builder, depth = self.builder, self._plus(self._size(1), -in_pairs)
+        cells = [(row, column) for row in range(height) for column in range(width)]
+        sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
+        add = add_products if in_pairs else multiply_add
+        with cgutils.for_range(builder, depth) as loop:
+            weights = [self._weights(column, loop.index) for column in range(width)]
+            for row in range(height):
+                factor = self._factor(row, loop.index)
+                for column, weight in enumerate(weights):
+                    slot = sums[row, column]
+                    builder.store(add(builder, factor, weight, builder.load(slot)), slot)
+        for (row, column), slot in sums.items() if in_pairs else ():
+            value = builder.sitofp(builder.bitcast(builder.load(slot), WHOLE), VECTOR)
+            value = builder.fmul(value, self._weights(column, depth))
+            builder.store(
+                builder.fmul(value, self._factor(row, self._plus(self._size(0), -1))), slot
+            )
+        with builder.if_then(self.args[4]):
+            for cell, slot in sums.items():
+                earlier = builder.load(self._out(*cell), align=4)
+                builder.store(builder.fadd(earlier, builder.load(slot)), slot)
+        for cell, slot in sums.items():
+            builder.store(builder.load(slot), self._out(*cell), align=4)
+
+
 @intrinsic
-def _tile(typing: Any, left: Any, strips: Any, out: Any, where: Any, accumulate: Any) -> Any:
-    """`where` is (rows, vectors, row of left, strip, row of out). Each shape has its own loop."""
+def _tile(typing: Any, left: Any, strips: Any, out: Any, shape: Any, accumulate: Any) -> Any:
+    """`shape` is (rows, vectors, in pairs), and then what `_Tile` calls `where`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        rows, vectors, left_row, strip, out_row = cgutils.unpack_tuple(builder, args[3])
-        number = rows.type
-        depth = builder.extract_value(
-            context.make_array(strips)(context, builder, args[1]).shape, 1
+        rows, vectors, paired, *where = cgutils.unpack_tuple(builder, args[3])
+        tile, number = _Tile(context, builder, signature.args, args, where), rows.type
+        key = builder.add(
+            builder.mul(builder.add(builder.mul(rows, number(4)), vectors), number(2)), paired
         )
-
-        def plus(value: Any, offset: int) -> Any:
-            return builder.add(value, number(offset))
-
-        def out_address(row: int, column: int) -> Any:
-            index = [plus(out_row, row), builder.mul(plus(strip, column), number(LANES))]
-            return vector_address(context, builder, out, args[2], index)
-
-        def emit(height: int, width: int) -> None:
-            cells = [(row, column) for row in range(height) for column in range(width)]
-            sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
-            with cgutils.for_range(builder, depth) as loop:
-                indices = ([plus(strip, column), loop.index, number(0)] for column in range(width))
-                weights = [
-                    builder.load(vector_address(context, builder, strips, args[1], index), align=4)
-                    for index in indices
-                ]
-                for row in range(height):
-                    at = address(context, builder, left, args[0], [plus(left_row, row), loop.index])
-                    factor = broadcast(builder, builder.load(at))
-                    for column, weight in enumerate(weights):
-                        slot = sums[row, column]
-                        builder.store(
-                            multiply_add(builder, factor, weight, builder.load(slot)), slot
-                        )
-            with builder.if_then(args[4]):
-                for cell, slot in sums.items():
-                    earlier = builder.load(out_address(*cell), align=4)
-                    builder.store(builder.fadd(earlier, builder.load(slot)), slot)
-            for cell, slot in sums.items():
-                builder.store(builder.load(slot), out_address(*cell), align=4)
-
         done = builder.append_basic_block()
-        shapes = builder.switch(builder.add(builder.mul(rows, number(4)), vectors), done)
+        cases = builder.switch(key, done)
         for height in range(1, TILE_ROWS + 1):
             for width in (1, 2, 4) if height <= FEW_ROWS else (1, 2):
-                block = builder.append_basic_block()
-                shapes.add_case(number(4 * height + width), block)
-                builder.position_at_end(block)
-                emit(height, width)
-                builder.branch(done)
+                for in_pairs in {False, HAS_PAIRS}:
+                    block = builder.append_basic_block()
+                    cases.add_case(number(2 * (4 * height + width) + in_pairs), block)
+                    builder.position_at_end(block)
+                    tile.emit(height, width, in_pairs)
+                    builder.branch(done)
         builder.position_at_end(done)
 
-    return types.void(left, strips, out, types.UniTuple(types.intp, 5), types.boolean), generate
+    return types.void(left, strips, out, types.UniTuple(types.intp, 6), types.boolean), generate
 
 
 @kernel
@@ -106,13 +141,18 @@ def lines_of(array: Floats, first: int, rows: int) -> Lines:
     return int(np.int64(array.ctypes.data)) + first * row_bytes, rows * row_bytes // CACHE_LINE
 
 
+_MATRIX = types.float32[:, ::1]
+_PACKED = types.NamedTuple([types.float32[:, :, ::1], _MATRIX], Packed)
+_AHEAD = types.UniTuple(types.UniTuple(types.int64, 2), 2)
+
+
 @compiled(
-    types.void(types.int64, _MATRIX, _STRIPS, _MATRIX, types.int64, types.boolean, _AHEAD), LANES
+    types.void(types.int64, _MATRIX, _PACKED, _MATRIX, types.int64, types.boolean, _AHEAD), LANES
 )
 def multiply(
     rows: int,
     left: Floats,
-    strips: Floats,
+    weights: Packed,
     out: Floats,
     out_row: int,
     accumulate: bool,
@@ -123,30 +163,32 @@ def multiply(
     Columns of `left` and `out` beyond the weights' shape are left alone. The memory bus is idle
     meanwhile, so each tile fetches its share of `ahead`, which the caller needs next.
     """
-    strips_a_tile = 4 if rows <= FEW_ROWS else 2
+    strips, pairs = weights
+    in_pairs, strips_a_tile = int(len(pairs) > 0), 4 if rows <= FEW_ROWS else 2
     calls, call = (rows + TILE_ROWS - 1) // TILE_ROWS * (len(strips) // strips_a_tile), 0
     shares = (ahead[0][1] + calls - 1) // max(calls, 1), (ahead[1][1] + calls - 1) // max(calls, 1)
-    # Blocks of rows stay in the cache while the weights pass by.
-    for block in range(0, rows, 4 * TILE_ROWS):
-        height = min(rows - block, 4 * TILE_ROWS)
+    for block in range(0, rows, BLOCK_ROWS):
+        height = min(rows - block, BLOCK_ROWS)
         tiles = (height + TILE_ROWS - 1) // TILE_ROWS
+        if in_pairs:
+            round_rows(left, block, height, 2 * (strips.shape[1] - 1), pairs)
+        factors, offset = (pairs, 0) if in_pairs else (left, block)
         strip = 0
         while strip < len(strips):
             wide = height <= FEW_ROWS and strip + 4 <= len(strips)
-            vectors, first = 4 if wide else min(2, len(strips) - strip), block
+            vectors, first = 4 if wide else min(2, len(strips) - strip), 0
             for tile in range(tiles):
                 for which in range(2):
                     for line in range(call * shares[which], (call + 1) * shares[which]):
                         prefetch(ahead[which][0] + line * CACHE_LINE)
-                count = (block + height - first) // (tiles - tile)
-                _tile(
-                    left, strips, out, (count, vectors, first, strip, out_row + first), accumulate
-                )
+                count = (height - first) // (tiles - tile)
+                shape = count, vectors, in_pairs, offset + first, strip, out_row + block + first
+                _tile(factors, strips, out, shape, accumulate)
                 first, call = first + count, call + 1
             strip += vectors
 
 
 def matmul(
-    rows: int, left: Floats, strips: Floats, out: Floats, out_row: int, accumulate: bool
+    rows: int, left: Floats, weights: Packed, out: Floats, out_row: int, accumulate: bool
 ) -> None:
-    multiply(rows, left, strips, out, out_row, accumulate, ((0, 0), (0, 0)))
+    multiply(rows, left, weights, out, out_row, accumulate, ((0, 0), (0, 0)))

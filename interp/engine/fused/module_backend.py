@@ -24,7 +24,7 @@ from interp.engine.fused.memory import Floats
 from interp.engine.fused.projections import Projections
 from interp.engine.fused.torch_functions import faster_functions
 from interp.engine.fused.torch_rnn import RnnCall
-from interp.engine.fused.weights import Stack
+from interp.engine.fused.weights import Linear, Stack
 from interp.engine.fused.workers import WORKSPACE
 from interp.engine.module_states import freeze_module
 from interp.engine.options import Options
@@ -44,7 +44,7 @@ class ModuleBackend(FusedBackend):
         self._module = model.network
         self._stacks: dict[int, Stack] = {}
         self._by_word: dict[int, Projections] = {}
-        self._faster = faster_functions()
+        self._linears: dict[int, Linear] = {}
         self._takes_codes = self._try_codes()
 
     def _groups(
@@ -85,7 +85,9 @@ class ModuleBackend(FusedBackend):
         self._projections.clear()
         return False
 
-    def _network(self, batch: Batch, alphas: float | Floats, is_coded: bool) -> ModuleNetwork:
+    def _network(
+        self, batch: Batch, alphas: float | Floats, is_coded: bool, rounded: bool = False
+    ) -> ModuleNetwork:
         recorded = count(-1, -1)  # A call keeps its buffers until its backward pass.
 
         def run_rnn(number: int, function: Callable, args: tuple) -> Any:
@@ -97,10 +99,11 @@ class ModuleBackend(FusedBackend):
             workspace = WORKSPACE.part(next(recorded) if torch.is_grad_enabled() else number)
             if is_coded and key in self._by_word:
                 decode = partial(self._decode, self._by_word[key], batch, alphas)
-                return call.run(self._stacks[key], workspace, call.inputs[..., 0], decode)
-            return call.run(self._stacks[key], workspace, call.inputs, None)
+                return call.run(self._stacks[key], workspace, call.inputs[..., 0], decode, rounded)
+            return call.run(self._stacks[key], workspace, call.inputs, None, rounded)
 
-        return self._module.through(Changes(run_rnn=run_rnn, faster=self._faster), is_coded)
+        faster = faster_functions(self._linears, WORKSPACE if rounded else None)
+        return self._module.through(Changes(run_rnn=run_rnn, faster=faster), is_coded)
 
     def _decode(
         self, projections: Projections, batch: Batch, alphas: float | Floats, codes: Tensor
@@ -135,7 +138,7 @@ class ModuleBackend(FusedBackend):
             points, span = _codes(rows.batch), torch.ones(())
         else:
             points, span = rows.points(self._module.embed(frame.ids), self.baseline)
-        logits = self._network(rows.batch, rows.alphas, is_coded).run(
+        logits = self._network(rows.batch, rows.alphas, is_coded, rows.rounded).run(
             points.requires_grad_(), frame, hold
         )
         values = self.target(logits, torch.from_numpy(rows.classes))

@@ -42,7 +42,7 @@ class Projections:
         """Project a run of the words that `reserve` returned."""
         spans = self._vectors[ids] * (ids != BLANK)[:, None] - self._baseline
         for incoming, table in zip(self._incoming, self._tables, strict=True):
-            matmul(len(ids), spans, incoming.forward, table, int(self._slots[ids[0]]), False)
+            matmul(len(ids), spans, incoming.forward(), table, int(self._slots[ids[0]]), False)
 
     def inputs(self, ids: Ids, alpha: Floats) -> list[Inputs]:
         """For each direction, from words [time, rows] that have been filled in."""

@@ -78,7 +78,14 @@ class ReadoutPass:
             slots, width = len(self.states), weights.feature_bias.shape[1]
             self.features = self.workspace.take("features", slots, width)
             if spec.additive:
-                matmul(slots, self.states, weights.project.forward, self.features, 0, False)
+                matmul(
+                    slots,
+                    self.states,
+                    weights.project.forward(self.encoder.rounded),
+                    self.features,
+                    0,
+                    False,
+                )
             source = self.features if spec.additive else self.states
             pooling.activate(source, weights.feature_bias, self.activation, self.features)
         self.vectors = np.tile(weights.score_vectors, (self.rows, 1))
@@ -120,7 +127,14 @@ class ReadoutPass:
         self._spread(self.attention, d_contexts, d_states)
         self._spread(d_scores, self.vectors, self.features, self.activation)
         if spec.additive:
-            matmul(len(d_states), self.features, self.weights.project.backward, d_states, 0, True)
+            matmul(
+                len(d_states),
+                self.features,
+                self.weights.project.backward(self.encoder.rounded),
+                d_states,
+                0,
+                True,
+            )
         else:
             d_states += self.features
         return d_states, d_query

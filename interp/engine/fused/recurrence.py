@@ -2,7 +2,7 @@
 
 from interp.engine.fused import gru, lstm
 from interp.engine.fused.buffers import Columns, Gradients, Inputs, State, Sweep
-from interp.engine.fused.matmul import lines_of, multiply
+from interp.engine.fused.matmul import Packed, lines_of, multiply
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.simd import LANES, kernel, load, splat, store
 
@@ -10,7 +10,7 @@ from interp.engine.fused.simd import LANES, kernel, load, splat, store
 @kernel
 def run_forward(
     is_lstm: bool,
-    weights: Floats,
+    weights: Packed,
     sweep: Sweep,
     inputs: Inputs,
     state: State,
@@ -37,7 +37,7 @@ def run_forward(
 
 @kernel
 def run_backward(
-    is_lstm: bool, weights: Floats, sweep: Sweep, inputs: Inputs, tape: Floats, d: Gradients
+    is_lstm: bool, weights: Packed, sweep: Sweep, inputs: Inputs, tape: Floats, d: Gradients
 ) -> None:
     """Carry the gradients back over the sweep."""
     rows = len(d.gates)

@@ -17,9 +17,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from interp.compiling import compiled
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # LLVM splits a vector that is wider than the processor's, so the tests can run either width.
-LANES = int(os.environ.get("INTERP_TEST_LANES", 16 if "+avx512f" in _FEATURES else 8))
+LANES = int(os.environ.get("INTERP_TEST_LANES", 16 if "+avx512f" in FEATURES else 8))
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 INT32 = ir.IntType(32)
 

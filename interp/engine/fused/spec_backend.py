@@ -32,9 +32,9 @@ class SpecBackend(FusedBackend):
         self.stack = Stack(parameters, self.spec.direction_count)
         self.projections = self._project_once_a_word(self.stack)
 
-    def _encoder(self, batch: Batch, record: bool = False) -> EncoderPass:
+    def _encoder(self, batch: Batch, record: bool = False, rounded: bool = False) -> EncoderPass:
         lengths = (batch.present | (not self.spec.packed)).sum(1)
-        return EncoderPass(self.stack, WORKSPACE, lengths, record, time=batch.ids.shape[1])
+        return EncoderPass(self.stack, WORKSPACE, lengths, record, batch.ids.shape[1], rounded)
 
     def _inputs(self, batch: Batch, alphas: float | Floats = 1.0) -> list[Inputs]:
         return self.projections.inputs(batch.ids.T, alphas_by_position(batch, alphas))
@@ -60,7 +60,7 @@ class SpecBackend(FusedBackend):
         return [freeze_pooled(self.readout.head, pooled, classes, self.model.task)]
 
     def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
-        encoder = self._encoder(rows.batch, record=True)
+        encoder = self._encoder(rows.batch, record=True, rounded=rows.rounded)
         readout = self._run(rows.batch, encoder, rows.alphas)
         values = self.target(readout.logits(differentiable=True), torch.from_numpy(rows.classes))
         gradient = encoder.backward(*readout.backward(values, hold), to_embedding)

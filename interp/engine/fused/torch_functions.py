@@ -7,16 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interp.engine.fused.matmul import matmul
-from interp.engine.fused.memory import Floats
+from interp.engine.fused.matmul import Packed, matmul
+from interp.engine.fused.memory import Workspace
 from interp.engine.fused.weights import Linear
 
 LEAST_OUTPUTS, LEAST_ROWS = 16, 64  # Below either, torch's own linear layer is as fast.
 
 
-def faster_functions() -> dict[str, Callable]:
-    """By the name of torch's function. Each gives None for a call that it leaves to torch."""
-    packed: dict[int, Linear] = {}
+def faster_functions(packed: dict[int, Linear], rounded: Workspace | None) -> dict[str, Callable]:
+    """By the name of torch's function. Each gives None for a call that it leaves to torch.
+
+    `packed` keeps the linear layers' weights from one call to the next.
+    """
 
     def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
         is_fixed = (
@@ -30,7 +32,7 @@ def faster_functions() -> dict[str, Callable]:
             packed[id(weight)] = Linear(weight.detach().numpy(), *weight.shape)
         is_time_major = inputs.dim() == 3 and inputs.transpose(0, 1).is_contiguous()
         rows = inputs.transpose(0, 1) if is_time_major else inputs
-        product = _Product.apply(rows, packed[id(weight)], len(weight))
+        product = _Product.apply(rows, packed[id(weight)], len(weight), rounded)
         product = product.transpose(0, 1).contiguous() if is_time_major else product
         return product if bias is None else product.add_(bias)
 
@@ -93,19 +95,26 @@ def _in_order(values: Tensor, axis: int, index: Tensor) -> Tensor | None:
     return values if is_unchanged and values.is_floating_point() else None
 
 
-def _times(values: Tensor, strips: Floats, width: int) -> Tensor:
+def _times(values: Tensor, weights: Packed, width: int) -> Tensor:
     rows = values.detach().contiguous().view(-1, values.shape[-1]).numpy()
-    out = np.empty((len(rows), strips.shape[0] * strips.shape[2]), np.float32)
-    matmul(len(rows), rows, strips, out, 0, False)
+    out = np.empty((len(rows), len(weights.strips) * weights.strips.shape[2]), np.float32)
+    matmul(len(rows), rows, weights, out, 0, False)
     return torch.from_numpy(np.ascontiguousarray(out[:, :width]).reshape(*values.shape[:-1], width))
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, inputs: Tensor, weights: Linear, outputs: int) -> Tensor:
-        context.weights, context.width = weights, inputs.shape[-1]
-        return _times(inputs, weights.forward, outputs)
+    def forward(
+        context: Any, inputs: Tensor, weights: Linear, outputs: int, rounded: Workspace | None
+    ) -> Tensor:
+        context.weights, context.width, context.rounded = weights, inputs.shape[-1], rounded
+        return _times(inputs, weights.forward(rounded), outputs)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _times(gradient, context.weights.backward, context.width), None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return (
+            _times(gradient, context.weights.backward(context.rounded), context.width),
+            None,
+            None,
+            None,
+        )

@@ -56,6 +56,7 @@ class RnnCall(NamedTuple):
         workspace: Workspace,
         values: Tensor,
         inputs_of: Callable[[Tensor], list[Inputs]] | None,
+        rounded: bool,
     ) -> tuple[Tensor, ...]:
         """What torch's call would give. `values` are the call's inputs or, with `inputs_of`, their
         codes; the gradient by a code is then that by its alpha."""
@@ -73,7 +74,7 @@ class RnnCall(NamedTuple):
             values = values.unflatten(0, is_active.shape)
         first = torch.stack(list(self.first))
         record = torch.is_grad_enabled() and (values.requires_grad or first.requires_grad)
-        encoder = EncoderPass(stack, workspace, lengths, record, time=len(values))
+        encoder = EncoderPass(stack, workspace, lengths, record, len(values), rounded)
         states, finals = _Recurrence.apply(values, first, encoder, inputs_of)
         if taken is None:
             states = states.transpose(0, 1) if self.batch_first else states

@@ -5,15 +5,17 @@ zero, so any hidden size gives the unpadded model's result.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from interp.engine.fused.matmul import pack
-from interp.engine.fused.memory import Floats
+from interp.engine.fused.matmul import BLOCK_ROWS, Packed, pack
+from interp.engine.fused.memory import Floats, Workspace
+from interp.engine.fused.pairs import HAS_PAIRS, pack_pairs
 from interp.engine.fused.simd import LANES
+
+LEAST_FOR_PAIRS = 48  # Inputs and outputs; in a smaller product, rounding costs what it saves.
 
 
 def padded(size: int) -> int:
@@ -45,14 +47,26 @@ class Linear:
         # Padding at the very end of the summed axis need not be multiplied at all.
         self._input_depth = self.inputs - (padded(input_block) - input_block)
         self._output_depth = self.outputs - (padded(output_block) - output_block)
+        self._strips: dict[tuple[bool, bool], Floats] = {}
 
-    @cached_property
-    def forward(self) -> Floats:
-        return pack(self._matrix[: self._input_depth])
+    def forward(self, rounded: Workspace | None = None) -> Packed:
+        """With a workspace for the rounded rows, in 16 bits where that is faster."""
+        return self._packed(False, rounded)
 
-    @cached_property
-    def backward(self) -> Floats:
-        return pack(self._matrix.T[: self._output_depth])
+    def backward(self, rounded: Workspace | None = None) -> Packed:
+        return self._packed(True, rounded)
+
+    def _packed(self, backward: bool, rounded: Workspace | None) -> Packed:
+        matrix = (
+            self._matrix.T[: self._output_depth] if backward else self._matrix[: self._input_depth]
+        )
+        in_pairs = rounded is not None and HAS_PAIRS and min(matrix.shape) >= LEAST_FOR_PAIRS
+        if (backward, in_pairs) not in self._strips:
+            self._strips[backward, in_pairs] = (pack_pairs if in_pairs else pack)(matrix)
+        strips = self._strips[backward, in_pairs]
+        if rounded is None or not in_pairs:
+            return Packed(strips)
+        return Packed(strips, rounded.take("pairs", BLOCK_ROWS, padded(strips.shape[1]) + LANES))
 
 
 class Direction:
