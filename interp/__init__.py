@@ -1,5 +1,6 @@
 """Does the attention of a recurrent text classifier show what drives its predictions?"""
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,8 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("attn-interp")
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"interp.{home}"), name)
+            with warnings.catch_warnings():  # SciPy adds filters when it is imported.
+                return getattr(import_module(f"interp.{home}"), name)
     raise AttributeError(f"module 'interp' has no attribute {name!r}")
 
 

@@ -6,7 +6,7 @@ import lzma
 import os
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -49,6 +49,14 @@ def require_vacant(path: Path, overwrite: bool) -> None:
         raise InterpError(f"{path} is a folder. Give a file name.")
     if path.exists() and not overwrite:
         raise InterpError(f"{path} exists. Choose another name, or pass `overwrite=True`.")
+
+
+def require_apart(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """An output never replaces an input, under any of its names."""
+    sources = [Path(each) for each in inputs if each and Path(each).exists()]
+    for output in (Path(each) for each in outputs if each and Path(each).exists()):
+        if any(map(output.samefile, sources)):
+            raise InterpError(f"{output} is an input too, and would be lost. Write somewhere else.")
 
 
 def require_file(path: Path, what: str) -> None:

@@ -115,10 +115,11 @@ class Explanations(list[Explanation]):
     def figure(self) -> "Sheet":
         from interp.report.figures.tokens import Passage, heat_maps
 
-        cells = sum((len(text.tokens) + 50) * len(text.scores) for text in self)
-        if not 0 < cells <= limits.FIGURE_TOKENS:
+        cells = sum(len(text.tokens) * len(text.scores) for text in self)
+        if cells > limits.FIGURE_TOKENS or not 0 < len(self) <= limits.FIGURE_TEXTS:
             raise InterpError(
-                f"A figure holds up to {limits.FIGURE_TOKENS:,} tokens over all methods. Use HTML."
+                f"A figure holds up to {limits.FIGURE_TEXTS} texts, and {limits.FIGURE_TOKENS:,} "
+                "tokens over all methods. Use HTML."
             )
         passages = [
             Passage(
@@ -158,7 +159,7 @@ class Run:
 
     def table(self, name: str) -> pd.DataFrame:
         """Any measure's table. One that the run did not make is empty."""
-        return self.tables[name] if name in self.summary["tables"] else pd.DataFrame()
+        return self.tables.whole(name) if name in self.summary["tables"] else pd.DataFrame()
 
     @cached_property
     def summary(self) -> Summary:

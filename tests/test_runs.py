@@ -16,7 +16,7 @@ from scipy import stats
 import interp
 from interp.engine.fused.spec_backend import SpecBackend
 from interp.records import find
-from interp.runs import store
+from interp.runs import folders
 from interp.runs.measuring import Measurer
 from tests.helpers import TEXTS, model_of, plain_model, random_texts
 
@@ -220,7 +220,7 @@ def test_two_processes_cannot_write_one_run(checkpoint, tmp_path):
         tmp_path,
         "--overwrite",
     ]
-    with store.locked(tmp_path):
+    with folders.locked(tmp_path):
         done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "Another process is writing" in done.stderr
 

@@ -21,6 +21,28 @@ from interp.models.checkpoint import is_safetensors
 _USUAL_KEYS = ("model", "state_dict", "model_state_dict")
 _WRAPPER_PREFIX = re.compile(r"^(?:module\.|_orig_mod\.)+")
 _ALLOW_LIST_LOCK = threading.Lock()
+# What training scripts keep beside the weights, such as a best score or a date.
+_NOT_NEEDED = [
+    *(
+        f"numpy.{core}.multiarray.{name}"
+        for core in ("core", "_core")
+        for name in ("scalar", "_reconstruct")
+    ),
+    *(f"pathlib.{local}{kind}Path" for local in ("", "_local.") for kind in ("Posix", "Windows")),
+    *("numpy.dtype", "numpy.ndarray", "datetime.datetime", "datetime.date", "datetime.timedelta"),
+    "torch.torch_version.TorchVersion",
+]
+_EXPORT = "torch.save(model.state_dict(), 'weights.pt')"
+
+
+class _Skipped:
+    """Stands in for each of those, so that none of their code runs."""
+
+    def __init__(self, *arguments: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
 
 
 def read_state(path: Path) -> dict[str, Tensor]:
@@ -41,18 +63,27 @@ def read_state(path: Path) -> dict[str, Tensor]:
 
 
 def _unpickle(path: Path) -> Any:
-    with _ALLOW_LIST_LOCK, torch.serialization.safe_globals([argparse.Namespace]):
+    allowed: list[Any] = [argparse.Namespace, *((_Skipped, name) for name in _NOT_NEEDED)]
+    with _ALLOW_LIST_LOCK, torch.serialization.safe_globals(allowed):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return torch.load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            if not (named := re.search(r"GLOBAL (\S+)", str(error))):
-                raise ValueError("it cannot be unpickled") from error
-            raise InterpError(
-                f"{path} holds a pickled {named[1]}, and opening it could run code. Export its "
-                "weights where you trained it: model = torch.load(FILE, weights_only=False); "
-                "torch.save(model.state_dict(), 'weights.pt')"
-            ) from error
+        except (pickle.UnpicklingError, RuntimeError) as error:
+            if cause := _why_unsafe(str(error)):
+                raise InterpError(
+                    f"{path} {cause}, and opening it could run code. Export its weights where you "
+                    f"trained it: model = torch.load(FILE, weights_only=False); {_EXPORT}"
+                ) from error
+            raise ValueError("it cannot be unpickled") from error
+
+
+def _why_unsafe(refusal: str) -> str | None:
+    """From torch's message."""
+    if named := re.search(r"GLOBAL (\S+)", refusal):
+        return f"holds a pickled {named[1]}"
+    if f"Unsupported operand {pickle.FRAME[0]}" in refusal:
+        return "was saved in pickle protocol 4 or 5, which torch's safe loader does not read"
+    return "is a TorchScript program" if "TorchScript" in refusal else None
 
 
 def _state_dicts(content: Any, where: str) -> dict[str, dict[str, Tensor]]:

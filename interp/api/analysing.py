@@ -66,9 +66,10 @@ def analyze(
         model, corpus, model.task.truths(corpus, model.classes, source.labels), plan
     )
     folder = Path("reports", f"{model.name}-{Path(corpus.name).stem}") if out is None else Path(out)
-    store, run = Store(folder, analysis.identity), Run(folder)
+    store, run = Store(folder, analysis.identity, [source.path]), Run(folder)
     with store.claimed(overwrite):
-        analysis.run(store, progress, command)
+        with store.writing(overwrite) as filled:
+            analysis.run(filled, progress, command)
         del analysis  # The engine's buffers make room for the report's.
         progress("Report", 0, 1)
         run.advice = write_run_report(View(run.summary, run.tables), folder, formats)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import ParamSpec, TypeVar
@@ -16,16 +17,20 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-class _Float32:
-    """Holds torch's default type, which belongs to the whole process, while any call needs it."""
+class _ProcessState:
+    """Torch's default type and the warning filters belong to the whole process.
+
+    The first of several overlapping calls saves them, and the last one puts them back.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._calls, self._earlier = threading.Lock(), 0, torch.float32
+        self._lock, self._calls, self._undo = threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._calls:
-                self._earlier = torch.get_default_dtype()
+                self._undo.enter_context(warnings.catch_warnings())
+                self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(torch.float32)
             self._calls += 1
 
@@ -33,17 +38,17 @@ class _Float32:
         with self._lock:
             self._calls -= 1
             if not self._calls:
-                torch.set_default_dtype(self._earlier)
+                self._undo.close()
 
 
-_FLOAT32 = _Float32()
+_PROCESS_STATE = _ProcessState()
 
 
 @contextmanager
 def _plain_torch() -> Iterator[None]:
     """Without the caller's inference mode, autocast, default type and default device."""
     with ExitStack() as stack:
-        stack.enter_context(_FLOAT32)
+        stack.enter_context(_PROCESS_STATE)
         stack.enter_context(torch.inference_mode(False))
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
             stack.enter_context(torch.autocast(kind, enabled=False))

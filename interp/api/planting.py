@@ -1,7 +1,6 @@
 """The ground-truth experiment: plant a shortcut, train on it, rank the methods."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +12,20 @@ from interp.data.sources import as_data, read_corpus
 from interp.devices import find_device
 from interp.engine.options import Options
 from interp.errors import InterpError
-from interp.files import PathLike
+from interp.files import PathLike, require_apart
 from interp.methods.protocol import Method
 from interp.methods.registry import METHODS, find_methods
 from interp.models import checkpoint
 from interp.models.presets import preset_named
 from interp.progress import Progress, silent
 from interp.report.ground_truth_page import write_ground_truth
+from interp.runs.folders import claimed_for_report, write_json
 from interp.runs.ground_truth import RELIANCE, rank_methods
-from interp.runs.store import claimed_for_report, write_json
 from interp.training import from_scratch, recipes
 
 QUICK_METHODS = [name for name, method in METHODS.items() if name == "loo" or not method.costly]
 HELD_OUT, LEAST_TEXTS = 200, 100
+MODEL, RANKING = "model.safetensors", "ranking.json"
 
 
 @entry_point
@@ -72,16 +72,18 @@ def plant(
         corpus.select(range(held, len(corpus))), labels[held:], recipe.seed
     )
     folder = Path(out)
-    identity = [arch, shortcut, planted.digest(), str(asdict(recipe)), [m.name for m in chosen]]
+    # Without the amount of training, so that a model that learnt too little can be given more.
+    identity = [arch, shortcut, corpus.texts[0], recipe.seed, str(recipe.spec)]
+    require_apart([folder / MODEL, folder / RANKING], [source.path, embeddings])
     with claimed_for_report(folder, identity, overwrite):
         model = from_scratch.train(
             arch, planted, recipe, device=find_device(device), progress=progress
         )
-        checkpoint.save(model, folder / "model.safetensors", overwrite=True)
+        checkpoint.save(model, folder / MODEL, overwrite=True)
         options = Options(seed=recipe.seed, device=device)
         ranking = rank_methods(model, planter, corpus.texts[:held], chosen, options)
         ranking |= {"model": model.architecture, "data": corpus.name}
-        write_json(folder / "ranking.json", ranking)
+        write_json(folder / RANKING, ranking)
         write_ground_truth(ranking, folder)
     if not ranking["relied_on"]:
         raise InterpError(

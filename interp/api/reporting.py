@@ -1,22 +1,24 @@
 """Reports from run folders alone."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from interp.api.entry import entry_point
 from interp.bench.page import write_benchmarks
 from interp.bench.timings import read_results
 from interp.errors import InterpError, blaming
-from interp.files import PathLike
+from interp.files import PathLike, require_apart
 from interp.report.comparison_page import write_comparison
 from interp.report.pages import PAGE, require_formats
 from interp.report.run_page import write_run_report
 from interp.report.view import View
 from interp.results import Run
 from interp.runs.comparison import Comparison
+from interp.runs.folders import claimed_for_report, locked, write_json
 from interp.runs.pooling import PooledVerdict
 from interp.runs.reading import MANIFEST, read_versioned
-from interp.runs.store import claimed_for_report, locked, write_json
 
 
 class Report(NamedTuple):
@@ -27,6 +29,7 @@ class Report(NamedTuple):
     pooled: Sequence[PooledVerdict] = ()
 
 
+@entry_point
 def write_report(
     *runs: Run | PathLike,
     out: PathLike | None = None,
@@ -61,5 +64,7 @@ def write_benchmark_report(
         raise InterpError("Give at least one benchmark file.")
     paths, folder = [Path(file) for file in files], Path(out)
     runs, names = [read_results(path) for path in paths], [path.name for path in paths]
-    with claimed_for_report(folder, names, overwrite):
+    require_apart([folder / PAGE], paths)
+    contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+    with claimed_for_report(folder, contents, overwrite):
         return Report(folder / PAGE, write_benchmarks(runs, names, folder))

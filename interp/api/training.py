@@ -8,7 +8,7 @@ from interp.api.entry import entry_point
 from interp.data.sources import as_data, read_corpus
 from interp.devices import find_device
 from interp.engine.options import Options
-from interp.files import PathLike, require_vacant
+from interp.files import PathLike, require_apart, require_vacant
 from interp.models import checkpoint
 from interp.models.model import Model
 from interp.progress import Progress, silent
@@ -46,6 +46,7 @@ def train(
     recipe = (recipes.TOY if is_toy else recipes.STANDARD).changed_by(arguments)
     target = find_device(device)
     if out is not None:
+        require_apart([out], [source.path, embeddings])
         require_vacant(Path(out), overwrite)
         Path(out).parent.mkdir(parents=True, exist_ok=True)
 

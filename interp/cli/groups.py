@@ -108,6 +108,12 @@ class OwnModelOptions:
     end_token: Annotated[Text, option("Put after every text.", metavar="TOKEN")] = None
     max_tokens: Annotated[Number, option("Read only this many tokens of a text.")] = None
 
+    @property
+    def files(self) -> list[Path | str | None]:
+        """Those that the options name."""
+        references = filter(None, (self.module, self.tokenizer, self.example, self.sentences))
+        return [self.vocab, self.vectors, *(each.rpartition(":")[0] for each in references)]
+
 
 @dataclass
 class EngineOptions:

@@ -96,7 +96,9 @@ def import_(
 ) -> None:
     """Make a checkpoint of weights that you trained."""
     from interp.cli.output import say
+    from interp.files import require_apart
 
+    require_apart([out], [state, *own.files])
     if (preset is None) == (own.module is None):
         raise InterpError(
             f"Pass either --preset or --module. `interp inspect {state}` shows what fits."

@@ -81,8 +81,9 @@ def explain(
     """Show texts coloured by attention and by integrated gradients."""
     from interp.cli.output import console, say
     from interp.cli.terminal import show_explanation
-    from interp.files import require_vacant, write_bytes, write_text
+    from interp.files import require_apart, require_vacant, write_bytes, write_text
 
+    require_apart([html, png], [checkpoint, *own.files])
     for path in filter(None, (html, png)):
         require_vacant(path, overwrite)
     model = model_of(checkpoint, own, engine.device)

@@ -12,6 +12,8 @@ from interp.report.figures.theme import Sheet
 from interp.report.figures.tokens import shortened
 from interp.report.pages import write_page
 from interp.report.text import one_line
+from interp.report.view import predictions_of
+from interp.runs import wording
 from interp.runs.comparison import Comparison
 from interp.runs.wording import counted, method_name
 
@@ -53,15 +55,19 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
         return None
     names, first = list(comparison.runs), next(iter(comparison.runs.values())).summary
     classes, kind = first["model"]["classes"], first["methods"][comparison.reference]
+
+    def outcome(row: Mapping[str, Any]) -> str:
+        return wording.outcome(classes, predictions_of(row))
+
     texts = (
         comparison.texts[names[0]]
         .loc[comparison.aligned]
         .assign(
             agreement=comparison.pairs[names[0], names[1]]["attention_kendall"],
+            **{f"explained {name}": own["explained"] for name, own in comparison.texts.items()},
             **{
-                f"{column} {name}": own[column]
+                f"outcome {name}": own.apply(outcome, axis=1)
                 for name, own in comparison.texts.items()
-                for column in ("explained", "prediction", "confidence")
             },
         )
     )
@@ -74,11 +80,8 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
     ]
 
     def facts(row: Mapping[str, Any]) -> list[str]:
-        return [counted(row["length"], "token")] + [
-            one_line(
-                f"{name}: {classes[row[f'prediction {name}']]} ({row[f'confidence {name}']:.1%})"
-            )
-            for name in names
-        ]
+        outcomes = [one_line(f"{name}: {row[f'outcome {name}']}") for name in names]
+        return [counted(row["length"], "token"), *outcomes]
 
-    return explorer.pack(texts, comparison.tokens_of, tracks, classes, facts)
+    task = first["model"]["task"]
+    return explorer.pack(texts, comparison.tokens_of, tracks, classes, task, facts)

@@ -12,6 +12,8 @@ import pandas as pd
 
 from interp.report import palette
 from interp.report.text import one_line, pieces
+from interp.report.view import predictions_of
+from interp.runs import wording
 
 BUDGET = 12_000_000  # Bytes of the page.
 _BYTES_A_SCORE, _BYTES_A_CHARACTER, _BYTES_A_TEXT = 8 / 3, 0.75, 120
@@ -35,7 +37,7 @@ def choose_texts(texts: pd.DataFrame, tracks: Sequence[Track]) -> pd.Index:
     )
     characters = texts["text"].map(lambda text: len(text.encode()))
     cost = _BYTES_A_SCORE * scores + _BYTES_A_CHARACTER * characters + _BYTES_A_TEXT
-    wrong = texts[(texts["label"] != texts["prediction"]).fillna(False)]
+    wrong = texts[~texts["correct"].fillna(True)]
     queues = (
         texts.index[texts["sampled"]],
         texts["agreement"].nsmallest(200).index,
@@ -48,17 +50,27 @@ def choose_texts(texts: pd.DataFrame, tracks: Sequence[Track]) -> pd.Index:
     return cost[order].index[cost[order].cumsum() <= BUDGET].sort_values()
 
 
+def _outcome(row: Mapping[str, Any], classes: Sequence[str]) -> str:
+    predicted = wording.outcome(classes, predictions_of(row))
+    if row["correct"] is None or row["correct"]:
+        return predicted + ", correct" * bool(row["correct"])
+    labels = [classes[int(index)] for index in row.get("labels", [row["label"]])]
+    return f"{predicted}, but labelled {', '.join(labels) or 'with none'}"
+
+
 def pack(
     texts: pd.DataFrame,
     tokens_of: Callable[[Sequence[int]], pd.DataFrame],
     tracks: Sequence[Track],
     classes: Sequence[str],
+    task: str,
     facts: Callable[[Mapping[str, Any]], list[str]],
 ) -> dict[str, Any]:
     """`texts` is indexed by example, and has the columns of a run's examples and `agreement`."""
     chosen = choose_texts(texts, tracks)
     tokens = tokens_of(chosen)
     words, unknown = tokens["token"].tolist(), tokens["unknown"].to_numpy()
+    sentence = tokens["sentence"].to_numpy() if "sentence" in tokens else np.zeros(len(tokens))
     columns = [tokens[track.column].to_numpy() for track in tracks]
     records, levels, stop, offset = [], [], 0, 0
     rows = texts.loc[chosen].astype(object)
@@ -74,7 +86,10 @@ def pack(
                 "peaks": [None if np.isnan(peak) else float(f"{peak:.5g}") for peak in peaks],
                 "explained": [row[track.explained] for track in tracks],
                 "facts": facts(row),
-                **{key: row[key] for key in ("label", "prediction", "length")},
+                "outcome": one_line(_outcome(row, classes)),
+                "predictions": list(predictions_of(row)),
+                "sentences": (np.flatnonzero(np.diff(sentence[start:stop])) + 1).tolist(),
+                **{key: row[key] for key in ("correct", "length")},
                 **{key: row[key] and round(row[key], 7) for key in ("confidence", "agreement")},
             }
         )
@@ -87,8 +102,7 @@ def pack(
         "tracks": [{"name": one_line(track.name), "signed": track.signed} for track in tracks],
         "classes": [one_line(name) for name in classes],
         "sides": [
-            [*map(one_line, palette.sides(classes, index, "single-label"))]
-            for index in range(len(classes))
+            [*map(one_line, palette.sides(classes, index, task))] for index in range(len(classes))
         ],
         "colours": {
             "supports": palette.SUPPORTS,

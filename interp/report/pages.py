@@ -1,6 +1,7 @@
 """Renders templates, and writes a page beside its figures."""
 
 import base64
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import cycle
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 PAGE = "report.html"
 FORMATS = ("png", "svg", "pdf")
+WRITTEN = ".figures"
 
 
 def _coded(sentence: str) -> Markup:
@@ -55,6 +57,29 @@ def require_formats(formats: Sequence[str]) -> None:
         require_choice("figure format", kind, FORMATS)
 
 
+def _write_figures(
+    folder: Path, figures: Mapping[str, "Sheet | None"], formats: Sequence[str]
+) -> None:
+    """Files that an earlier page wrote are renewed or deleted. The user's own are left alone."""
+
+    def mark(path: Path) -> str:
+        return f"{zlib.crc32(path.read_bytes())} {path.name}"
+
+    record = folder.with_name(WRITTEN)
+    marks = record.read_text(errors="replace").splitlines() if record.exists() else []
+    earlier = {path for path in folder.glob("*.*") if path.is_file() and mark(path) in marks}
+    written = []
+    for name, sheet in figures.items():
+        for kind in FORMATS:
+            path = folder / f"{name}.{kind}"
+            if sheet is not None and (kind in ("png", *formats) or path in earlier):
+                write_bytes(path, sheet.rendered(kind))
+                written.append(path)
+    for path in earlier - {*written}:
+        path.unlink()
+    write_text(record, "\n".join(map(mark, written)))
+
+
 def write_page(
     folder: Path,
     template: str,
@@ -62,18 +87,12 @@ def write_page(
     formats: Sequence[str],
     **context: Any,
 ) -> list[str]:
-    """Returns advice on fonts, if a figure needs any. A figure of None is deleted."""
+    """Returns advice on fonts, if a figure needs any."""
     from interp.report.figures.theme import font_advice
 
+    _write_figures(folder / "figures", figures, formats)
     images, characters = {}, ""
     for name, sheet in figures.items():
-        for kind in FORMATS:
-            path = folder / "figures" / f"{name}.{kind}"
-            # An earlier rendering in another format is renewed, so that none goes stale.
-            if sheet is not None and (kind in ("png", *formats) or path.exists()):
-                write_bytes(path, sheet.rendered(kind))
-            else:
-                path.unlink(missing_ok=True)
         if sheet is not None:
             png = base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
             width, height = (round(100 * inches) for inches in sheet.get_size_inches())

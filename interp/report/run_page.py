@@ -38,4 +38,5 @@ def _explorer(view: View) -> dict[str, Any]:
 
     agreement = tables.pair("attention", summary["reference"])["kendall"]
     texts = tables.analysed.assign(agreement=agreement)
-    return explorer.pack(texts, tables.tokens_of, tracks, summary["model"]["classes"], facts)
+    model = summary["model"]
+    return explorer.pack(texts, tables.tokens_of, tracks, model["classes"], model["task"], facts)

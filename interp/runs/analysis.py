@@ -15,17 +15,21 @@ from interp.engine import self_check
 from interp.engine.choosing import make_backend
 from interp.engine.target import choose_baseline, describe_baseline
 from interp.errors import InterpError
-from interp.measures.protocol import Setup
+from interp.measures.protocol import Measure, Setup
+from interp.measures.registry import BUILT_IN
 from interp.measures.tables import Tables
+from interp.methods.registry import METHODS
 from interp.methods.scoring import BLOCK_TEXTS, blocks
 from interp.models.model import Model
 from interp.progress import Progress
+from interp.runs import behaviour
 from interp.runs.cautions import find_cautions
+from interp.runs.folders import write_json, write_table
 from interp.runs.measuring import Measurer
 from interp.runs.plan import Plan
 from interp.runs.reading import SUMMARY
 from interp.runs.selection import select
-from interp.runs.store import Store, write_json, write_table
+from interp.runs.store import Store
 from interp.runs.summary import DataFacts, ModelFacts, Summary
 from interp.runs.verdict import judge
 
@@ -55,10 +59,35 @@ class Analysis:
             "release": version("attn-interp"),
             "measures": [measure.name for measure in plan.measures],
             **self.settings,
+            "behaviour": self._behaviour(),
         }
 
+    def _behaviour(self) -> behaviour.Signatures:
+        """Of the user's own code: a module without a spec, methods and measures."""
+        found: behaviour.Signatures = {}
+        rows = self.selection.sampled or self.selection.rows
+        if self.model.network.spec is None:
+            texts = self._first_readable(self.selection.rows, behaviour.MODULE_TEXTS)
+            found |= behaviour.of_module(self.backend, texts) if texts else {}
+        own_methods = [each for each in self.plan.methods if METHODS.get(each.name) is not each]
+        own = [each for each in self._measures if each not in BUILT_IN]
+        if own or own_methods:
+            # A measure may read any method's scores.
+            setup = self.setup if own else replace(self.setup, methods=own_methods)
+            tables = self._measurer(setup, own).block(rows[: behaviour.OWN_CODE_TEXTS], True)
+            found |= behaviour.of_tables(tables)
+        return found
+
+    @property
+    def _measures(self) -> list[Measure]:
+        return [each for each in self.plan.measures if each.name not in self.not_run]
+
+    def _measurer(self, setup: Setup, measures: Sequence[Measure]) -> Measurer:
+        copies = self.selection.copies
+        return Measurer(self.backend, setup, measures, self.corpus, self.labels, copies)
+
     def run(self, store: Store, progress: Progress, command: str | None) -> None:
-        if not store.finished:
+        if not store.is_finished():
             check = self_check.check_against_captum(
                 self.backend, self._first_readable(self.selection.rows, self_check.TEXTS)
             )
@@ -76,10 +105,7 @@ class Analysis:
         return found
 
     def _measure(self, store: Store, progress: Progress) -> None:
-        measures = [each for each in self.plan.measures if each.name not in self.not_run]
-        measurer = Measurer(
-            self.backend, self.setup, measures, self.corpus, self.labels, self.selection.copies
-        )
+        measurer = self._measurer(self.setup, self._measures)
         number, sample = 0, set(self.selection.sampled)
         for task, rows, sampled in (
             ("The sample, with the costly measures", sample, True),
@@ -110,6 +136,7 @@ class Analysis:
                 for name, table in totals.tables.items():
                     write_table(tables.path(name), table)
                     names += [name] * (name not in names)
+        tables.add_data_columns(self.corpus.columns)
         entries |= self._describe(tables) | {"not_run": not_run, "tables": names}
         summary = cast(Summary, entries | {"command": command})
         first = {"verdict": judge(summary), "cautions": find_cautions(summary)}

@@ -35,6 +35,8 @@ class Comparison:
         self.runs = dict(zip(_names(runs), runs, strict=True))
         if len({len(run.summary["model"]["classes"]) for run in runs}) > 1:
             raise InterpError("These models have different numbers of classes. Report each alone.")
+        if len({run.summary["model"]["task"] for run in runs}) > 1:
+            raise InterpError("Only some of these models are multi-label. Report each alone.")
         orders = {tuple(run.summary["model"]["classes"]) for run in runs}
         if len({frozenset(order) for order in orders}) < len(orders):
             raise InterpError("These models order their classes differently. Report each alone.")
@@ -111,8 +113,8 @@ class Comparison:
         return {
             (first, second): pd.DataFrame(
                 {
-                    "same_prediction": self.texts[first]["prediction"]
-                    == self.texts[second]["prediction"],
+                    "same_prediction": _predicted(self.texts[first])
+                    == _predicted(self.texts[second]),
                     "attention_jsd": found[:, 0, jsd, a, b],
                     "attention_kendall": found[:, 0, kendall, a, b],
                     "reference_kendall": found[:, 1, kendall, a, b],
@@ -134,7 +136,7 @@ class Comparison:
         costly = ["attention_gain", "reference_gain", "permutation_change", "adversarial_jsd"]
 
         def model_estimates(texts: pd.DataFrame) -> dict[str, Any]:
-            cheap = texts[["agreement"]].assign(accuracy=texts["label"] == texts["prediction"])
+            cheap = texts[["agreement"]].assign(accuracy=texts["correct"])
             return estimates(cheap.astype("Float64"), 0) | estimates(
                 texts[sampled].reindex(columns=costly), 0
             )
@@ -158,6 +160,10 @@ class Comparison:
                 for (first, second), table in self.pairs.items()
             ],
         }
+
+
+def _predicted(texts: pd.DataFrame) -> pd.Series:
+    return texts["predictions"].map(frozenset) if "predictions" in texts else texts["prediction"]
 
 
 def _names(runs: Sequence[Compared]) -> list[str]:

@@ -28,6 +28,7 @@ def select(
     sample: int | None,
 ) -> Selection:
     rows, digest = corpus.fair_order()[:limit], hashlib.sha256()
+    digest.update(corpus.select(rows).columns.to_csv().encode(errors="replace"))
     firsts: dict[bytes, int] = {}
     labelled, copies = set(), set()
     for row in rows:

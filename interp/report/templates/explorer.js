@@ -30,8 +30,6 @@
   let only = null;
 
   const plain = (text) => (text.plain ??= text.pieces.replaceAll("\x1f", ""));
-  const isWrong = (text) => text.label !== null && text.label !== text.prediction;
-  const percent = (value) => `${(100 * value).toFixed(1)}%`;
   const shade = (colour, strength) => `rgb(${data.colours[colour].join(" ")} / ${strength})`;
   const tau = (text) => `τ ${text.agreement === null ? "undefined" : text.agreement.toFixed(2)}`;
   const linkTo = (text) => `#text=${text.id}&left=${panes[0].choice.value}&right=${panes[1].choice.value}`;
@@ -44,15 +42,10 @@
     return Array.from(levels.subarray(start, start + text.length), (level) => (level / data.levels) ** 3 * peak);
   }
 
-  function outcome(text) {
-    const check = text.label === null ? "" : isWrong(text) ? `, but labelled ${data.classes[text.label]}` : ", correct";
-    return `${data.classes[text.prediction]} ${percent(text.confidence)}${check}`;
-  }
-
   function extendList() {
     const shown = $("rows").children.length;
     for (const text of matches.slice(shown, shown + PAGE)) {
-      const heading = element("small", [`${text.id} · ${tau(text)} · `, element("bdi", outcome(text))]);
+      const heading = element("small", [`${text.id} · ${tau(text)} · `, element("bdi", text.outcome)]);
       const start = element("span", plain(text).slice(0, 120), { dir: "auto" });
       const row = element("a", [heading, start], { href: `#text=${text.id}` });
       row.dataset.id = text.id;
@@ -73,8 +66,8 @@
     matches = data.texts.filter(
       (text) =>
         (!only || only.has(String(text.id))) &&
-        (!predicted || text.prediction === Number(predicted)) &&
-        (!result || (text.label !== null && isWrong(text) === (result === "wrong"))) &&
+        (!predicted || text.predictions.includes(Number(predicted))) &&
+        (!result || text.correct === (result !== "wrong")) &&
         (!$("sampled").checked || !text.peaks.includes(null)) &&
         (!wanted || (text.folded ??= plain(text).toLowerCase()).includes(wanted)),
     );
@@ -97,6 +90,7 @@
       const at = (index - 1) / 2;
       const word = element("span", piece, { className: unknown.has(at) ? "unknown" : "" });
       word.dataset.at = at;
+      word.classList.toggle("opens-sentence", text.sentences.includes(at));
       if (pane.scores) {
         const score = pane.scores[at];
         const colour = !signed ? "weight" : score < 0 ? "opposes" : "supports";
@@ -126,7 +120,7 @@
     markRow();
     if (!text) return;
     const link = element("a", `Text ${text.id}`, { href: linkTo(text), id: "link", title: "Link to this view" });
-    $("heading").replaceChildren(link, ": ", element("bdi", outcome(text)));
+    $("heading").replaceChildren(link, ": ", element("bdi", text.outcome));
     $("facts").textContent = [tau(text), ...text.facts].join(" · ");
     $("readout").textContent = "Point at a word for its scores, or focus a text and use the arrow keys.";
     for (const pane of panes) fillPane(pane, text);
@@ -184,7 +178,7 @@
       pane.passage.children[at].scrollIntoView({ block: "nearest" });
     };
   });
-  const labelled = data.texts.some((text) => text.label !== null);
+  const labelled = data.texts.some((text) => text.correct !== null);
   $("result").parentElement.hidden = $("mistakes").hidden = !labelled;
   $("sampled").parentElement.hidden = !data.texts.some((text) => text.peaks.includes(null));
   for (const id of ["search", "class", "result", "sort", "sampled"]) $(id).oninput = filter;
