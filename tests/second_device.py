@@ -6,6 +6,7 @@ rounding, memory or speed. It patches torch, so it needs a process of its own.
 """
 
 import torch
+from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.backend_registration import (
     _DummyBackendModule,
@@ -47,6 +48,7 @@ class Driver(_DummyBackendModule):
 _setup_privateuseone_for_python_backend("sim", Driver())
 SIM = torch.device("sim", 0)
 devices.GPU_TYPE = "sim"
+torch.autograd.set_multithreading_enabled(False)  # A device's own thread would need real streams.
 
 
 class Simulated(torch.Tensor):
@@ -116,6 +118,8 @@ def run(operation, args, kwargs):
         return known[id(value)] if id(value) in known else Simulated(value)
 
     result = operation(*tree_map(down, args), **tree_map(down, kwargs))
+    if torch.Tag.inplace_view in operation.tags:  # The wrapper must change its shape too.
+        return return_and_correct_aliasing(operation, args, kwargs, args[0])
     return result if kwargs.get("device") == torch.device("cpu") else tree_map(up, result)
 
 
