@@ -3,26 +3,31 @@ from itertools import product
 import pytest
 import torch
 
-from benchmarks.grid import GRIDS, chosen_grid
+import interp
+from benchmarks.grid import chosen_grid
+from benchmarks.subjects import PRESET_OF
 from benchmarks.timing import Timer
+from interp.bench.cases import Subject
 
 
-def pytest_addoption(parser):
-    add = parser.getgroup("attn-interp benchmarks").addoption
-    add("--grid", choices=GRIDS, help="Default: default with --benchmark-only, else smoke.")
-    add("--batches", help="Batch sizes, such as 1,32.")
-    add("--lengths", help="Sequence lengths, such as 3,500.")
-    add("--hidden", help="Hidden sizes. The modules are timed at the one nearest to 128.")
-    add("--devices", default="cpu,cuda", help="Default: cpu,cuda.")
-    add("--threads", type=int, help="Default: torch's.")
-    add("--checkpoint", action="append", default=[], help="Also time this IMDB model.")
-
-
-def pytest_configure(config):
-    if threads := config.getoption("threads"):
-        torch.set_num_threads(threads)
-    if not (config.getoption("benchmark_only") or config.getoption("grid")):
-        config.option.benchmark_disable = True
+def module_cases(config, grid):
+    presets = [
+        Subject.of_preset(preset, hidden_size=size)
+        for preset, size in product(PRESET_OF.values(), grid.module_hidden)
+    ]
+    subjects = presets + [
+        Subject.of_model(interp.load(path)) for path in config.getoption("checkpoint")
+    ]
+    optional = [name for name in config.getoption("contenders").split(",") if name != "none"]
+    return [
+        pytest.param(
+            subject,
+            choice,
+            id="-".join([subject.name(choice.part), str(subject.spec.hidden_size), *choice]),
+        )
+        for subject in subjects
+        for choice in subject.choices(optional)
+    ]
 
 
 def pytest_generate_tests(metafunc):
@@ -42,6 +47,7 @@ def pytest_generate_tests(metafunc):
             if batch * length <= grid.most_tokens * (1 if device == "cpu" else 32)
         ]
         metafunc.parametrize("device,batch,length", sizes)
+        metafunc.parametrize("subject,choice", module_cases(metafunc.config, grid))
     elif "device" in wanted and not metafunc.definition.get_closest_marker("cpu_only"):
         metafunc.parametrize(
             "device", [pytest.param(name, marks=marks) for name, marks in devices.items()]
@@ -82,11 +88,11 @@ def timer(benchmark, grid, device):
 
 @pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
-    results = [each.extra_info for each in config._benchmarksession.benchmarks if each.extra_info]
+    results = [each.as_dict() for each in config._benchmarksession.benchmarks if each.extra_info]
     if results:
         from interp.bench.timings import lowest_speedups, results_table
 
+        table = results_table(results)
         terminalreporter.section("Speed-up over the fastest peer")
-        terminalreporter.line(
-            lowest_speedups(results_table(results)).to_string(index=False, float_format="%.2f")
-        )
+        terminalreporter.line(lowest_speedups(table).to_string(index=False, float_format="%.2f"))
+        terminalreporter.line(f"{table['noisy'].sum()} of {len(table)} cases are noisy.")

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from interp.bench.stopwatch import Patience
+
+USUAL = Patience()
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -14,15 +18,25 @@ class Grid:
     trained: int
     long_texts: tuple[int, ...]
     review_tokens: int = 1_000
-    seconds: float = 0.02  # The least time spent on a case, after its warm-up.
-    job_rounds: int = 1
+    module_hidden: tuple[int, ...] = (128,)
+    patience: Patience = USUAL
 
 
 GRIDS = {
-    "smoke": Grid((2,), (3,), 6, (8,), 2, 4, 8, (20,), review_tokens=12, seconds=0),
-    "default": Grid(
-        (1, 8, 64, 256), (3, 32, 256, 1_000), 8_192, (100, 128), 6, 60, 64, (10, 1_000)
+    "smoke": Grid(
+        (2,),
+        (3,),
+        6,
+        (8,),
+        2,
+        4,
+        8,
+        (20,),
+        review_tokens=12,
+        module_hidden=(8,),
+        patience=Patience(1, 0, 0),
     ),
+    "default": Grid((1, 8, 32, 64), (3, 32, 256), 16_384, (100, 128), 4, 40, 64, (10, 1_000)),
     "full": Grid(
         (1, 8, 32, 64, 256),
         (3, 32, 128, 256, 1_000),
@@ -32,8 +46,7 @@ GRIDS = {
         5_000,
         640,
         (3, 30, 300, 1_000, 3_000, 10_000),
-        seconds=0.2,
-        job_rounds=2,
+        patience=Patience(3, 0.2, 3),
     ),
 }
 
@@ -49,4 +62,5 @@ def chosen_grid(config):
         if (value := config.getoption(key))
     }
     grid = replace(GRIDS[name], **sizes)
+    grid = replace(grid, module_hidden=sizes.get("hidden", grid.module_hidden))
     return replace(grid, most_tokens=2**62) if sizes.keys() & {"batches", "lengths"} else grid

@@ -73,18 +73,20 @@ def permutation_test(plain, ids, shuffles, random):
     return np.median((torch.stack(shuffled).softmax(1)[:, explained] - p).abs())
 
 
-def training_step(plain, optimiser, ids, labels):
-    loss = torch.nn.functional.cross_entropy(plain(ids)[0], labels)
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-    return loss.item()
+def unpacked(plain, ids):
+    """The RNN reads the padding, as in much published code."""
+    return plain.from_embeddings(plain.words(ids))
 
 
-def training_epoch(plain, texts, labels, batch_size=32):
-    """Shuffled batches, packed."""
+def training_epoch(plain, texts, labels, packed, batch_size=32):
+    """Shuffled batches."""
     optimiser = torch.optim.Adam(plain.parameters(), 0.003)
     for rows in torch.randperm(len(texts)).split(batch_size):
         ids = pad_sequence([torch.from_numpy(texts[row]) for row in rows], batch_first=True)
-        loss = training_step(plain, optimiser, ids.to(labels.device), labels[rows])
-    return loss
+        ids = ids.to(labels.device)
+        logits = (plain(ids) if packed else unpacked(plain, ids))[0]
+        loss = torch.nn.functional.cross_entropy(logits, labels[rows])
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+    return loss.item()

@@ -6,10 +6,9 @@ from functools import cache
 import torch
 
 import interp
+from interp.bench.cases import preset_spec
 from interp.data.builtin import imdb
 from interp.models.checkpoint import assemble
-from interp.models.presets import PRESETS
-from interp.models.spec import Spec
 from tests.plain import PlainModel
 
 PRESET_OF = {"lstm": "bilstm-dot", "gru": "bigru-additive"}
@@ -25,31 +24,16 @@ def reviews(split="test"):
     return imdb(split)
 
 
-def spec_of(preset, hidden, **choices):
-    settings = {
-        **PRESETS[preset].choices,
-        **PRESETS[preset].sizes,
-        "hidden_size": hidden,
-        **choices,
-    }
-    return Spec(20_000, 100, **settings, attention_size=hidden * (settings["score"] == "additive"))
-
-
 def untrained(preset, hidden, max_tokens, **choices):
     """IMDB's vocabulary and embeddings under random weights; the time a node takes ignores them."""
     torch.manual_seed(0)
-    spec = spec_of(preset, hidden, **choices)
+    spec = preset_spec(preset, hidden_size=hidden, **choices)
     weights = PlainModel(spec).classifier_names() | {"embedding.weight": _bundled().network.vectors}
     return replace(_bundled(), network=assemble(spec, weights), max_tokens=max_tokens)
 
 
 def token_count(model, texts):
     return sum(len(model.encode(text).ids) for text in texts)
-
-
-def ragged_lengths(batch, length):
-    """From the full length down to half of it."""
-    return torch.linspace(length, (length + 1) // 2, batch).long()[torch.randperm(batch)]
 
 
 def rnn_flop(spec, inputs=True):

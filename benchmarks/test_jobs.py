@@ -18,9 +18,11 @@ from interp.training.trainer import Trainer
 from tests.plain import plain_twin
 
 
-@pytest.mark.parametrize("contender", ["interp", "Captum and SciPy"])
+@pytest.mark.parametrize("contender", ["interp", *peers.CAPTUM])
 def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
-    """Attention and IG. The peer writes no report, and is timed on a sample; speed is per token."""
+    """Attention and IG. A peer adds SciPy, writes no report, and is timed on a sample."""
+    if "worker" in contender and (device != "cpu" or not grid.patience.seconds):
+        pytest.skip("Worker processes are timed on the CPU, in a real grid")
     model = interp.load(checkpoint, max_tokens=grid.review_tokens)
     plain, count = (
         plain_twin(model).to(device),
@@ -41,13 +43,17 @@ def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
         )
         return run.agreement["kendall"]
 
-    def theirs():
-        scored = peers.captum_loop(plain, [model.encode(text).ids for text in texts], 50)
+    def theirs(texts=texts):
+        scored = peers.CAPTUM[contender](plain, [model.encode(text).ids for text in texts], 50)
         return [peers.scipy_agreement(attention, scores)[0] for _, attention, scores in scored]
 
     taus = timer(
         ours if contender == "interp" else theirs,
-        warm_up=lambda: interp.explain(model, texts[:1]),
+        warm_up=lambda: (
+            interp.explain(model, texts[:1])
+            if contender == "interp"
+            else theirs([texts[0][:200]] * 4)
+        ),
         suite="analyze",
         case=Path(checkpoint).stem,
         contender=contender,
@@ -86,7 +92,7 @@ def test_default_analysis(timer, grid, device, checkpoint, tmp_path):
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize("contender", ["interp", "packed"])
+@pytest.mark.parametrize("contender", ["interp", "packed", "unpacked, by length"])
 @pytest.mark.parametrize("cell", PRESET_OF)
 def test_perturbed_texts(timer, grid, units, cell, contender):
     """The forward passes behind deletion curves."""
@@ -98,14 +104,16 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
         for tenths in range(10)
     ]
     plain = plain_twin(model)
+    variants.sort(key=len)
+
+    def in_batches(forward):
+        batches = (model.batch(variants[at : at + 40]) for at in range(0, len(variants), 40))
+        return np.concatenate([forward(batch.frame("cpu")) for batch in batches])
+
     ways = {
         "interp": lambda: make_backend(model, Options(device="cpu")).logits(variants),
-        "packed": lambda: np.concatenate(
-            [
-                plain(model.batch(variants[at : at + 40]).frame("cpu").ids)[0]
-                for at in range(0, len(variants), 40)
-            ]
-        ),
+        "packed": lambda: in_batches(lambda frame: plain(frame.ids)[0]),
+        "unpacked, by length": lambda: in_batches(lambda frame: model.network(frame).logits),
     }
     logits = timer(
         ways[contender],
@@ -148,7 +156,7 @@ def test_frozen_states(timer, grid, contender):
     np.testing.assert_allclose(changes, theirs(), atol=1e-5)
 
 
-@pytest.mark.parametrize("contender", ["interp", "shuffled and packed"])
+@pytest.mark.parametrize("contender", ["interp", "packed", "unpacked"])
 @pytest.mark.parametrize("cell", PRESET_OF)
 def test_training_epoch(timer, grid, device, cell, hidden, contender):
     """The peer is timed on a sample, since its speed does not depend on the size of the epoch."""
@@ -164,7 +172,9 @@ def test_training_epoch(timer, grid, device, cell, hidden, contender):
 
     def epoch(texts):
         if contender != "interp":
-            return peers.training_epoch(plain, texts, torch.from_numpy(labels).to(device))
+            return peers.training_epoch(
+                plain, texts, torch.from_numpy(labels).to(device), contender == "packed"
+            )
         return [
             trainer.step([Example(texts[row]) for row in rows], labels[rows])
             for rows in trainer.batches(texts)

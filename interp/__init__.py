@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 # Imported on first use, since torch takes seconds and the help text needs none of it.
 _HOMES = {
     "api.analysing": ["analyze"],
+    "api.benchmarking": ["benchmark"],
     "api.demo": ["demo"],
     "api.explaining": ["explain"],
     "api.models": ["import_weights", "load", "vocabulary", "wrap"],
@@ -26,6 +27,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from interp.adopt.inspecting import describe as describe
     from interp.api.analysing import analyze as analyze
+    from interp.api.benchmarking import benchmark as benchmark
     from interp.api.demo import demo as demo
     from interp.api.explaining import explain as explain
     from interp.api.models import import_weights as import_weights

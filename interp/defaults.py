@@ -8,3 +8,6 @@ SAMPLE = 100
 ENCODING = "utf-8"
 PLANTED_TEXTS = 5_000
 SHORTCUT: Final = "token"
+BENCH_ARCH = "bilstm-dot"
+BENCH_BATCHES, BENCH_LENGTHS = (1, 8, 32, 64), (32, 256)
+BENCH_CONTENDERS = ("packed",)

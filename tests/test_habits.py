@@ -364,4 +364,7 @@ def test_the_report_of_a_hierarchical_model_that_cuts_its_texts(tmp_path):
     run = interp.analyze(model, ["w1 w2 w3 w4 w5 w6 w7 w8", "w9 w3"], tmp_path, sample=0)
     assert run.examples["truncated"].tolist() == [2, 0]
     assert run.tokens["sentence"].tolist() == [0, 0, 0, 1, 1, 1, 0, 0]
-    assert "1 text cut to the model's numbers of sentences" in interp.write_report(run).page.read_text()
+    assert (
+        "1 text cut to the model's numbers of sentences"
+        in interp.write_report(run).page.read_text()
+    )

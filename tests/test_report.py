@@ -227,7 +227,7 @@ def test_the_benchmark_report(cli, tmp_path):
         "cuda-crossover",
     }
     assert (
-        "rnn, BiGRU, both, 8 units</th><td>800</td>"
+        "RNN: BiGRU, 8 units, forward and backward</th><td>800</td>"
         in (tmp_path / "out" / "report.html").read_text()
     )
     (tmp_path / "c.json").write_text("{}")

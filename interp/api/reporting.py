@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from interp.api.entry import entry_point
-from interp.bench.page import write_benchmarks
+from interp.bench.page import CSV, write_benchmarks
 from interp.bench.timings import read_results
 from interp.errors import InterpError, blaming
 from interp.files import PathLike, require_apart
@@ -64,7 +64,7 @@ def write_benchmark_report(
         raise InterpError("Give at least one benchmark file.")
     paths, folder = [Path(file) for file in files], Path(out)
     runs, names = [read_results(path) for path in paths], [path.name for path in paths]
-    require_apart([folder / PAGE], paths)
+    require_apart([folder / PAGE, folder / CSV], paths)
     contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
     with claimed_for_report(folder, contents, overwrite):
         return Report(folder / PAGE, write_benchmarks(runs, names, folder))

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import interp
-from interp.cli import model_commands, study_commands
+from interp.cli import bench_commands, model_commands, study_commands
 from interp.cli.flags import with_flags
 from interp.cli.groups import with_groups
 from interp.errors import InterpError
@@ -24,7 +24,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "analyze": study_commands.analyze,
     "report": study_commands.report,
     "plant": study_commands.plant,
-    "bench-report": study_commands.bench_report,
+    "bench": bench_commands.bench,
+    "bench-report": bench_commands.bench_report,
 }
 for name, command in COMMANDS.items():
     app.command(name)(with_groups(command))

@@ -194,17 +194,3 @@ def plant(
         )
     show_ranking(console(), ranking)
     say(f"Report: {out / 'report.html'}")
-
-
-def bench_report(
-    files: Annotated[
-        list[Path], typer.Argument(metavar="BENCHMARK_JSON...", help="From --benchmark-json.")
-    ],
-    out: OutFolder = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Turn benchmark results into a page and figures."""
-    from interp.cli.output import say
-
-    written = interp.write_benchmark_report(*files, **given(out=out), overwrite=overwrite)
-    say(f"Report: {written.page}")

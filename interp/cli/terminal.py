@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -95,3 +96,22 @@ def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:
         for row in ranking["methods"]
     ]
     show_table(console, ["method", "precision at k", "mean rank"], rows)
+
+
+def show_fastest(console: Console, results: Path) -> None:
+    """Of the whole classifier; the page has its parts too."""
+    from interp.bench.answers import fastest
+    from interp.bench.timings import read_results
+
+    table = read_results(results)
+    for grid in fastest(table[table["suite"] == "classifier"]):
+        console.print(Text(one_line(f"{grid.subject}; {grid.phase}"), "bold"))
+        rows = [
+            (
+                ", ".join(cell["names"]),
+                *map(str, size),
+                f"{1000 * cell['seconds']:,.2f}" + " noisy" * cell["noisy"],
+            )
+            for size, cell in grid.cells.items()
+        ]
+        show_table(console, ["fastest", "batch", "length", "milliseconds"], rows)

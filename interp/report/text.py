@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import pandas as pd
+
 # Control characters, and the marks that would reorder whatever follows them.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SKIPPED = re.compile(r"(?:\s|<br\s*/?>)*")
@@ -37,3 +39,14 @@ def pieces(text: str, tokens: Sequence[str]) -> list[str]:
         end = start + len(token)
     cut.append(text[end : end + TAIL] + "…" * (len(text) > end + TAIL))
     return [visible(piece) for piece in cut] if _ACTIVE.search(text) else cut
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """A text that a spreadsheet would take for a formula gets an apostrophe before it."""
+
+    def inert(cell: object) -> object:
+        if not isinstance(cell, str):
+            return cell
+        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + one_line(cell)
+
+    return str(table.map(inert).rename(columns=inert).to_csv(index=False, float_format="%.6g"))

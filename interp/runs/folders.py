@@ -53,10 +53,11 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def claimed_for_report(folder: Path, sources: object, overwrite: bool) -> Iterator[None]:
-    """A folder that is empty, or holds an earlier report of the same sources."""
+    """An empty folder, or one with an earlier report of the same sources. None matches none."""
     marker, stamp = folder / SOURCES, text_hash(json.dumps(sources))
     others = visible_files(folder)
-    if others and not overwrite and not (marker.exists() and marker.read_text() == stamp):
+    is_same = sources is not None and marker.exists() and marker.read_bytes() == stamp.encode()
+    if others and not (overwrite or is_same):
         raise InterpError(f"{folder} holds other files, such as {listing(others, 3)}. {REMEDY}")
     with locked(folder):
         write_text(marker, stamp)
