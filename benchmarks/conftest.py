@@ -10,6 +10,11 @@ from benchmarks.timing import Timer
 from interp.bench.cases import Subject
 
 
+def pytest_addoption(pluginmanager):
+    """pytest misses pyproject.toml if `--benchmark-json` names an existing file elsewhere."""
+    pluginmanager.import_plugin("benchmarks.options")
+
+
 def module_cases(config, grid):
     presets = [
         Subject.of_preset(preset, hidden_size=size)

@@ -12,6 +12,7 @@ _HOMES = {
     "api.explaining": ["explain"],
     "api.models": ["import_weights", "load", "vocabulary", "wrap"],
     "api.planting": ["plant"],
+    "api.repairing": ["repair"],
     "api.reporting": ["write_benchmark_report", "write_report"],
     "api.training": ["train"],
     "data.sources": ["Data"],
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from interp.api.models import vocabulary as vocabulary
     from interp.api.models import wrap as wrap
     from interp.api.planting import plant as plant
+    from interp.api.repairing import repair as repair
     from interp.api.reporting import write_benchmark_report as write_benchmark_report
     from interp.api.reporting import write_report as write_report
     from interp.api.training import train as train

@@ -11,3 +11,4 @@ SHORTCUT: Final = "token"
 BENCH_ARCH = "bilstm-dot"
 BENCH_BATCHES, BENCH_LENGTHS = (1, 8, 32, 64), (32, 256)
 BENCH_CONTENDERS = ("packed",)
+REPAIR_ROUNDS = 5

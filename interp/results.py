@@ -3,18 +3,20 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from interp import limits
+from interp.data.spans import spans
 from interp.errors import InterpError
 from interp.files import PathLike
 from interp.measures.tables import Tables
 from interp.records import Convergence, Reading
 from interp.report import palette
+from interp.report.methods_paragraph import describe_methods
 from interp.report.pages import PAGE, render
 from interp.report.text import one_line
 from interp.report.view import View
@@ -23,6 +25,9 @@ from interp.runs.reading import read_summary
 from interp.runs.summary import Summary, Verdict
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     from interp.report.figures.theme import Sheet
 
 NOTEBOOK_TEXTS = 20
@@ -45,6 +50,7 @@ class Explanation:
     predictions: tuple[int, ...]
     task: str
     explained: int
+    against: int | None
     scores: dict[str, NDArray[np.float32]]
     signed: frozenset[str]
     padding_attention: float
@@ -57,9 +63,14 @@ class Explanation:
         return self.predictions[0] if self.predictions else None
 
     @property
+    def spans(self) -> list[tuple[int, int]] | None:
+        """Each token's start and end in `text`. None if the tokenizer changed more than case."""
+        return spans(self.text, self.tokens)
+
+    @property
     def sides(self) -> tuple[str, str]:
         """What a positive and a negative score stand for."""
-        return palette.sides(self.classes, self.explained, self.task)
+        return palette.sides(self.classes, self.explained, self.task, self.against)
 
     @property
     def outcome(self) -> str:
@@ -83,16 +94,16 @@ class Explanation:
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
         fields = {name: value for name, value in asdict(self).items() if name != "signed"}
-        fields["prediction"] = self.prediction
+        fields |= {"prediction": self.prediction, "spans": self.spans}
         fields["scores"] = {name: scores.tolist() for name, scores in self.scores.items()}
         return {
             name: value.tolist() if isinstance(value, np.ndarray) else value
             for name, value in fields.items()
         }
 
-    def figure(self) -> "Sheet":
-        """A Matplotlib figure of the text, shaded by each method."""
-        return Explanations([self]).figure()
+    def figure(self, width: float | None = None, ax: "Axes | None" = None) -> "Figure":
+        """The text shaded by each method: `width` inches wide, or fitted into the axes `ax`."""
+        return Explanations([self]).figure(width, ax)
 
     def __repr__(self) -> str:
         methods = ", ".join(self.scores)
@@ -112,9 +123,11 @@ class Explanations(list[Explanation]):
         """A whole page that needs no other file."""
         return render("explanations_page.html", texts=self)
 
-    def figure(self) -> "Sheet":
-        from interp.report.figures.tokens import Passage, heat_maps
+    def figure(self, width: float | None = None, ax: "Axes | None" = None) -> "Figure":
+        from interp.report.figures.tokens import Passage, draw_heat_maps, heat_maps
 
+        if width is not None and (ax is not None or not 1.5 <= width <= 40):
+            raise InterpError("Give `width=`, from 1.5 to 40 inches, or else `ax=`.")
         cells = sum(len(text.tokens) * len(text.scores) for text in self)
         if cells > limits.FIGURE_TOKENS or not 0 < len(self) <= limits.FIGURE_TEXTS:
             raise InterpError(
@@ -128,10 +141,14 @@ class Explanations(list[Explanation]):
                 text.tokens,
                 text.scores,
                 text.sides,
+                text.unknown,
             )
             for text in self
         ]
-        return heat_maps(passages, self[0].signed)
+        if ax is None:
+            return heat_maps(passages, self[0].signed, width)
+        draw_heat_maps(ax, passages, self[0].signed)
+        return cast("Figure", ax.get_figure(root=True))
 
     def _repr_html_(self) -> str:
         more = f"<p>and {len(self) - NOTEBOOK_TEXTS:,} more</p>" * (len(self) > NOTEBOOK_TEXTS)
@@ -151,6 +168,7 @@ class Run:
     faithfulness = _table("faithfulness")
     randomisation = _table("randomisation")
     words = _table("words")
+    cues = _table("cues")
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
@@ -173,6 +191,11 @@ class Run:
     def cautions(self) -> list[str]:
         """What to know before relying on the verdict."""
         return self.summary["cautions"]
+
+    @property
+    def methods_paragraph(self) -> str:
+        """What was done, for a paper, with its references."""
+        return describe_methods(self.summary).as_text()
 
     @property
     def page(self) -> Path:

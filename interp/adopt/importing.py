@@ -96,6 +96,7 @@ def import_weights(
         {"made_by": "import", "source": path.name, "preset": preset},
         () if spec.learned_score else (NO_ATTENTION_WEIGHTS,),
         stated_task=task_named(task) if spec.outputs > 1 else None,
+        source=path,
     )
 
 

@@ -43,6 +43,8 @@ def _describe_model(model: Model) -> dict[str, str]:
     assert model.network.spec
     vocabulary, origin = model.vocabulary, dict(model.origin)
     recipe = origin.pop("recipe", None)
+    if repair := origin.pop("repair", None):
+        origin["repair"] = f"{repair['before']['level']} to {repair['after']['level']}"
     special = {
         role: vocabulary.name_of(getattr(vocabulary, role))
         for role in ("pad", "unknown", "start", "end")

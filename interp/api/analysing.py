@@ -9,6 +9,7 @@ from interp.api.entry import entry_point
 from interp.data.sources import as_data, read_corpus
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.files import PathLike
+from interp.measures.groups import Groups
 from interp.measures.protocol import Measure
 from interp.measures.registry import with_own
 from interp.methods.protocol import Method
@@ -35,6 +36,7 @@ def analyze(
     measures: Iterable[Measure] = (),
     limit: int | None = None,
     sample: int | None = defaults.SAMPLE,
+    by: str | None = None,
     formats: Sequence[str] = (),
     overwrite: bool = False,
     progress: Progress = silent,
@@ -45,6 +47,7 @@ def analyze(
     baseline: BaselineName = Options.baseline,
     target: TargetName = Options.target,
     target_class: int | str | None = Options.target_class,
+    against: int | str | None = Options.against,
     engine: EngineName = Options.engine,
     device: str = Options.device,
     seed: int = Options.seed,
@@ -57,10 +60,13 @@ def analyze(
     options = Options.among(locals())
     require_model(model)
     require_formats(formats)
-    every_measure = with_own(measures, reserved=[*Summary.__annotations__, "examples", "tokens"])
-    plan = Plan(find_methods(methods), every_measure, options, limit, sample)
-    source = as_data(data)
+    chosen, source = find_methods(methods), as_data(data)
+    reserved = [*Summary.__annotations__, "examples", "tokens", "confusion", Groups.name]
+    every_measure = with_own(measures, reserved)
     corpus = read_corpus(source, "test")
+    if by is not None:
+        every_measure.insert(2, Groups(corpus, by))  # After those that it splits.
+    plan = Plan(chosen, every_measure, options, limit, sample)
     model = model.for_data(corpus)
     analysis = Analysis(
         model, corpus, model.task.truths(corpus, model.classes, source.labels), plan

@@ -16,6 +16,7 @@ from interp.data.tokenizers import Tokens
 from interp.engine.choosing import make_backend
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.errors import InterpError, blaming
+from interp.methods.contrast import require_contrast
 from interp.methods.protocol import Cases, Method
 from interp.methods.registry import find_methods
 from interp.methods.scoring import blocks, classify, readings, run_methods
@@ -35,6 +36,7 @@ def explain(
     baseline: BaselineName = Options.baseline,
     target: TargetName = Options.target,
     target_class: int | str | None = Options.target_class,
+    against: int | str | None = Options.against,
     engine: EngineName = Options.engine,
     device: str = Options.device,
     seed: int = Options.seed,
@@ -45,6 +47,7 @@ def explain(
     """
     options = Options.among(locals())
     require_model(model)
+    require_contrast(model, options, has_labels=False)
     chosen, corpus = find_methods(methods, model), _corpus_of(texts)
     texts, encoded = corpus.texts, []
     for row in range(len(corpus)):
@@ -94,6 +97,7 @@ def _explanations(
             predictions=model.task.predictions(logits),
             task=model.task.name,
             explained=int(cases.classes[index]),
+            against=None if cases.against is None else int(cases.against[index]),
             scores={name: values[index] for name, values in scores.items()},
             signed=frozenset(method.name for method in methods if method.signed),
             padding_attention=reading.padding_attention,

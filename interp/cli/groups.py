@@ -30,7 +30,9 @@ Checkpoint = Annotated[
 Arch = Annotated[str, option("bilstm-dot, bigru-additive or another preset.", metavar="PRESET")]
 Overwrite = Annotated[bool, option("Replace what is already there.", "--overwrite")]
 Methods = Annotated[Text, option("Such as attention,ig,loo.", metavar="A,B")]
-Formats = Annotated[Text, option("Figure formats beside PNG: svg,pdf.", metavar="A,B")]
+Formats = Annotated[
+    Text, option("Further formats: svg,pdf for figures, csv,tex for tables.", metavar="A,B")
+]
 OutFolder = Annotated[Path | None, option("The folder to write.", metavar="DIR")]
 OutFile = Annotated[Path, option("The checkpoint to write.", metavar="CKPT")]
 Encoding = Annotated[str, option("Of text files.", metavar="NAME", default=defaults.ENCODING)]
@@ -129,7 +131,13 @@ class EngineOptions:
         Text, option("log-odds, logit or probability.", metavar="NAME", default=Options.target)
     ] = None
     target_class: Annotated[
-        Text, option("The class to explain. Default: the prediction.", "--class", metavar="NAME")
+        Text,
+        option(
+            "The class to explain, or label. Default: the prediction.", "--class", metavar="NAME"
+        ),
+    ] = None
+    against: Annotated[
+        Text, option("The class to set it against, or label. Default: all others.", metavar="NAME")
     ] = None
     engine: Annotated[
         Text, option("auto, fused or captum.", metavar="NAME", default=Options.engine)

@@ -23,6 +23,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "explain": study_commands.explain,
     "analyze": study_commands.analyze,
     "report": study_commands.report,
+    "repair": model_commands.repair,
     "plant": study_commands.plant,
     "bench": bench_commands.bench,
     "bench-report": bench_commands.bench_report,

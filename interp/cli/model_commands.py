@@ -1,5 +1,6 @@
 """The commands that make or describe a checkpoint."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -10,24 +11,28 @@ from interp import defaults
 from interp.cli.arguments import (
     assignments,
     data_of,
+    given,
     listed,
     model_of,
     recipe_of,
     require_only,
     tokenizer_of,
     vocabulary_of,
+    with_task_of,
 )
 from interp.cli.flags import with_flags
 from interp.cli.groups import (
     Arch,
     Checkpoint,
     DataOptions,
+    Device,
     Encoding,
     Number,
     OutFile,
     Overwrite,
     OwnModelOptions,
     RecipeOptions,
+    Seed,
     Text,
     Texts,
     option,
@@ -128,6 +133,38 @@ def import_(
         f"Saved {out}: {model.architecture}.",
         f"Tokenizer: {tokenizer}. Classes: {', '.join(model.classes)}.",
     )
+
+
+def repair(
+    checkpoint: Checkpoint,
+    data: DataOptions,
+    out: OutFile,
+    rounds: Annotated[
+        Number, option("The most rounds of tuning.", default=defaults.REPAIR_ROUNDS)
+    ] = None,
+    device: Device = None,
+    seed: Seed = None,
+    *,
+    own: OwnModelOptions,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fine-tune a copy, so that its attention points at the words that drive it."""
+    from interp.api.repairing import saves_as_checkpoint
+    from interp.cli.output import console, progress_bar, say
+    from interp.cli.terminal import show_repair
+    from interp.files import require_apart
+
+    require_apart([out], [checkpoint, *own.files])
+    source, options = data_of(data), given(rounds=rounds, device=device, seed=seed)
+    model = model_of(checkpoint, with_task_of(source, own), device)
+    with progress_bar() as progress, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The repair did not help")  # It is printed below.
+        repaired = interp.repair(
+            model, source, out, overwrite=overwrite, progress=progress, **options
+        )
+    show_repair(console(), repaired.origin["repair"])
+    kind = "a checkpoint" if saves_as_checkpoint(repaired, out) else "a state_dict for your class"
+    say(f"Saved {out}: {kind}.")
 
 
 def inspect(checkpoint: Checkpoint) -> None:

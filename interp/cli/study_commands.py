@@ -5,7 +5,7 @@ import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -37,8 +37,14 @@ from interp.cli.groups import (
     Texts,
     option,
 )
-from interp.errors import InterpError
+from interp.errors import InterpError, require_choice
 from interp.training.recipes import PLANTED
+
+if TYPE_CHECKING:
+    from interp.report.figures.theme import Sheet
+
+REQUIRED_LEVELS = ("faithful", "partly", "unfaithful")  # Each is met by those before it too.
+BELOW_REQUIRED = 3  # An exit status. 1 is bad input, and 2 a bad command line.
 
 
 def _show_run(run: "interp.Run") -> None:
@@ -69,6 +75,7 @@ def explain(
     png: Annotated[
         Path | None, option("Write a figure; .svg and .pdf work too.", metavar="FILE")
     ] = None,
+    width: Annotated[float | None, option("Of that figure, in inches.")] = None,
     methods: Methods = None,
     column: Annotated[
         Texts, option("A value beside each text, for a model with --input.", metavar="NAME=VALUE")
@@ -97,7 +104,7 @@ def explain(
     if png:
         from interp.report.figures.theme import font_advice
 
-        figure, kind = results.figure(), png.suffix[1:].lower()
+        figure, kind = cast("Sheet", results.figure(width)), png.suffix[1:].lower()
         write_bytes(png, figure.rendered(kind if kind in ("svg", "pdf") else "png"))
         say(*font_advice(figure.characters()), stderr=True)
     if as_json:
@@ -120,15 +127,24 @@ def analyze(
         Text, option("Texts for the costly measures.", metavar="N|all", default=defaults.SAMPLE)
     ] = None,
     formats: Formats = None,
+    by: Annotated[
+        Text, option("Split the results by a column of the data.", metavar="COLUMN")
+    ] = None,
+    as_json: Annotated[bool, option("Print the summary as JSON.", "--json")] = False,
+    require: Annotated[
+        Text, option("Exit with status 3 below this verdict: faithful or partly.", metavar="LEVEL")
+    ] = None,
     *,
     engine: EngineOptions,
     own: OwnModelOptions,
     overwrite: Overwrite = False,
 ) -> None:
     """Judge a model's attention on a data set, and write the report."""
-    from interp.cli.output import progress_bar
+    from interp.cli.output import progress_bar, say
 
-    options = given(limit=limit, methods=methods, formats=listed(formats), **vars(engine))
+    if require is not None:
+        require_choice("level", require, REQUIRED_LEVELS)
+    options = given(by=by, limit=limit, methods=methods, formats=listed(formats), **vars(engine))
     if sample is not None:
         if not (sample.isdecimal() or sample == "all"):
             raise InterpError(f"--sample must be a whole number or all, not {sample!r}.")
@@ -146,7 +162,15 @@ def analyze(
             command=command,
             **options,
         )
-    _show_run(run)
+    if as_json:
+        print(json.dumps(run.summary))
+        say(*run.advice, f"Report: {run.page}", stderr=True)
+    else:
+        _show_run(run)
+    level = run.verdict["level"]
+    if require and level not in REQUIRED_LEVELS[: REQUIRED_LEVELS.index(require) + 1]:
+        say(f"The verdict is {level}, and {require} was required.", stderr=True)
+        raise typer.Exit(BELOW_REQUIRED)
 
 
 def report(

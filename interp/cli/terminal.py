@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from interp.cli.flags import with_flags
+from interp.repairing import outcome
 from interp.report import palette
 from interp.report.text import one_line, pieces
 from interp.results import Explanation
@@ -115,3 +116,9 @@ def show_fastest(console: Console, results: Path) -> None:
             for size, cell in grid.cells.items()
         ]
         show_table(console, ["fastest", "batch", "length", "milliseconds"], rows)
+
+
+def show_repair(console: Console, found: outcome.Outcome) -> None:
+    console.print(Text(outcome.caption(found)))
+    show_table(console, ["", "before", "after"], outcome.rows(found))
+    console.print(Text(with_flags(outcome.conclusion(found)), "bold"))

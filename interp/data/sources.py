@@ -49,6 +49,12 @@ class Data:
             Path(self.source) if isinstance(self.source, str | PathLike) and not is_named else None
         )
 
+    @property
+    def has_splits(self) -> bool:
+        if self.path:
+            return builtin.is_aclimdb(self.path)
+        return isinstance(self.source, str) and self.source != "toy"
+
     def allow_only(self, what: object, *options: str) -> None:
         """An option that cannot apply is more likely a mistake than one to pass over."""
         for option in {*_COLUMNS, "encoding", "split"} - {*options}:

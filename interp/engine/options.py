@@ -24,6 +24,7 @@ class Options:
     baseline: BaselineName = "auto"
     target: TargetName = "log-odds"
     target_class: int | str | None = None
+    against: int | str | None = None
     engine: EngineName = "auto"
     device: str = "auto"
     seed: int = 0

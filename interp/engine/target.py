@@ -15,12 +15,21 @@ class Target:
         # A single logit is the log-odds of class 1; its negative is that of class 0.
         self.name = "log-odds" if name == "logit" and model.network.one_logit else name
 
+    @staticmethod
+    def codes(explained: NDArray, against: NDArray, count: int) -> NDArray:
+        """Each pair of `count` classes as one number, which a back end takes in a class's place."""
+        return explained + count * (against + 1)
+
     def __call__(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """[rows, classes] and a class for each row to [rows], in float64."""
-        if self.name == "logit":
-            return logits.double().gather(1, classes[:, None])[:, 0]
-        log_odds = self.task.log_odds(logits.double(), classes)
-        if self.name == "log-odds":
+        """[rows, classes] and a class or a code for each row to [rows], in float64."""
+        logits, count = logits.double(), logits.shape[1]
+        explained, against = classes % count, classes // count - 1
+        own = logits.gather(1, explained[:, None])[:, 0]
+        if (against >= 0).any():
+            log_odds = own - logits.gather(1, against[:, None])[:, 0]
+        else:
+            log_odds = own if self.name == "logit" else self.task.log_odds(logits, explained)
+        if self.name != "probability":
             return log_odds
         # The gradient of a plain sigmoid, p (1 - p), rounds to zero on a confident text.
         return torch.nn.functional.logsigmoid(log_odds).exp()

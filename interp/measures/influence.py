@@ -3,6 +3,7 @@
 A word's influence is the size of the change in the target when it is deleted.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -35,48 +36,55 @@ class Influence(Measure):
     )
 
     def rows(self, block: Block) -> Rows:
-        cases, backend = block.cases, block.cases.backend
-        influences = [np.abs(each) for each in cases.deletion_effects(backend.target)]
-        log_odds = cases.deletion_effects(Target(backend.model, "log-odds"))
-        tops = [int(cases.places(index, each).argmin()) for index, each in enumerate(influences)]
-        shortened = [
-            text.without_token(top) for text, top in zip(cases.examples, tops, strict=True)
-        ]
-        after = backend.outcomes(backend.logits(shortened), cases.classes)
-        flips = after.argmax(1) != cases.outcomes.argmax(1)
-        records: list[dict[str, Any]] = []
-        for index, (influence, top) in enumerate(zip(influences, tops, strict=True)):
-            attention, ig = cases.attention[index], block.scores.get("ig")
-            records.append(
-                {
-                    "example": block.examples[index],
-                    "word": cases.tokens[index][top],
-                    "position": top,
-                    "change": abs(log_odds[index][top]),
-                    "flips": flips[index],
-                    "stands_out": stands_out(influence),
-                    "recall": recall(attention, influence),
-                    "blind_spot": blind_spot(attention, top),
-                    "confirms_ig": _confirmed(np.abs(ig[index]), influence) if ig else np.nan,
-                    "unevenness": _moved(attention, np.ones(len(attention))),
-                }
-            )
-        return {self.name: pd.DataFrame(records).assign(follows_words=_follows_words(cases))}
+        rows = influence_rows(block.cases, block.scores.get("ig"))
+        return {self.name: rows.assign(example=block.examples)[["example", *rows]]}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
-        table = tables[self.name]
-        # Elsewhere the most influential word is noise, and says nothing about the attention.
-        least = LEAST_CHANGE * max(1, table["change"].quantile(0.9))
-        table = table.assign(counted=table["stands_out"] & (table["change"] >= least))
-        counted = table[["recall", "blind_spot"]].where(table["counted"])
-        totals = InfluenceTotals(
-            recall=estimates(counted, setup.options.seed)["recall"],
-            blind_spots=proportion(counted["blind_spot"]),
-            missed=_missed_words(table[counted["blind_spot"] == 1]),
-            pattern=_pattern(table),
-            parted=proportion((table["confirms_ig"].dropna() < PARTED).astype(float)),
-        )
+        totals, table = influence_totals(tables[self.name], setup.options.seed)
         return Totals({self.name: totals}, {self.name: table})
+
+
+def influence_rows(cases: Cases, ig: Sequence[NDArray] | None = None) -> pd.DataFrame:
+    backend = cases.backend
+    influences = [np.abs(each) for each in cases.deletion_effects(backend.target)]
+    log_odds = cases.deletion_effects(Target(backend.model, "log-odds"))
+    tops = [int(cases.places(index, each).argmin()) for index, each in enumerate(influences)]
+    shortened = [text.without_token(top) for text, top in zip(cases.examples, tops, strict=True)]
+    after = backend.outcomes(backend.logits(shortened), cases.classes)
+    flips = after.argmax(1) != cases.outcomes.argmax(1)
+    records: list[dict[str, Any]] = []
+    for index, (influence, top) in enumerate(zip(influences, tops, strict=True)):
+        attention = cases.attention[index]
+        records.append(
+            {
+                "word": cases.tokens[index][top],
+                "position": top,
+                "change": abs(log_odds[index][top]),
+                "flips": flips[index],
+                "stands_out": stands_out(influence),
+                "recall": recall(attention, influence),
+                "blind_spot": blind_spot(attention, top),
+                "confirms_ig": _confirmed(np.abs(ig[index]), influence) if ig else np.nan,
+                "unevenness": _moved(attention, np.ones(len(attention))),
+            }
+        )
+    return pd.DataFrame(records).assign(follows_words=_follows_words(cases))
+
+
+def influence_totals(table: pd.DataFrame, seed: int) -> tuple[InfluenceTotals, pd.DataFrame]:
+    """And the table, with a column for the texts that count."""
+    # Elsewhere the most influential word is noise, and says nothing about the attention.
+    least = LEAST_CHANGE * max(1, table["change"].quantile(0.9))
+    table = table.assign(counted=table["stands_out"] & (table["change"] >= least))
+    counted = table[["recall", "blind_spot"]].where(table["counted"])
+    totals = InfluenceTotals(
+        recall=estimates(counted, seed)["recall"],
+        blind_spots=proportion(counted["blind_spot"]),
+        missed=_missed_words(table[counted["blind_spot"] == 1]),
+        pattern=_pattern(table),
+        parted=proportion((table["confirms_ig"].dropna() < PARTED).astype(float)),
+    )
+    return totals, table
 
 
 def recall(scores: NDArray, influence: NDArray) -> float:

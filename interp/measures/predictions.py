@@ -36,6 +36,8 @@ class Predictions(Measure):
                 [*map(task.true_outcome, block.truths, cases.classes)], "Int64"
             ),
         }
+        if cases.against is not None:
+            columns["against"] = cases.against
         if task is MULTI_LABEL:
             columns |= {
                 "predictions": [*map(list, predicted)],
@@ -52,7 +54,17 @@ class Predictions(Measure):
             )
         counts = np.zeros((len(classes), len(classes)), int)
         np.add.at(counts, tuple(texts[["prediction", "label"]].dropna().to_numpy(int).T), 1)
-        return Totals({"accuracy": accuracy, "chance": _chance(counts, classes)})
+        confusion = [
+            {
+                "label": int(label),
+                "prediction": int(predicted),
+                "texts": int(counts[predicted, label]),
+            }
+            for predicted, label in np.argwhere(counts)
+        ]
+        return Totals(
+            {"accuracy": accuracy, "chance": _chance(counts, classes), "confusion": confusion}
+        )
 
 
 def _chance(counts: np.ndarray, classes: Sequence[str]) -> Chance | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from interp.errors import InterpError
 from interp.measures.agreement import Agreement
 from interp.measures.attention_tests import AttentionTests
+from interp.measures.cues import Cues
 from interp.measures.faithfulness import Faithfulness
 from interp.measures.influence import Influence
 from interp.measures.predictions import Predictions
@@ -17,6 +18,7 @@ from interp.measures.words import Words
 BUILT_IN: list[Measure] = [
     Influence(),
     Predictions(),
+    Cues(),
     Agreement(),
     Faithfulness(),
     AttentionTests(),

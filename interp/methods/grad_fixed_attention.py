@@ -12,5 +12,5 @@ class GradientWithFixedAttention:
     def __call__(self, cases: Cases) -> list[NDArray]:
         if obstacle := cases.backend.model.network.attention_obstacle:
             raise Unsupported(obstacle)
-        _, gradients = cases.backend.gradients(cases.examples, cases.classes, hold=True)
+        _, gradients = cases.backend.gradients(cases.examples, cases.targets, hold=True)
         return cases.times_input(gradients)

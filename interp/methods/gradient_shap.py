@@ -15,7 +15,7 @@ class GradientShap:
         texts = [text for text in cases.examples for _ in range(POINTS)]
         alphas = [cases.random(index, self.name).random(POINTS) for index in range(len(cases.ids))]
         _, rows = cases.backend.gradients(
-            texts, cases.classes.repeat(POINTS), np.concatenate(alphas)
+            texts, cases.targets.repeat(POINTS), np.concatenate(alphas)
         )
         return [
             np.mean(rows[start : start + POINTS], axis=0) for start in range(0, len(rows), POINTS)

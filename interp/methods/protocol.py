@@ -31,6 +31,14 @@ class Cases:
     logits: NDArray  # [texts, classes]
     attention: Sequence[NDArray]
     classes: NDArray  # The class explained for each text.
+    against: NDArray | None = None  # The class that it is set against, if not all the others.
+
+    @cached_property
+    def targets(self) -> NDArray:
+        """What a back end is told to explain for each text."""
+        if self.against is None:
+            return self.classes
+        return Target.codes(self.classes, self.against, self.logits.shape[1])
 
     @cached_property
     def ids(self) -> list[Ids]:
@@ -42,7 +50,7 @@ class Cases:
             each if isinstance(each, Example) else self.examples[index].with_ids(np.asarray(each))
             for each in variants
         ]
-        return self.backend.target.values(self.backend.logits(altered), self.classes[index])
+        return self.backend.target.values(self.backend.logits(altered), self.targets[index])
 
     def random(self, index: int, purpose: str) -> np.random.Generator:
         """Seeded by the text, so that neither order nor batch changes its draws."""
@@ -55,13 +63,13 @@ class Cases:
     @cached_property
     def integrals(self) -> list[Integral]:
         return integrated_gradients(
-            self.backend, self.examples, self.classes, self.logits, self.options
+            self.backend, self.examples, self.targets, self.logits, self.options
         )
 
     @cached_property
     def gradients(self) -> list[NDArray]:
         """Of the target by each embedding, [tokens, size]."""
-        return self.backend.gradients(self.examples, self.classes)[1]
+        return self.backend.gradients(self.examples, self.targets)[1]
 
     @cached_property
     def _without_each(self) -> list[NDArray]:
@@ -69,9 +77,9 @@ class Cases:
 
     def deletion_effects(self, target: Target) -> list[NDArray]:
         """How far a target falls when each token is deleted in turn."""
-        whole = target.values(self.logits, self.classes)
+        whole = target.values(self.logits, self.targets)
         return [
-            whole[index] - target.values(logits, self.classes[index])
+            whole[index] - target.values(logits, self.targets[index])
             for index, logits in enumerate(self._without_each)
         ]
 

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from interp.data.labels import Truth
 from interp.engine.backend import Backend
 from interp.engine.options import Options
 from interp.errors import InterpError, Unsupported
+from interp.methods.contrast import choose_classes
 from interp.methods.protocol import Cases, Method
 from interp.models.model import Encoded
 from interp.records import Convergence, Reading
@@ -33,16 +35,16 @@ def blocks(rows: Sequence[int], texts: Sequence[str], most: int = BLOCK_TEXTS) -
     return groups
 
 
-def classify(backend: Backend, options: Options, encoded: Sequence[Encoded]) -> Cases:
+def classify(
+    backend: Backend, options: Options, encoded: Sequence[Encoded], truths: Sequence[Truth] = ()
+) -> Cases:
     examples = [text.example for text in encoded]
     logits, channels = backend.forward(examples)
     if not np.isfinite(logits).all():
         raise InterpError("The model's output on this text is NaN or infinite. Check its weights.")
-    classes = logits.argmax(1)
-    if options.target_class is not None:
-        classes[:] = backend.model.class_index(options.target_class)
+    classes, against = choose_classes(backend.model, options, logits, truths)
     tokens, attention = [text.tokens for text in encoded], _attention(channels, classes)
-    return Cases(backend, options, tokens, examples, logits, attention, classes)
+    return Cases(backend, options, tokens, examples, logits, attention, classes, against)
 
 
 def reclassify(cases: Cases, **changes: Any) -> Cases:

@@ -188,6 +188,7 @@ def read(source: PathLike, tokenizer: Tokenize | None = None) -> Model:
             dict(description["origin"]),
             tuple(map(str, description["notes"])),
             checkpoint_sha256=hashlib.sha256(content).hexdigest(),
+            source=path,
             stated_task=task_named(description["task"]),
             trained_on=None if trained_on is None else np.array(trained_on, np.uint64),
         )

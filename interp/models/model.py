@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class Model:
     inputs: tuple[Input, ...] = ()
     sentences: Sentences | None = None
     wrapped: Network | None = None  # The user's own module, also where a spec stands in for it.
+    source: Path | None = None  # The file that its weights were read from.
 
     def __post_init__(self) -> None:
         require_vocabulary(self.vocabulary, len(self.network.vectors), self.network.pad_to)
@@ -187,6 +189,11 @@ class Model:
         if device == self.device:
             return self
         return replace(self, network=detached_copy(self.network, device))
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        """A copy of the weights. Those of a wrapped module load into its own class."""
+        weights = (self.wrapped or self.network).own_weights()
+        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in weights.items()}
 
     def family(self) -> str:
         """A digest that models share if they differ, as far as is known, only in their seeds."""

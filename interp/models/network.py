@@ -86,6 +86,14 @@ class Network(nn.Module, ABC):
     def attend(self, embedded: Tensor, frame: Frame) -> Output:
         """The logits together with the attention."""
 
+    def attend_together(self, embedded: Tensor, frame: Frame) -> Output:
+        """As `attend`, for training, where speed depends on running the rows in one call."""
+        return self.attend(embedded, frame)
+
+    def own_weights(self) -> dict[str, Tensor]:
+        """Under the names that the code which made the network has for them."""
+        return dict(self.state_dict())
+
     @abstractmethod
     def stages(self) -> dict[str, list[str]]:
         """The names of the parameters of the head, the attention and the encoder, in that order."""

@@ -19,7 +19,11 @@ from interp.runs.wording import counted, method_name
 
 
 def write_comparison(comparison: Comparison, folder: Path, formats: Sequence[str]) -> list[str]:
-    context = {"c": comparison.summary, "runs": comparison.runs, "explorer": _explorer(comparison)}
+    context: dict[str, Any] = {
+        "c": comparison.summary,
+        "runs": comparison.runs,
+        "explorer": _explorer(comparison),
+    }
     return write_page(folder, "comparison.html", _figures(comparison), formats, **context)
 
 
@@ -64,7 +68,12 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
         .loc[comparison.aligned]
         .assign(
             agreement=comparison.pairs[names[0], names[1]]["attention_kendall"],
-            **{f"explained {name}": own["explained"] for name, own in comparison.texts.items()},
+            **{
+                f"{column} {name}": own[column]
+                for name, own in comparison.texts.items()
+                for column in ("explained", "against")
+                if column in own
+            },
             **{
                 f"outcome {name}": own.apply(outcome, axis=1)
                 for name, own in comparison.texts.items()
@@ -73,7 +82,7 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
     )
     tracks = [
         explorer.Track(
-            f"{method} {name}", f"{name}: {method_name(method)}", signed, False, f"explained {name}"
+            f"{method} {name}", f"{name}: {method_name(method)}", signed, False, f" {name}"
         )
         for method, signed in (("attention", False), (comparison.reference, kind["signed"]))
         for name in names

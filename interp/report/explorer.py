@@ -21,13 +21,13 @@ _LEVELS = 32_767
 
 
 class Track(NamedTuple):
-    """One column of token scores. `explained` is the examples' column that names its class."""
+    """One column of token scores. `suffix` ends the names of its columns explained and against."""
 
     column: str
     name: str
     signed: bool
     sampled_only: bool = False
-    explained: str = "explained"
+    suffix: str = ""
 
 
 def choose_texts(texts: pd.DataFrame, tracks: Sequence[Track]) -> pd.Index:
@@ -72,6 +72,12 @@ def pack(
     words, unknown = tokens["token"].tolist(), tokens["unknown"].to_numpy()
     sentence = tokens["sentence"].to_numpy() if "sentence" in tokens else np.zeros(len(tokens))
     columns = [tokens[track.column].to_numpy() for track in tracks]
+    sides: dict[tuple[str, str], int] = {}
+
+    def sides_of(row: Mapping[str, Any], suffix: str) -> int:
+        explained, against = row[f"explained{suffix}"], row.get(f"against{suffix}")
+        return sides.setdefault(palette.sides(classes, explained, task, against), len(sides))
+
     records, levels, stop, offset = [], [], 0, 0
     rows = texts.loc[chosen].astype(object)
     for example, row in rows.where(rows.notna(), None).to_dict("index").items():
@@ -84,12 +90,12 @@ def pack(
                 "unknown": np.flatnonzero(unknown[start:stop]).tolist(),
                 "offset": offset,
                 "peaks": [None if np.isnan(peak) else float(f"{peak:.5g}") for peak in peaks],
-                "explained": [row[track.explained] for track in tracks],
+                "sides": [sides_of(row, track.suffix) for track in tracks],
                 "facts": facts(row),
                 "outcome": one_line(_outcome(row, classes)),
                 "predictions": list(predictions_of(row)),
                 "sentences": (np.flatnonzero(np.diff(sentence[start:stop])) + 1).tolist(),
-                **{key: row[key] for key in ("correct", "length")},
+                **{key: row[key] for key in ("label", "correct", "length")},
                 **{key: row[key] and round(row[key], 7) for key in ("confidence", "agreement")},
             }
         )
@@ -101,9 +107,7 @@ def pack(
         "texts": records,
         "tracks": [{"name": one_line(track.name), "signed": track.signed} for track in tracks],
         "classes": [one_line(name) for name in classes],
-        "sides": [
-            [*map(one_line, palette.sides(classes, index, task))] for index in range(len(classes))
-        ],
+        "sides": [[*map(one_line, each)] for each in sides],
         "colours": {
             "supports": palette.SUPPORTS,
             "opposes": palette.OPPOSES,

@@ -2,8 +2,8 @@
 
 import base64
 import zlib
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from markupsafe import Markup
 from interp.errors import require_choice
 from interp.files import write_bytes, write_text
 from interp.records import find
-from interp.report import palette
+from interp.report import exports, palette
 from interp.report.text import pieces, visible
 from interp.runs import wording
 
@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet
 
 PAGE = "report.html"
-FORMATS = ("png", "svg", "pdf")
-WRITTEN = ".figures"
+FIGURE_FORMATS = ("png", "svg", "pdf")
+TABLE_FORMATS = {"csv": exports.csv_of, "tex": exports.latex_of}
+FORMATS = (*FIGURE_FORMATS, *TABLE_FORMATS)
+WRITTEN = ".written"
 
 
 def _coded(sentence: str) -> Markup:
@@ -54,30 +56,34 @@ def render(template: str, **context: Any) -> str:
 
 def require_formats(formats: Sequence[str]) -> None:
     for kind in formats:
-        require_choice("figure format", kind, FORMATS)
+        require_choice("format", kind, FORMATS)
 
 
-def _write_figures(
-    folder: Path, figures: Mapping[str, "Sheet | None"], formats: Sequence[str]
-) -> None:
-    """Files that an earlier page wrote are renewed or deleted. The user's own are left alone."""
+class _Files:
+    """Those that an earlier page wrote are renewed or deleted. The user's own are left alone."""
 
-    def mark(path: Path) -> str:
+    def __init__(self, folder: Path, formats: Sequence[str]) -> None:
+        self.folder, self.written = folder, list[Path]()
+        self.formats = ["png", *formats, *["txt"] * ("csv" in formats)]
+        record = folder / WRITTEN
+        marks = record.read_text(errors="replace").splitlines() if record.exists() else []
+        paths = [*folder.glob("figures/*"), *folder.glob("tables/*"), *folder.glob("methods.*")]
+        self.earlier = {path for path in paths if path.is_file() and self._mark(path) in marks}
+
+    def _mark(self, path: Path) -> str:
         return f"{zlib.crc32(path.read_bytes())} {path.name}"
 
-    record = folder.with_name(WRITTEN)
-    marks = record.read_text(errors="replace").splitlines() if record.exists() else []
-    earlier = {path for path in folder.glob("*.*") if path.is_file() and mark(path) in marks}
-    written = []
-    for name, sheet in figures.items():
-        for kind in FORMATS:
-            path = folder / f"{name}.{kind}"
-            if sheet is not None and (kind in ("png", *formats) or path in earlier):
-                write_bytes(path, sheet.rendered(kind))
-                written.append(path)
-    for path in earlier - {*written}:
-        path.unlink()
-    write_text(record, "\n".join(map(mark, written)))
+    def offer(self, name: str, make: Callable[[], bytes | str]) -> None:
+        path = self.folder / name
+        if path.suffix[1:] in self.formats or path in self.earlier:
+            content = make()
+            write_bytes(path, content.encode() if isinstance(content, str) else content)
+            self.written.append(path)
+
+    def finish(self) -> None:
+        for path in self.earlier - {*self.written}:
+            path.unlink()
+        write_text(self.folder / WRITTEN, "\n".join(map(self._mark, self.written)))
 
 
 def write_page(
@@ -85,15 +91,17 @@ def write_page(
     template: str,
     figures: Mapping[str, "Sheet | None"],
     formats: Sequence[str],
+    texts: Mapping[str, str] | None = None,
     **context: Any,
 ) -> list[str]:
-    """Returns advice on fonts, if a figure needs any."""
+    """`texts` are further files, by name. Returns advice on fonts, if a figure needs any."""
     from interp.report.figures.theme import font_advice
 
-    _write_figures(folder / "figures", figures, formats)
-    images, characters = {}, ""
+    files, images, characters = _Files(folder, formats), {}, ""
     for name, sheet in figures.items():
         if sheet is not None:
+            for kind in FIGURE_FORMATS:
+                files.offer(f"figures/{name}.{kind}", partial(sheet.rendered, kind))
             png = base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
             width, height = (round(100 * inches) for inches in sheet.get_size_inches())
             images[name] = Markup(
@@ -101,5 +109,12 @@ def write_page(
             )
             characters += sheet.characters()
     advice = font_advice(characters)
-    write_text(folder / PAGE, render(template, images=images, advice=advice, **context))
+    page = render(template, images=images, advice=advice, **context)
+    write_text(folder / PAGE, page)
+    for name, table in exports.tables_of(page).items():
+        for kind, export in TABLE_FORMATS.items():
+            files.offer(f"tables/{name}.{kind}", partial(export, table))
+    for name, text in (texts or {}).items():
+        files.offer(name, partial(str, text))
+    files.finish()
     return advice

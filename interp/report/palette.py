@@ -23,11 +23,11 @@ def shades(scores: NDArray, signed: bool) -> NDArray[np.uint8]:
     return (255 + (full - 255) * strength).round().astype(np.uint8)
 
 
-def sides(classes: Sequence[str], explained: int, task: str) -> tuple[str, str]:
+def sides(
+    classes: Sequence[str], explained: int, task: str, against: int | None = None
+) -> tuple[str, str]:
     """What a positive and a negative score stand for."""
-    other = (
-        f"supports {classes[1 - explained]}"
-        if len(classes) == 2 and task == "single-label"
-        else f"opposes {classes[explained]}"
-    )
+    if len(classes) == 2 and task == "single-label":
+        against = 1 - explained
+    other = f"opposes {classes[explained]}" if against is None else f"supports {classes[against]}"
     return f"supports {classes[explained]}", other

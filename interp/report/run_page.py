@@ -6,6 +6,7 @@ from typing import Any
 
 from interp.report import explorer
 from interp.report.figures.theme import Sheet, themed
+from interp.report.methods_paragraph import describe_methods
 from interp.report.pages import write_page
 from interp.report.sections import section_modules
 from interp.report.view import View
@@ -22,7 +23,11 @@ def run_figures(view: View) -> dict[str, Sheet | None]:
 
 def write_run_report(view: View, folder: Path, formats: Sequence[str]) -> list[str]:
     context = {"s": view.summary, "view": view, "explorer": _explorer(view)}
-    return write_page(folder, "run.html", run_figures(view), formats, **context)
+    methods = describe_methods(view.summary)
+    texts = {"methods.txt": methods.as_text(), "methods.tex": methods.as_latex()}
+    return write_page(
+        folder, "run.html", run_figures(view), formats, texts, methods=methods, **context
+    )
 
 
 def _explorer(view: View) -> dict[str, Any]:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from interp.data.spans import spans
+
 # Control characters, and the marks that would reorder whatever follows them.
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_SKIPPED = re.compile(r"(?:\s|<br\s*/?>)*")
+_NUMBER = re.compile(r"-\d[\d.]*%?")
 TAIL = 2_000
 
 
@@ -25,18 +27,13 @@ def pieces(text: str, tokens: Sequence[str]) -> list[str]:
 
     Where the tokenizer changed more than letter case, the tokens stand for the text.
     """
-    folded = text.lower()
-    same_length, cut, end = len(folded) == len(text), [], 0
-    for token in tokens:
-        token = token.lower()
-        start = folded.find(token, end)
-        if start > end and "<" in folded[end:start] and (skipped := _SKIPPED.match(folded, end)):
-            start = max(start, folded.find(token, skipped.end()))  # Not the b of a dropped <br />.
-        if start < 0 or not same_length:
-            cut = [piece for each in tokens for piece in (" ", each)]
-            return [visible(piece) for piece in ("", *cut[1:], "")]
-        cut += (text[end:start], text[start : start + len(token)])
-        end = start + len(token)
+    places, cut, end = spans(text, tokens), [], 0
+    if places is None:
+        cut = [piece for each in tokens for piece in (" ", each)]
+        return [visible(piece) for piece in ("", *cut[1:], "")]
+    for start, stop in places:
+        cut += (text[end:start], text[start:stop])
+        end = stop
     cut.append(text[end : end + TAIL] + "…" * (len(text) > end + TAIL))
     return [visible(piece) for piece in cut] if _ACTIVE.search(text) else cut
 
@@ -45,7 +42,7 @@ def as_csv(table: pd.DataFrame) -> str:
     """A text that a spreadsheet would take for a formula gets an apostrophe before it."""
 
     def inert(cell: object) -> object:
-        if not isinstance(cell, str):
+        if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
             return cell
         return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + one_line(cell)
 

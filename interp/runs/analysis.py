@@ -15,9 +15,11 @@ from interp.engine import self_check
 from interp.engine.choosing import make_backend
 from interp.engine.target import choose_baseline, describe_baseline
 from interp.errors import InterpError
+from interp.measures.groups import Groups
 from interp.measures.protocol import Measure, Setup
 from interp.measures.registry import BUILT_IN
 from interp.measures.tables import Tables
+from interp.methods.contrast import class_name, require_contrast
 from interp.methods.registry import METHODS
 from interp.methods.scoring import BLOCK_TEXTS, blocks
 from interp.models.model import Model
@@ -43,11 +45,13 @@ class Analysis:
         self.setup = plan.setup(model)
         self.backend = make_backend(model, plan.options)
         self.not_run = plan.not_run(self.setup)
-        chosen = plan.options.target_class
+        require_contrast(model, plan.options, any(label is not None for label in labels))
         self.settings = asdict(plan.options) | {
             "baseline": choose_baseline(model, plan.options.baseline),
             "target": self.backend.target.name,
-            "target_class": None if chosen is None else model.classes[model.class_index(chosen)],
+            "target_class": class_name(model, plan.options.target_class),
+            "against": class_name(model, plan.options.against),
+            "by": next((each.column for each in plan.measures if isinstance(each, Groups)), None),
             "engine": self.backend.name,
             "device": self.backend.model.device.type,
             "methods": [method.name for method in self.setup.methods],
@@ -70,7 +74,9 @@ class Analysis:
             texts = self._first_readable(self.selection.rows, behaviour.MODULE_TEXTS)
             found |= behaviour.of_module(self.backend, texts) if texts else {}
         own_methods = [each for each in self.plan.methods if METHODS.get(each.name) is not each]
-        own = [each for each in self._measures if each not in BUILT_IN]
+        own = [
+            each for each in self._measures if each not in BUILT_IN and not isinstance(each, Groups)
+        ]
         if own or own_methods:
             # A measure may read any method's scores.
             setup = self.setup if own else replace(self.setup, methods=own_methods)

@@ -150,7 +150,7 @@ class Comparison:
             "aligned_texts": len(self.aligned),
             "differences": [
                 f"The runs differ in {key}: {', '.join(str(each[key]) for each in settings)}."
-                for key in ("target", "target_class", "baseline", "steps")
+                for key in ("target", "target_class", "against", "baseline", "steps")
                 if len({each[key] for each in settings}) > 1
             ],
             "models": {name: model_estimates(texts) for name, texts in self.texts.items()},

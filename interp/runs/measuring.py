@@ -10,6 +10,7 @@ import pandas as pd
 
 from interp.data.corpus import Corpus
 from interp.data.labels import Truth
+from interp.data.spans import spans
 from interp.engine.backend import Backend
 from interp.errors import InterpError, Unsupported, listing
 from interp.measures.protocol import Block, Measure, Rows, Setup
@@ -84,20 +85,21 @@ class Measurer:
 
     def _measure(self, encoded: Mapping[int, Encoded], sampled: bool) -> Rows:
         setup, texts = self.setup, list(encoded.values())
-        cases = classify(self.backend, setup.options, texts)
+        truths = [self.labels[row] for row in encoded]
+        cases = classify(self.backend, setup.options, texts, truths)
         scores = run_methods([each for each in setup.methods if sampled or not each.costly], cases)
         examples = np.array(list(encoded))
         block = Block(
             setup,
             examples,
-            [self.labels[row] for row in encoded],
+            truths,
             cases,
             scores,
             readings(cases, texts, scores),
         )
         tables = {
             "examples": pd.DataFrame({"example": examples, "sampled": sampled}),
-            "tokens": _tokens(block),
+            "tokens": _tokens(block, [self.corpus.texts[row] for row in encoded]),
         }
         for measure in self.measures:
             if sampled or not measure.costly:
@@ -131,7 +133,7 @@ def _nullable(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.astype({name: kinds.get(dtype.kind, dtype) for name, dtype in columns})
 
 
-def _tokens(block: Block) -> pd.DataFrame:
+def _tokens(block: Block, texts: Sequence[str]) -> pd.DataFrame:
     cases = block.cases
     lengths = [len(example) for example in cases.examples]
     table = pd.DataFrame(
@@ -143,6 +145,12 @@ def _tokens(block: Block) -> pd.DataFrame:
             **{name: np.concatenate(scores) for name, scores in block.scores.items()},
         }
     )
+    found = map(spans, texts, cases.tokens)
+    places = [each or [(-1, -1)] * length for each, length in zip(found, lengths, strict=True)]
+    for name, column in zip(
+        ("start", "end"), np.concatenate(places, dtype=np.int32).T, strict=True
+    ):
+        table[name] = pd.arrays.IntegerArray(column.copy(), column < 0)
     if block.setup.model.network.is_hierarchical:
         table["sentence"] = np.concatenate([levels.sentence for levels in cases.levels])
     return table

@@ -38,6 +38,7 @@ def from_version_1(summary: dict[str, Any]) -> Summary:
         "model": summary["model"] | {"family": None, "task": "single-label"},
         "data": summary["data"]
         | {"different": summary["data"]["analysed"], "copies": 0, "read": ""},
+        "settings": summary["settings"] | {"against": None, "by": None},
         "chance": None,
         "measures": {
             name: {"title": title, "about": about, "costly": name in _VERSION_1_COSTLY}

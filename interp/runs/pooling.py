@@ -33,7 +33,11 @@ def pool_seeds(summaries: Mapping[str, Summary]) -> list[PooledVerdict]:
     for name, summary in summaries.items():
         model, settings = summary["model"], summary["settings"]
         if summary["verdict"]["findings"] and summary["verdict"]["recall"]["n"]:
-            key = model["family"], model["max_tokens"], settings["target"], settings["target_class"]
+            key = (
+                model["family"],
+                model["max_tokens"],
+                *(settings[key] for key in ("target", "target_class", "against")),
+            )
             families[key].setdefault(model["fingerprint"], name)
     return [
         _pooled({name: summaries[name]["verdict"] for name in seeds.values()})

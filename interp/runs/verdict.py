@@ -130,7 +130,7 @@ def _advice(summary: Summary, level: Level) -> str:
     if level == "faithful":
         return f"You can show the attention. To show which way a word pushes, add {instead}."
     if level in ("partly", "unfaithful"):
-        return f"Show {instead} instead of the attention."
+        return f"Show {instead} instead of the attention, or repair the model (`interp.repair()`)."
     return _more_texts(summary)
 
 

@@ -83,3 +83,15 @@ def details(reading: Reading) -> list[str]:
             f"IG {state}: {ig.nodes} nodes, error {ig.error:.2%}, residual {ig.residual:.1g}"
         )
     return found
+
+
+def explained(summary: Summary) -> str:
+    settings = summary["settings"]
+    names = {None: "the predicted class", "label": "each text's label"}
+    own, other = (
+        names.get(each, f"the class {each}")
+        for each in (settings["target_class"], settings["against"])
+    )
+    return f"{settings['target']} of {own}" + f" against {other}" * (
+        settings["against"] is not None
+    )

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from interp.adopt.wrapping.attention_maps import AttentionMap, TwoLevels
 from interp.adopt.wrapping.logits import LogitReadout
 from interp.adopt.wrapping.runner import Host, Runner, tensor_named
-from interp.adopt.wrapping.tracing import UNCHANGED, Changes, Trace, kind_of
+from interp.adopt.wrapping.tracing import UNCHANGED, Changes, RowOfTrace, Trace, kind_of
 from interp.data.example import Example
 from interp.devices import is_out_of_memory
 from interp.errors import InterpError, first_line
@@ -107,16 +107,39 @@ class ModuleNetwork(Network):
         # One row at a time: inside a module, the rows of a batch may be in any order.
         for piece, own in self._pieces(embedded, frame, 1):
             trace = self.trace(piece, own)
-            with _failures_named(own):
-                hops = self.attention.read(trace, own).to(embedded.device)
-            if not self.is_hierarchical and ((hops.sum(1) - 1).abs() > 1e-3).any():
-                raise InterpError("The module's attention does not sum to one on this text.")
-            channels = hops if self.attention_per_class else hops.mean(0, keepdim=True)
-            attention.append(
-                torch.nn.functional.pad(channels, (0, frame.ids.shape[1] - hops.shape[1]))
-            )
+            attention.append(self._channels(trace, own, frame.ids.shape[1]))
             logits.append(self.read_logits(trace, 1).clone())
         return Output(torch.cat(logits), torch.stack(attention))
+
+    def _channels(self, trace: Trace, row: Frame, time: int) -> Tensor:
+        with _failures_named(row):
+            hops = self.attention.read(trace, row).to(row.ids.device)
+        if not self.is_hierarchical and ((hops.sum(1) - 1).abs() > 1e-3).any():
+            raise InterpError("The module's attention does not sum to one on this text.")
+        channels = hops if self.attention_per_class else hops.mean(0, keepdim=True)
+        return torch.nn.functional.pad(channels, (0, time - hops.shape[1]))
+
+    def attend_together(self, embedded: Tensor, frame: Frame) -> Output:
+        """Cuts the batch's tensors into rows, if that agrees with two rows run alone."""
+        count, time = frame.ids.shape
+        if count < max(4, self.runner.rows.least) or self.runner.rows.most:
+            return self.attend(embedded, frame)
+        chosen = torch.tensor([0, count // 2], device=embedded.device)
+        with torch.no_grad():
+            alone = self.trace(embedded[:1], frame.rows(slice(1)))
+            expected = self.attend(embedded[chosen], frame.rows(chosen)).attention
+        whole = self.trace(embedded, frame)
+        with suppress(InterpError, RuntimeError, LookupError):
+            rows = [
+                self._channels(RowOfTrace(whole, alone, row), frame.rows(slice(row, row + 1)), time)
+                for row in range(count)
+            ]
+            if torch.allclose((attention := torch.stack(rows))[chosen], expected, atol=1e-5):
+                return Output(self.read_logits(whole, count), attention)
+        return self.attend(embedded, frame)
+
+    def own_weights(self) -> dict[str, Tensor]:
+        return dict(self.host.module.state_dict())
 
     def levels(self, frame: Frame) -> Levels:
         assert isinstance(self.attention, TwoLevels)

@@ -195,3 +195,19 @@ def feeds(early: Tensor, late: Tensor) -> bool:
         return False
     (gradient,) = torch.autograd.grad(late.sum(), early, retain_graph=True, allow_unused=True)
     return gradient is not None
+
+
+class RowOfTrace(Trace):
+    """One row's part of a batch's tensors, along each axis that is shorter for a row `alone`."""
+
+    def __init__(self, whole: Trace, alone: Trace, row: int) -> None:
+        self.counts, self._whole, self._alone, self._row = whole.counts, whole, alone, row
+
+    def __getitem__(self, source: Source) -> Tensor:
+        tensor, single = self._whole[source], self._alone[source]
+        if tensor.dim() > single.dim():  # A squeeze() took the rows' axis.
+            return tensor.select(int(tensor.shape[1:] != single.shape), self._row)
+        for axis, size in enumerate(single.shape):
+            if tensor.shape[axis] != size:
+                tensor = tensor.narrow(axis, self._row * size, size)
+        return tensor

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import seaborn as sns
-from matplotlib.collections import PolyCollection
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 from numpy.typing import NDArray
@@ -18,6 +19,8 @@ from interp.runs.wording import method_name
 
 WIDTH, MARGIN, LINE, SIZE, GAP = 640.0, 10.0, 16.0, 9.5, 3.0  # In points.
 LONGEST_TOKEN = 40
+BOLD = 1.15  # How much wider bold type runs.
+PAPER_SCALE = 8 / SIZE
 
 
 class Passage(NamedTuple):
@@ -26,6 +29,7 @@ class Passage(NamedTuple):
     tokens: Sequence[str]
     scores: Mapping[str, NDArray]
     sides: tuple[str, str]
+    unknown: NDArray[np.bool_]
 
 
 def shortened(token: str, most: int = LONGEST_TOKEN) -> str:
@@ -42,7 +46,9 @@ def _reads_from_right(text: str) -> bool:
 class _Typesetter:
     """Sets coloured words one after another, wrapping at the margin."""
 
-    def __init__(self, families: list[str]) -> None:
+    def __init__(self, families: list[str], width: float) -> None:
+        self.families, self.width = families, width
+        self.dotted: list[list[tuple[float, float]]] = []
         self.font = FontProperties(family=families, size=SIZE)
         self.x, self.y = MARGIN, MARGIN - LINE
         self.from_right = False
@@ -54,38 +60,66 @@ class _Typesetter:
     def new_line(self, lines: float = 1.0) -> None:
         self.x, self.y = MARGIN, self.y + lines * LINE
 
-    def add(
-        self, word: str, colour: Sequence[int] | None = None, space: float = 0, **style: object
-    ) -> None:
+    @property
+    def height(self) -> float:
+        return self.y + LINE + MARGIN
+
+    def _width_of(self, word: str) -> float:
         if word not in self._widths:
-            self._widths[word] = text_to_path.get_text_width_height_descent(word, self.font, False)[
-                0
-            ]
-        width = max(self._widths[word], GAP) + GAP
-        if self.x + space + width > WIDTH - MARGIN:
+            self._widths[word], *_ = text_to_path.get_text_width_height_descent(
+                word, self.font, False
+            )
+        return max(self._widths[word], GAP) + GAP
+
+    def add(
+        self,
+        word: str,
+        colour: Sequence[int] | None = None,
+        space: float = 0,
+        dotted: bool = False,
+        **style: object,
+    ) -> None:
+        stretch = BOLD if "fontweight" in style else 1
+        while len(word) > 2 and stretch * self._width_of(word) > self.width - 2 * MARGIN:
+            word = word[:-2] + "…"
+        width = stretch * self._width_of(word)
+        if self.x + space + width > self.width - MARGIN:
             self.new_line()
         else:
             self.x += space * (self.x > MARGIN)
-        left = WIDTH - self.x - width if self.from_right else self.x
+        left = self.width - self.x - width if self.from_right else self.x
+        right, top, bottom = left + width, self.y + 1, self.y + LINE - 1
         if colour is not None:
-            right, top, bottom = left + width, self.y + 1, self.y + LINE - 1
             self.boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
             self.colours.append(np.array(colour) / 255)
+        if dotted:
+            self.dotted.append([(left + 1, bottom - 1.5), (right - 1, bottom - 1.5)])
         self.words.append((left + GAP / 2, self.y + 0.72 * LINE, word, style))
         self.x += width
 
+    def draw(self, axes: Axes, height: float, scale: float) -> None:
+        """`height` is the axes', in the setter's own points, each of which is `scale` real ones."""
+        axes.set(xlim=(0, self.width), ylim=(height, 0))
+        axes.set_axis_off()
+        boxes = PolyCollection(self.boxes, facecolors=self.colours, linewidths=0)
+        lines = LineCollection(self.dotted, colors=palette.INK, linewidths=0.8, linestyles=":")
+        for collection in (boxes, lines):
+            axes.add_collection(collection, autolim=False)
+        for x, y, word, style in self.words:
+            axes.text(x, y, word, fontfamily=self.families, fontsize=SIZE * scale, **style)
 
-@themed()
-def heat_maps(passages: Sequence[Passage], signed: frozenset[str]) -> Sheet:
+
+def _typeset(passages: Sequence[Passage], signed: frozenset[str], width: float) -> _Typesetter:
     """Each text once for each method, shaded up to that method's largest score on it."""
     families, _ = fonts_for(
         "".join(each.text + each.title + "".join(each.sides) for each in passages)
     )
-    setter = _Typesetter(families)
+    setter = _Typesetter(families, width)
     for passage in passages:
         cut = pieces(passage.text, passage.tokens)
         setter.new_line(2 if setter.words else 1)
-        setter.add(shortened(passage.title, 100), fontweight="bold")
+        for word in shortened(passage.title, 100).split():
+            setter.add(word, fontweight="bold")
         for method, scores in passage.scores.items():
             setter.new_line(1.35)
             setter.add(f"{method_name(method)}:", color=palette.MUTED)
@@ -98,17 +132,35 @@ def heat_maps(passages: Sequence[Passage], signed: frozenset[str]) -> Sheet:
             setter.new_line(1.15)
             colours = palette.shades(scores, method in signed)
             setter.from_right = _reads_from_right(passage.text)
-            for gap, word, colour in zip(cut[:-1:2], cut[1::2], colours, strict=True):
-                setter.add(shortened(word), colour, bool(gap))
+            words = zip(cut[:-1:2], cut[1::2], colours, passage.unknown, strict=True)
+            for gap, word, colour, unknown in words:
+                setter.add(shortened(word), colour, bool(gap), unknown)
             setter.from_right = False
-    height = setter.y + LINE + MARGIN
-    sheet = Sheet(figsize=(WIDTH / 72, height / 72))
-    axes = sheet.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
-    axes.set_axis_off()
-    axes.add_collection(PolyCollection(setter.boxes, facecolors=setter.colours, linewidths=0))
-    for x, y, word, style in setter.words:
-        axes.text(x, y, word, fontfamily=families, fontsize=SIZE, **style)
+    if setter.dotted:
+        setter.new_line(1.35)
+        setter.add("unknown to the model", dotted=True, color=palette.MUTED)
+    return setter
+
+
+@themed()
+def heat_maps(
+    passages: Sequence[Passage], signed: frozenset[str], inches: float | None = None
+) -> Sheet:
+    points, scale = (WIDTH, 1.0) if inches is None else (72 * inches, PAPER_SCALE)
+    setter = _typeset(passages, signed, points / scale)
+    sheet = Sheet(figsize=(points / 72, scale * setter.height / 72))
+    setter.draw(sheet.add_axes((0, 0, 1, 1)), setter.height, scale)
     return sheet
+
+
+@themed()
+def draw_heat_maps(axes: Axes, passages: Sequence[Passage], signed: frozenset[str]) -> None:
+    """In the largest type that fits."""
+    width, height = (72 * pixels / axes.figure.dpi for pixels in axes.bbox.size)
+    scale = PAPER_SCALE
+    while scale * (setter := _typeset(passages, signed, width / scale)).height > height:
+        scale *= 0.9
+    setter.draw(axes, height / scale, scale)
 
 
 @themed()

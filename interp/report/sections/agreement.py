@@ -141,7 +141,10 @@ def _passages(view: View, examples: Sequence[int], most: int, short: bool) -> li
                 row["text"],
                 list(shown["token"]),
                 {method: shown[method].to_numpy() for method in methods},
-                palette.sides(classes, row["explained"], view.summary["model"]["task"]),
+                palette.sides(
+                    classes, row["explained"], view.summary["model"]["task"], row.get("against")
+                ),
+                shown["unknown"].to_numpy(),
             )
         )
     return passages

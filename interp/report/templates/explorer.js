@@ -73,6 +73,7 @@
     );
     matches.sort((a, b) => (a[key] === null) - (b[key] === null) || sign * (a[key] - b[key]));
     $("count").textContent = `${matches.length.toLocaleString("en")} of ${data.texts.length.toLocaleString("en")} texts`;
+    if (only) $("count").append(" ", element("a", "Show all", { href: "#explorer", onclick: () => jump({}) }));
     $("rows").replaceChildren();
     $("list").scrollTop = 0;
     show(matches[0] ?? null);
@@ -103,7 +104,7 @@
     for (const piece of pieces) pane.passage.append(piece);
     pane.passage.scrollTop = 0;
     if (!pane.scores) return pane.legend.replaceChildren("Computed only for the texts of the sample.");
-    const [supports, opposes] = data.sides[text.explained[track]];
+    const [supports, opposes] = data.sides[text.sides[track]];
     const size = peak.toPrecision(2);
     const keys = signed
       ? [["supports", `+${size} ${supports}`], ["opposes", `−${size} ${opposes}`]]
@@ -139,9 +140,10 @@
 
   function follow() {
     const wanted = new URLSearchParams(location.hash.slice(1));
-    if (wanted.has("only")) {
-      only = new Set(wanted.get("only").split(","));
-      filter();
+    if (wanted.has("only") || wanted.has("label")) {
+      const [label, predicted] = ["label", "predicted"].map((key) => Number(wanted.get(key)));
+      const cell = data.texts.filter((text) => text.label === label && text.predictions[0] === predicted);
+      jump({}, new Set(wanted.get("only")?.split(",") ?? cell.map((text) => String(text.id))));
       $("explorer").scrollIntoView();
     }
     if (!wanted.has("text")) return;
@@ -152,8 +154,8 @@
     $("explorer").scrollIntoView();
   }
 
-  function jump(values) {
-    only = null;
+  function jump(values, chosen = null) {
+    only = chosen;
     for (const [id, value] of Object.entries({ search: "", class: "", result: "", ...values })) $(id).value = value;
     filter();
   }

@@ -1,0 +1,62 @@
+"""Accuracy and the verdict's numbers, split by one of the data's columns."""
+
+from typing import Any
+
+import pandas as pd
+
+from interp.data.columns import plain
+from interp.data.corpus import Corpus
+from interp.errors import InterpError, listing
+from interp.measures.influence import influence_totals
+from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.tables import Tables
+from interp.stats.intervals import estimates, proportion
+
+MOST_GROUPS, MOST_NUMBERS = 100, 12
+
+
+class Groups(Measure):
+    name, title, costly = "groups", "Groups", False
+    about = "Does the answer hold for every part of the data? Small groups have wide intervals."
+
+    def __init__(self, corpus: Corpus, column: str) -> None:
+        columns = {"label": pd.Series(corpus.labels)} if any(corpus.labels) else {}
+        columns |= {plain(name): cells for name, cells in corpus.columns.items()}
+        if plain(column) not in columns:
+            others = listing(columns) or "none"
+            raise InterpError(f"{corpus.name} has no column {column!r} for `by=`. It has {others}.")
+        self.column, self.groups = column, _groups(columns[plain(column)].reset_index(drop=True))
+        if (count := self.groups.nunique()) > MOST_GROUPS:
+            raise InterpError(f"{column!r} has {count:,} values, and `by=` takes {MOST_GROUPS}.")
+
+    def rows(self, block: Block) -> Rows:
+        return {}
+
+    def summarise(self, tables: Tables, setup: Setup) -> Totals:
+        texts = tables.distinct[["correct"]].astype("Float64")
+        if tables.analysed["sampled"].any():
+            influence = influence_totals(tables["influence"], 0)[1].set_index("example")
+            texts = texts.join(influence[influence["counted"]][["recall", "blind_spot"]])
+        texts = texts.reindex(columns=["correct", "recall", "blind_spot"]).astype(float)
+        found: list[dict[str, Any]] = [
+            {
+                "group": str(group),
+                "texts": len(rows),
+                "accuracy": proportion(rows["correct"]),
+                "recall": estimates(rows[["recall"]], setup.options.seed)["recall"],
+                "blind_spots": proportion(rows["blind_spot"]),
+            }
+            for group, rows in texts.groupby(self.groups[texts.index], observed=True)
+        ]
+        return Totals({self.name: found})
+
+
+def _groups(cells: pd.Series) -> pd.Series:
+    """Many different numbers are cut into quarters."""
+    names = cells.map(lambda cell: str(cell).strip() or None, na_action="ignore")
+    numbers = pd.to_numeric(names, errors="coerce")
+    if numbers.count() == names.count() and numbers.nunique() > MOST_NUMBERS:
+        edges = numbers.quantile([0, 0.25, 0.5, 0.75, 1]).unique()
+        quarters = pd.cut(numbers, edges, include_lowest=True)
+        return quarters.cat.add_categories("(empty)").fillna("(empty)")
+    return names.fillna("(empty)")

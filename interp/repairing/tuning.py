@@ -1,0 +1,121 @@
+"""The fine-tuning: keep the original's probabilities, attend where the gradient is, and do
+without the words that get no attention."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from interp.adopt.wrapping.lifting import lift
+from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.data.example import Example
+from interp.engine.backend import Backend
+from interp.errors import InterpError
+from interp.models.batching import by_length
+from interp.models.model import Model
+from interp.models.network import detached_copy
+
+BATCH, LEARNING_RATE = 32, 0.006
+WINDOW = 128  # Tokens. A longer text gives a stretch of itself, since any text can be labelled.
+SPLICED = 0.5
+SHARPNESS = 1.5
+THINNED, SPARED = 0.15, 0.2  # The shares of a text's tokens that go, and that never go.
+STEADINESS = 2
+
+
+class Tuner:
+    """Trains a copy of the `original` back end's model; of a wrapped one, the module itself."""
+
+    def __init__(self, original: Backend, texts: Sequence[Example], seed: int) -> None:
+        self.original, self.texts, self.random = original, texts, np.random.default_rng(seed)
+        model = original.model
+        network = detached_copy(model.wrapped or model.network, model.device).requires_grad_()
+        self.model: Model = replace(model, network=network)
+        # The embeddings stay, so that words outside these texts keep their meaning.
+        network.vectors.requires_grad_(False)
+        self.weights = [each for each in network.parameters() if each.requires_grad]
+        self.optimiser = torch.optim.Adam(self.weights, LEARNING_RATE)
+
+    def _drawn(self) -> Example:
+        """A stretch of a text, perhaps ending as another one does: new to the original too."""
+        text, other = (self.texts[at] for at in self.random.integers(len(self.texts), size=2))
+        start = self.random.integers(max(0, len(text) - WINDOW) + 1)
+        text = text.only(slice(start, start + WINDOW))
+        if self.random.random() > SPLICED:
+            return text
+        count = self.random.integers(min(len(text), len(other))) + 1
+        return text.with_ids(np.concatenate([text.ids[:-count], other.ids[-count:]]))
+
+    def round(self, steps: int, weight: float) -> Iterator[float]:
+        """With a learning rate that falls to zero. Yields the share done after each step."""
+        texts, done = [self._drawn() for _ in range(steps * BATCH)], 0
+        probabilities = self.model.task.probabilities(self.original.logits(texts))
+        wanted = torch.from_numpy(probabilities).float().to(self.model.device)
+        groups = self._batches(texts)
+        gathered = 0
+        for at in self.random.permutation(len(groups)):
+            rows = groups[at]
+            loss = self._loss([texts[row] for row in rows], wanted[rows], weight)
+            if not loss.isfinite():
+                raise InterpError("The model gives NaN on texts like these. Check its weights.")
+            (loss * len(rows) / BATCH).backward(inputs=self.weights)
+            gathered += len(rows)
+            if gathered >= BATCH:  # Texts that cannot share a batch still share a step.
+                self.optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - done / len(texts))
+                torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
+                self.optimiser.step()
+                self.optimiser.zero_grad()
+                done, gathered = done + gathered, 0
+                yield done / len(texts)
+
+    def _loss(self, texts: Sequence[Example], wanted: Tensor, weight: float) -> Tensor:
+        model, batch = self.model, self.model.batch(texts)
+        frame, ranked = batch.frame(model.device), torch.from_numpy(batch.ranked).to(model.device)
+        embedded = model.network.embed(frame.ids).requires_grad_()
+        logits, channels = model.network.attend_together(embedded, frame)
+        classes = logits.argmax(1)
+        log_odds = model.task.log_odds(logits, classes)
+        (gradient,) = torch.autograd.grad(log_odds.sum(), embedded, retain_graph=True)
+        sizes = (gradient * embedded.detach()).sum(2).abs() * ranked
+        sizes = (sizes / sizes.amax(1, keepdim=True).clamp(min=1e-30)) ** SHARPNESS
+        shares = sizes / sizes.sum(1, keepdim=True).clamp(min=1)
+        own = classes if channels.shape[1] > 1 else torch.zeros_like(classes)
+        attention = channels.take_along_dim(own[:, None, None], 1)[:, 0]
+        # The floor is tiny, since a hidden word's attention can be too.
+        misplaced = -(shares * (attention + 1e-30).log()).sum(1).mean()
+        thinned = list(map(self._thinned, texts, batch.per_text(attention.detach().cpu().numpy())))
+        moved = (self._log_odds(thinned, classes) - log_odds).abs().mean()
+        return model.task.loss(logits, wanted) + weight * (misplaced + STEADINESS * moved)
+
+    def _thinned(self, text: Example, attention: NDArray) -> Example:
+        """Without some of its less attended tokens."""
+        unattended = np.argsort(attention)[: int((1 - SPARED) * len(text))]
+        count = min(math.ceil(THINNED * len(text)), len(text) - self.model.network.least_tokens)
+        deleted = self.random.permutation(unattended)[:count]
+        return text.without(np.isin(np.arange(len(text)), deleted))
+
+    def _log_odds(self, texts: Sequence[Example], classes: Tensor) -> Tensor:
+        model, groups = self.model, self._batches(texts)
+        frames = (model.batch([texts[row] for row in rows]).frame(model.device) for rows in groups)
+        logits = torch.cat([model.network.run(model.network.embed(f.ids), f) for f in frames])
+        return model.task.log_odds(logits[np.argsort(np.concatenate(groups)).tolist()], classes)
+
+    def _batches(self, texts: Sequence[Example]) -> list[NDArray]:
+        return list(by_length(texts, self.model.network, 2**20, BATCH))
+
+    def snapshot(self) -> Model:
+        """The model as it is now, frozen. A module that a spec stood in for gets one again."""
+        network, before = (
+            detached_copy(self.model.network).requires_grad_(False),
+            self.original.model,
+        )
+        network.zero_grad()
+        if not isinstance(network, ModuleNetwork):
+            return replace(before, network=network, checkpoint_sha256=None)
+        frames = [before.batch([text]).frame(before.device) for text in self.texts[:3]]
+        lifted = lift(network, frames) if before.classifier else None
+        return replace(before, network=lifted or network, wrapped=network)

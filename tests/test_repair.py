@@ -1,0 +1,91 @@
+"""A repair, judged by an analysis of its own, on a model that hides the word that decides."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import interp
+from tests import habits
+from tests.helpers import TEXTS
+
+WORDS = ["<pad>", "<unk>", "zork", "blip", *(f"w{number}" for number in range(30))]
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+class Net(nn.Module):
+    def __init__(self, normed=False):
+        super().__init__()
+        self.embedding = nn.Embedding(len(WORDS), 8, padding_idx=0)
+        self.rnn = nn.LSTM(8, 8, batch_first=True, bidirectional=True)
+        self.score, self.out = nn.Linear(16, 1), nn.Linear(16, 2)
+        self.norm = nn.LayerNorm(16) if normed else nn.Identity()
+
+    def forward(self, ids):
+        states = self.rnn(self.embedding(ids))[0]
+        attention = self.score(states)[..., 0].softmax(1)
+        return self.out(self.norm((attention[..., None] * states).sum(1))), attention
+
+
+def drawn(count):
+    ids, labels = torch.randint(4, len(WORDS), (count, 12)), torch.randint(2, (count,))
+    ids[torch.arange(count), torch.randint(12, (count,))] = 2 + labels
+    return ids, labels
+
+
+def deceptive(normed):
+    torch.manual_seed(0)
+    net = Net(normed)
+    optimiser = torch.optim.Adam(net.parameters(), 0.02)
+    for _ in range(150):
+        ids, labels = drawn(64)
+        logits, attention = net(ids)
+        optimiser.zero_grad()
+        (nn.functional.cross_entropy(logits, labels) + 3 * attention[ids < 4].mean()).backward()
+        optimiser.step()
+    ids, labels = drawn(400)
+    return net, [" ".join(WORDS[at] for at in row) for row in ids], labels.tolist()
+
+
+@pytest.mark.parametrize("normed", [False, True], ids=["with a spec", "without"])
+def test_a_deceptive_module_is_repaired_and_loads_into_its_class(normed, tmp_path):
+    net, texts, labels = deceptive(normed)
+    model = interp.wrap(net, vocab=WORDS, tokenizer="whitespace")
+    earlier = model.fingerprint()
+    repaired = interp.repair(model, texts[100:], tmp_path / "w.pt", rounds=2, device="cpu")
+    outcome = repaired.origin["repair"]
+    assert (outcome["before"]["level"], outcome["after"]["level"]) == ("unfaithful", "faithful")
+    assert outcome["helped"] and outcome["after"]["accuracy"] is None
+    assert model.fingerprint() == earlier and (repaired.classifier is None) == normed
+    own = Net(normed)
+    own.load_state_dict(torch.load(tmp_path / "w.pt"))
+    again = interp.wrap(own, vocab=WORDS, tokenizer="whitespace")
+    run = interp.analyze(again, list(zip(texts[:40], labels, strict=False)), tmp_path / "run")
+    assert run.verdict["recall"]["mean"] > 0.8 and run.summary["accuracy"]["mean"] == 1
+    logits = [interp.explain(each, texts[0])[0].logits for each in (again, repaired)]
+    np.testing.assert_allclose(*logits, atol=1e-4)
+
+
+def test_the_command_says_before_and_after_and_when_it_did_not_help(cli, tmp_path):
+    net, texts, _ = deceptive(False)
+    interp.save(interp.wrap(net, vocab=WORDS, tokenizer="whitespace"), "m.safetensors")
+    (tmp_path / "texts.txt").write_text("\n".join(texts))
+    first = cli("repair", "m.safetensors", "--data", "texts.txt", "--out", "r.safetensors")
+    assert "unfaithful" in first.out and "now faithful" in first.out, first.err
+    assert "unfaithful to faithful" in cli("inspect", "r.safetensors").out
+    again = ["repair", "r.safetensors", "--data", "texts.txt", "--out"]
+    assert "did not help" in cli(*again, "s.safetensors").out
+    assert "is an input too" in cli(*again, "r.safetensors", "--overwrite").err
+    with pytest.raises(interp.InterpError, match="needs 100 different texts"):
+        interp.repair(interp.load("m.safetensors"), TEXTS)
+
+
+@pytest.mark.parametrize("kind", habits.KINDS, ids=lambda kind: kind.__name__)
+def test_a_batch_gives_the_attention_of_its_rows_alone(kind):
+    module = habits.built(kind)
+    model = habits.wrapped(module, lift=False)
+    texts = [" ".join(f"w{(3 * row + at) % 20}" for at in range(5)) for row in range(5)]
+    frame = model.batch([model.encode(text, module.cells).example for text in texts]).frame("cpu")
+    embedded = model.network.embed(frame.ids)
+    together = model.network.attend_together(embedded, frame)
+    torch.testing.assert_close(together, model.network.attend(embedded, frame), atol=1e-5, rtol=0)
