@@ -16,8 +16,9 @@ from interp.progress import Progress
 from interp.repairing.judging import Judgement, Jury, recall_of
 from interp.repairing.tuning import Tuner
 
-FIRST_WEIGHT, STEPS = 0.1, 250
-GOOD_RECALL, SMALL_LOSS, MOST_LOSS = 0.84, 0.01, 0.02
+FIRST_WEIGHT, LEARNING_RATE, STEPS = 0.1, 0.006, 250
+LEAST_RECALL, AMPLE_RECALL = 0.8, 0.86
+SMALL_LOSS, MOST_LOSS = 0.005, 0.02
 LOSS_COUNTS = 5  # A point of accuracy is worth this many points of recall.
 
 
@@ -65,23 +66,25 @@ class Choice(NamedTuple):
 
 
 def _merit(found: Judgement) -> float:
-    return recall_of(found) - LOSS_COUNTS * found["expected_loss"]
+    return min(recall_of(found), AMPLE_RECALL) - LOSS_COUNTS * found["expected_loss"]
 
 
 def _next_weight(weight: float, found: Judgement) -> float:
-    if found["expected_loss"] > MOST_LOSS:
+    if found["expected_loss"] > MOST_LOSS or recall_of(found) > AMPLE_RECALL:
         return weight / 2
-    return weight * (2 if recall_of(found) < GOOD_RECALL - 0.04 else 1)
+    return weight * (2 if recall_of(found) < LEAST_RECALL else 1)
 
 
 def search(tuner: Tuner, jury: Jury, rounds: int, progress: Progress) -> Choice:
-    """The weight doubles while recall is far from good, and halves when the predictions drift."""
+    """The weight doubles while recall is low, and halves when it is ample or predictions drift."""
     original, weight, task = tuner.original, FIRST_WEIGHT, "Repairing"
     best, best_found = Choice(original.model, 0, 0.0), jury.judge(original)
     for number in range(rounds):
-        if recall_of(best_found) >= GOOD_RECALL and best_found["expected_loss"] <= SMALL_LOSS:
+        if recall_of(best_found) >= LEAST_RECALL and best_found["expected_loss"] <= SMALL_LOSS:
             break
-        for share in tuner.round(STEPS, weight):
+        # A smaller weight asks for a finer fit, and so for smaller steps.
+        rate = LEARNING_RATE * min(1, weight / FIRST_WEIGHT)
+        for share in tuner.round(STEPS, weight, rate):
             progress(task, int((number + share) * STEPS), rounds * STEPS)
         model = tuner.snapshot()
         found = jury.judge(backend_on(model.device, model, Options()))

@@ -19,7 +19,7 @@ from interp.models.batching import by_length
 from interp.models.model import Model
 from interp.models.network import detached_copy
 
-BATCH, LEARNING_RATE = 32, 0.006
+BATCH = 32
 WINDOW = 128  # Tokens. A longer text gives a stretch of itself, since any text can be labelled.
 SPLICED = 0.5
 SHARPNESS = 1.5
@@ -38,7 +38,7 @@ class Tuner:
         # The embeddings stay, so that words outside these texts keep their meaning.
         network.vectors.requires_grad_(False)
         self.weights = [each for each in network.parameters() if each.requires_grad]
-        self.optimiser = torch.optim.Adam(self.weights, LEARNING_RATE)
+        self.optimiser = torch.optim.Adam(self.weights)
 
     def _drawn(self) -> Example:
         """A stretch of a text, perhaps ending as another one does: new to the original too."""
@@ -50,7 +50,7 @@ class Tuner:
         count = self.random.integers(min(len(text), len(other))) + 1
         return text.with_ids(np.concatenate([text.ids[:-count], other.ids[-count:]]))
 
-    def round(self, steps: int, weight: float) -> Iterator[float]:
+    def round(self, steps: int, weight: float, learning_rate: float) -> Iterator[float]:
         """With a learning rate that falls to zero. Yields the share done after each step."""
         texts, done = [self._drawn() for _ in range(steps * BATCH)], 0
         probabilities = self.model.task.probabilities(self.original.logits(texts))
@@ -65,7 +65,7 @@ class Tuner:
             (loss * len(rows) / BATCH).backward(inputs=self.weights)
             gathered += len(rows)
             if gathered >= BATCH:  # Texts that cannot share a batch still share a step.
-                self.optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - done / len(texts))
+                self.optimiser.param_groups[0]["lr"] = learning_rate * (1 - done / len(texts))
                 torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
                 self.optimiser.step()
                 self.optimiser.zero_grad()
