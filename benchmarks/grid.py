@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from interp.bench.stopwatch import Patience
 
-USUAL = Patience()
+USUAL = Patience(at_most=0.25)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ GRIDS = {
         module_hidden=(8,),
         patience=Patience(1, 0, 0),
     ),
-    "default": Grid((1, 8, 32, 64), (3, 32, 256), 16_384, (100, 128), 4, 40, 64, (10, 1_000)),
+    "default": Grid((1, 8, 32, 64), (3, 32, 256), 16_384, (100, 128), 4, 20, 32, (10, 1_000)),
     "full": Grid(
         (1, 8, 32, 64, 256),
         (3, 32, 128, 256, 1_000),

@@ -160,8 +160,8 @@ def test_frozen_states(timer, grid, contender):
 @pytest.mark.parametrize("cell", PRESET_OF)
 def test_training_epoch(timer, grid, device, cell, hidden, contender):
     """The peer is timed on a sample, since its speed does not depend on the size of the epoch."""
-    if hidden not in (8, 100, 128):
-        pytest.skip("Training is timed at the presets' sizes")
+    if hidden not in (8, 100):
+        pytest.skip("Training is timed at 8 and 100 units")
     model, count = untrained(PRESET_OF[cell], hidden, grid.review_tokens).on(device), grid.trained
     count = count if contender == "interp" else max(count // 10, min(count, 32))
     plain = plain_twin(model).to(device).train().requires_grad_()

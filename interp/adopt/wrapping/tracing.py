@@ -98,8 +98,8 @@ class Trace(Placement):
             if self._through_detach or cannot_cut:
                 return args[0]
         try:
-            faster = None if kwargs else self._changes.faster.get(name)
-            result = faster(*args) if faster else None
+            faster = self._changes.faster.get(" ".join([name, *kwargs]))
+            result = faster(*args, **kwargs) if faster else None
             result = self.placed(function, args, kwargs) if result is None else result
         except RuntimeError:
             if not (self._changes.is_mapped and name in _READ_OUT):

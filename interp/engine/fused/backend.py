@@ -53,11 +53,14 @@ class FusedBackend(Backend):
             in_parallel(projections.fill, pieces, self.threads)
         return in_parallel(work, items, self.threads)
 
+    def _position_bytes(self, backward: bool) -> int:
+        return 4 * self.model.network.units * (3 + TAPE_BLOCKS * backward)
+
     def _groups(
         self, texts: Sequence[Example], backward: bool, most: int = MOST_ROWS
     ) -> Iterable[NDArray[np.intp]]:
         network, lengths = self.model.network, [len(text) for text in texts]
-        position_bytes = 4 * network.units * (3 + TAPE_BLOCKS * backward)
+        position_bytes = self._position_bytes(backward)
         longest = max(network.pad_to, *lengths, 1)
         tile = min(TILE_ROWS, max(1, WORKER_BYTES // (position_bytes * longest)))
         if sum(lengths) * network.units > SHARED_WORK:

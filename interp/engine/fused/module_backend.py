@@ -22,16 +22,18 @@ from interp.engine.fused.buffers import Inputs
 from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.projections import Projections
-from interp.engine.fused.torch_functions import faster_functions
+from interp.engine.fused.torch_functions import faster_functions, first_column
 from interp.engine.fused.torch_rnn import RnnCall
 from interp.engine.fused.weights import Linear, Stack
 from interp.engine.fused.workers import WORKSPACE
 from interp.engine.module_states import freeze_module
 from interp.engine.options import Options
 from interp.errors import InterpError
-from interp.models.batching import Batch
+from interp.models.batching import Batch, by_length
 from interp.models.model import Model
 from interp.models.network import BLANK
+
+RUN_BYTES = 96 * 2**20  # In larger batches, torch's tensors are fresh pages each time.
 
 
 class ModuleBackend(FusedBackend):
@@ -50,11 +52,20 @@ class ModuleBackend(FusedBackend):
     def _groups(
         self, texts: Sequence[Example], backward: bool, most: int = MOST_ROWS
     ) -> Iterable[NDArray[np.intp]]:
-        """Rows of one length are quicker to pack, so a batch is cut where two long runs meet."""
-        for group in super()._groups(texts, backward, most):
-            lengths = [len(texts[index]) for index in group]
-            runs = np.split(group, np.flatnonzero(np.diff(lengths)) + 1)
-            yield from runs if len(runs) * TILE_ROWS <= len(group) else [group]
+        """Each call costs Python's time, and rows of one length are quicker to pack. So where
+        many texts have many rows each, as on IG's paths, each text's rows make one batch."""
+        lengths = np.array([len(text) for text in texts])
+        sizes, counts = np.unique(lengths, return_counts=True)
+        if len(sizes) < self.threads or counts.mean() < TILE_ROWS:
+            yield from super()._groups(texts, backward, most)
+            return
+        slots = RUN_BYTES // self._position_bytes(backward)
+        for size in sizes[::-1]:
+            rows = np.flatnonzero(lengths == size)
+            for group in by_length(
+                [texts[row] for row in rows.tolist()], self._module, slots, most
+            ):
+                yield rows[group]
 
     def _try_codes(self) -> bool:
         batch = self.model.batch([self._module.probe])
@@ -99,7 +110,9 @@ class ModuleBackend(FusedBackend):
             workspace = WORKSPACE.part(next(recorded) if torch.is_grad_enabled() else number)
             if is_coded and key in self._by_word:
                 decode = partial(self._decode, self._by_word[key], batch, alphas)
-                return call.run(self._stacks[key], workspace, call.inputs[..., 0], decode, rounded)
+                return call.run(
+                    self._stacks[key], workspace, first_column(call.inputs), decode, rounded
+                )
             return call.run(self._stacks[key], workspace, call.inputs, None, rounded)
 
         faster = faster_functions(self._linears, WORKSPACE if rounded else None)

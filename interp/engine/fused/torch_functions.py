@@ -15,7 +15,7 @@ LEAST_OUTPUTS, LEAST_ROWS = 16, 64  # Below either, torch's own linear layer is 
 
 
 def faster_functions(packed: dict[int, Linear], rounded: Workspace | None) -> dict[str, Callable]:
-    """By the name of torch's function. Each gives None for a call that it leaves to torch.
+    """By the name of torch's function and its keywords. None leaves a call to torch.
 
     `packed` keeps the linear layers' weights from one call to the next.
     """
@@ -43,6 +43,7 @@ def faster_functions(packed: dict[int, Linear], rounded: Workspace | None) -> di
         "_pack_padded_sequence": _packed,
         "_pad_packed_sequence": _unpacked,
         "index_select": _in_order,
+        "sort descending": _sorted_lengths,
     }
 
 
@@ -77,7 +78,17 @@ def _packed(values: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor,
     values = values.transpose(0, 1) if batch_first else values
     if not (len(lengths) == values.shape[1] and (lengths == len(values)).all()):
         return None
-    return values.flatten(0, 1), torch.full((len(values),), len(lengths))
+    sizes = torch.full((len(values),), len(lengths))
+    if values.dim() == 3 and values.stride(2) == 0:
+        return first_column(values).flatten()[:, None].expand(-1, values.shape[2]), sizes
+    return values.flatten(0, 1), sizes
+
+
+def first_column(values: Tensor) -> Tensor:
+    """Of an expanded tensor, taken from what was expanded, so that no gradient is as wide."""
+    if values.stride(-1) or values._base is None or not values._base.requires_grad:
+        return values[..., 0]
+    return values._base.as_strided(values.shape[:-1], values.stride()[:-1], values.storage_offset())
 
 
 def _unpacked(
@@ -87,6 +98,12 @@ def _unpacked(
         return None
     values = values.unflatten(0, (time, -1))
     return values.transpose(0, 1) if batch_first else values, torch.full((values.shape[1],), time)
+
+
+def _sorted_lengths(lengths: Tensor, *axis: int, descending: bool) -> Any:
+    """torch would shuffle more than 16 equal lengths, and the states would be copied to match."""
+    is_lengths = lengths.dim() == 1 and not lengths.is_floating_point()
+    return lengths.sort(descending=descending, stable=True) if is_lengths else None
 
 
 def _in_order(values: Tensor, axis: int, index: Tensor) -> Tensor | None:
