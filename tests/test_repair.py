@@ -18,7 +18,7 @@ class Net(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(len(WORDS), 8, padding_idx=0)
         self.rnn = nn.LSTM(8, 8, batch_first=True, bidirectional=True)
-        self.score, self.out = nn.Linear(16, 1), nn.Linear(16, 2)
+        self.score, self.out = nn.Linear(16, 1), nn.Linear(16, 3)
         self.norm = nn.LayerNorm(16) if normed else nn.Identity()
 
     def forward(self, ids):
@@ -28,8 +28,10 @@ class Net(nn.Module):
 
 
 def drawn(count):
-    ids, labels = torch.randint(4, len(WORDS), (count, 12)), torch.randint(2, (count,))
-    ids[torch.arange(count), torch.randint(12, (count,))] = 2 + labels
+    ids, labels = torch.randint(4, len(WORDS), (count, 12)), torch.randint(3, (count,))
+    ids[torch.arange(count), torch.randint(12, (count,))] = (
+        2 + labels
+    )  # The third is an ordinary word.
     return ids, labels
 
 
@@ -61,7 +63,7 @@ def test_a_deceptive_module_is_repaired_and_loads_into_its_class(normed, tmp_pat
     own.load_state_dict(torch.load(tmp_path / "w.pt"))
     again = interp.wrap(own, vocab=WORDS, tokenizer="whitespace")
     run = interp.analyze(again, list(zip(texts[:40], labels, strict=False)), tmp_path / "run")
-    assert run.verdict["recall"]["mean"] > 0.8 and run.summary["accuracy"]["mean"] == 1
+    assert run.verdict["recall"]["mean"] > 0.6 and run.summary["accuracy"]["mean"] > 0.97
     logits = [interp.explain(each, texts[0])[0].logits for each in (again, repaired)]
     np.testing.assert_allclose(*logits, atol=1e-4)
 

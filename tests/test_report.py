@@ -13,8 +13,10 @@ from scipy.spatial.distance import jensenshannon
 import interp
 from interp.cli import terminal
 from interp.report import explorer
+from interp.report.comparison_page import _figures
 from interp.report.figures import theme
 from interp.report.text import pieces
+from interp.runs.comparison import Comparison
 from tests.helpers import TEXTS, model_of, plain_model
 
 HOSTILE = (
@@ -232,3 +234,21 @@ def test_the_benchmark_report(cli, tmp_path):
     )
     (tmp_path / "c.json").write_text("{}")
     assert "not a pytest-benchmark result" in cli("bench-report", "c.json").err
+
+
+def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
+    run, model, labelled, tmp_path, no_report
+):
+    def analysed(name, **changes):
+        own = replace(model, name=f"a long name that every seed shares, {name}", **changes)
+        return interp.analyze(own, [text for text, _ in labelled], tmp_path / name, sample=0)
+
+    runs = [run, *map(analysed, "abc"), analysed("cut", max_tokens=6)]
+    comparison = Comparison(runs)
+    assert len(_figures(comparison)["compared-attention"].axes[0].get_yticklabels()) == 10
+    summary = comparison.summary
+    assert summary["models"][model.name]["attention_gain"]["n"] == 22
+    assert "cut has 6" in summary["differences"][0] and "in only" in summary["differences"][1]
+    names = [("negative", "positive"), ("fresh", "rotten")]
+    with pytest.raises(interp.InterpError, match=r"differently.*'fresh', 'rotten'"):
+        Comparison([analysed(each[0], classes=each) for each in names])

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from interp.api.entry import entry_point
 from interp.bench.page import CSV, write_benchmarks
 from interp.bench.timings import read_results
 from interp.errors import InterpError, blaming
@@ -29,7 +28,6 @@ class Report(NamedTuple):
     pooled: Sequence[PooledVerdict] = ()
 
 
-@entry_point
 def write_report(
     *runs: Run | PathLike,
     out: PathLike | None = None,

@@ -1,5 +1,6 @@
 """The report that sets runs side by side."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,7 @@ from typing import Any
 import pandas as pd
 
 from interp.report import explorer, palette
-from interp.report.figures import plots
-from interp.report.figures.theme import Sheet
-from interp.report.figures.tokens import shortened
+from interp.report.figures.theme import Sheet, one_panel, themed
 from interp.report.pages import write_page
 from interp.report.text import one_line
 from interp.report.view import predictions_of
@@ -27,30 +26,37 @@ def write_comparison(comparison: Comparison, folder: Path, formats: Sequence[str
     return write_page(folder, "comparison.html", _figures(comparison), formats, **context)
 
 
-def _colours(count: int) -> list[str]:
-    return [palette.SERIES[index % len(palette.SERIES)] for index in range(count)]
+def _boxes(series: Mapping[str, pd.Series], label: str) -> Sheet | None:
+    """A row each, so that any number of runs keep their names."""
+    known = {name: values.dropna().astype(float) for name, values in series.items()}
+    known = {name: values for name, values in known.items() if len(values)}
+    if not known:
+        return None
+    sheet, axes = one_panel(1.2 + 0.5 * len(known))
+    axes.boxplot(
+        list(known.values()),
+        tick_labels=[textwrap.fill(one_line(name), 30) for name in known],
+        orientation="horizontal",
+        whis=(5, 95),
+        widths=0.5,
+        showfliers=False,
+        medianprops={"color": palette.method_colours([])["attention"], "linewidth": 2},
+    )
+    axes.invert_yaxis()
+    axes.set(xlabel=label)
+    return sheet.choose_fonts()
 
 
+@themed()
 def _figures(comparison: Comparison) -> dict[str, Sheet | None]:
-    def distributions(
-        series: dict[str, pd.Series], label: str, span: tuple[float, float]
-    ) -> Sheet | None:
-        series = {name: values for name, values in list(series.items())[:8] if values.notna().any()}
-        return plots.distributions(series, _colours(len(series)), label, span) if series else None
-
-    taus = {shortened(name, 20): texts["agreement"] for name, texts in comparison.texts.items()}
+    taus = {name: texts["agreement"] for name, texts in comparison.texts.items()}
     divergences = {
-        f"{shortened(first, 12)} – {shortened(second, 12)}": table["attention_jsd"]
+        f"{first} and {second}": table["attention_jsd"]
         for (first, second), table in comparison.pairs.items()
     }
-    against = method_name(comparison.reference)
     return {
-        "compared-agreement": distributions(
-            taus, f"Kendall τ between attention and {against}", (-1, 1)
-        ),
-        "compared-attention": distributions(
-            divergences, "Divergence between the models' attention (nats)", (0, 0.7)
-        ),
+        "compared-agreement": _boxes(taus, f"Kendall τ with {method_name(comparison.reference)}"),
+        "compared-attention": _boxes(divergences, "Divergence of attention (nats)"),
     }
 
 
@@ -60,8 +66,9 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
     names, first = list(comparison.runs), next(iter(comparison.runs.values())).summary
     classes, kind = first["model"]["classes"], first["methods"][comparison.reference]
 
-    def outcome(row: Mapping[str, Any]) -> str:
-        return wording.outcome(classes, predictions_of(row))
+    def outcome(row: Mapping[str, Any], run: str) -> str:
+        own = comparison.runs[run].summary["model"]["classes"]
+        return wording.outcome(own, predictions_of(row))
 
     texts = (
         comparison.texts[names[0]]
@@ -75,7 +82,7 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
                 if column in own
             },
             **{
-                f"outcome {name}": own.apply(outcome, axis=1)
+                f"outcome {name}": own.apply(outcome, axis=1, run=name)
                 for name, own in comparison.texts.items()
             },
         )

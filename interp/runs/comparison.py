@@ -1,6 +1,6 @@
 """Several runs, on the texts that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import Any, Protocol
@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from interp.errors import InterpError
+from interp.errors import InterpError, listing
 from interp.measures.tables import Tables
 from interp.runs.pooling import pool_seeds
 from interp.runs.summary import Summary
@@ -37,9 +37,7 @@ class Comparison:
             raise InterpError("These models have different numbers of classes. Report each alone.")
         if len({run.summary["model"]["task"] for run in runs}) > 1:
             raise InterpError("Only some of these models are multi-label. Report each alone.")
-        orders = {tuple(run.summary["model"]["classes"]) for run in runs}
-        if len({frozenset(order) for order in orders}) < len(orders):
-            raise InterpError("These models order their classes differently. Report each alone.")
+        _require_same_classes(self.runs)
         common = [
             name
             for name in runs[0].summary["methods"]
@@ -132,7 +130,8 @@ class Comparison:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        sampled = np.all([texts["sampled"] for texts in self.texts.values()], axis=0)
+        samples = [texts["sampled"].astype(bool) for texts in self.texts.values()]
+        sampled = np.all([each for each in samples if each.any()] or samples, axis=0)
         costly = ["attention_gain", "reference_gain", "permutation_change", "adversarial_jsd"]
 
         def model_estimates(texts: pd.DataFrame) -> dict[str, Any]:
@@ -141,18 +140,29 @@ class Comparison:
                 texts[sampled].reindex(columns=costly), 0
             )
 
-        settings = [run.summary["settings"] for run in self.runs.values()]
+        settings = {
+            name: run.summary["settings"] | {"max_tokens": run.summary["model"]["max_tokens"]}
+            for name, run in self.runs.items()
+        }
+        differences = [
+            f"The runs differ in {key}: "
+            + ", ".join(f"{name} has {own[key]}" for name, own in settings.items())
+            + "."
+            for key in ("target", "target_class", "against", "baseline", "steps", "max_tokens")
+            if len({own[key] for own in settings.values()}) > 1
+        ]
+        if len(self.aligned) < len(sampled):
+            differences.append(
+                f"The models read the same tokens in only {len(self.aligned):,} of the "
+                f"{len(sampled):,} shared texts. Their scores are compared on those alone."
+            )
         return {
             "pooled": pool_seeds({name: run.summary for name, run in self.runs.items()}),
             "reference": self.reference,
             "shared_texts": len(sampled),
             "shared_sample": int(sampled.sum()),
             "aligned_texts": len(self.aligned),
-            "differences": [
-                f"The runs differ in {key}: {', '.join(str(each[key]) for each in settings)}."
-                for key in ("target", "target_class", "against", "baseline", "steps")
-                if len({each[key] for each in settings}) > 1
-            ],
+            "differences": differences,
             "models": {name: model_estimates(texts) for name, texts in self.texts.items()},
             "pairs": [
                 {"first": first, "second": second}
@@ -160,6 +170,21 @@ class Comparison:
                 for (first, second), table in self.pairs.items()
             ],
         }
+
+
+def _require_same_classes(runs: Mapping[str, Compared]) -> None:
+    """Classes are matched by their places, so their names must agree where a model has any."""
+    named = {}
+    for name, run in runs.items():
+        classes = [each.casefold() for each in run.summary["model"]["classes"]]
+        if classes != [str(index) for index in range(len(classes))]:
+            named[tuple(classes)] = name
+    if len(named) > 1:
+        found = "; ".join(f"{name} has {listing(classes)}" for classes, name in named.items())
+        raise InterpError(
+            f"These models name or order their classes differently: {found}. Give them the same "
+            "`classes=`, or report each alone."
+        )
 
 
 def _predicted(texts: pd.DataFrame) -> pd.Series:
