@@ -13,7 +13,7 @@ import interp
 from interp.engine.fused.matmul import BLOCK_ROWS, Packed, matmul
 from interp.engine.fused.memory import aligned
 from interp.engine.fused.pairs import HAS_PAIRS, pack_pairs
-from tests.helpers import distance
+from tests.helpers import TEXTS, WORDS, distance, plain_model
 from tests.plain import captum_scores, plain_twin
 
 needs_pairs = pytest.mark.skipif(not HAS_PAIRS, reason="The processor has no 16-bit products")
@@ -88,3 +88,11 @@ def test_the_inner_loop_spills_no_vector(processor, tmp_path):
     assert loops
     spill = r"%[yz]mm.*\(%rsp\)|\(%rsp\).*%[yz]mm|\bq\d+, .*\[sp"
     assert not [line for loop in loops for line in loop.splitlines() if re.search(spill, line)]
+
+
+@pytest.mark.parametrize("lift", [True, False])
+def test_fixed_steps_stay_in_float32_where_the_gradient_jumps(lift):
+    plain = plain_model(hidden_size=48, scale=1, context_activation="relu")
+    model = interp.wrap(plain, vocab=WORDS, tokenizer="whitespace", lift=lift)
+    usual, tight = (interp.explain(model, TEXTS, steps=9, tolerance=each) for each in (0.01, 0.001))
+    np.testing.assert_array_equal(usual.to_frame()["ig"], tight.to_frame()["ig"])

@@ -42,6 +42,11 @@ class Classifier(Network):
         self.spec = spec
         self.pad_to, self.pad_side, self.one_logit = spec.pad_to, spec.pad_side, spec.outputs == 1
         self.reads_padding = not spec.packed
+        self.has_kinks = "relu" in (
+            spec.score_activation,
+            spec.context_activation,
+            spec.dense_activation,
+        )
         self.embedding = nn.Embedding.from_pretrained(
             torch.zeros(spec.vocabulary_size, spec.embedding_size), freeze=False
         )

@@ -61,6 +61,8 @@ class Network(nn.Module, ABC):
 
     least_tokens: int = 1
     is_hierarchical: bool = False
+    has_kinks: bool = False
+    """Whether its gradient jumps, as at a ReLU or a maximum."""
 
     attention_obstacle: str | None = None
     """Why the attention can be neither held constant nor replaced, if that is so."""

@@ -1,5 +1,6 @@
 """Names the tensors that a module makes, and puts others in their place."""
 
+import re
 import types
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -21,6 +22,7 @@ RunRnn = Callable[[int, Callable, tuple], Any]
 """Stands in for torch's RNN. It gets the call's number, the function and its arguments."""
 
 _DATA = Tensor.data.__get__  # type: ignore[attr-defined]
+_KINKED = re.compile(r"relu|^a?(max|min)|max_pool|^abs|clamp|clip|hard|topk|threshold")
 _READ_OUT = ("numpy", "__array__", "tolist")
 
 
@@ -65,6 +67,7 @@ class Trace(Placement):
         self.calls: dict[str, list[Tensor]] = defaultdict(list)
         self.counts: Counter[str] = Counter()
         self.order: list[str] = []
+        self.has_kinks = False
         self.output: Any = None
 
     def __getitem__(self, source: Source) -> Tensor:
@@ -88,6 +91,8 @@ class Trace(Placement):
             self.counts["rnn"] += 1
             if self._changes.run_rnn:
                 return self._changes.run_rnn(self.counts["rnn"], self._bound(function), args)
+        if _KINKED.search(name) and args and isinstance(args[0], Tensor):
+            self.has_kinks |= args[0].is_floating_point()
         if name in _OPENED:
             with self:
                 return _OPENED[name]()(*args, **kwargs)

@@ -150,6 +150,8 @@ def _explore(network: ModuleNetwork, padding: Padding) -> list[str]:
     """Set what the network can do, and return what its user should know of that."""
     probes, notes = padding.probes, []
     network.runner = runner = replace(network.runner, least_grid=padding.least_grid)
+    frame = probes.usual()[0]
+    network.has_kinks = network.trace(network.embed(frame.ids), frame).has_kinks
     if not traits.keeps_rows_apart(network, probes):
         network.runner = replace(runner, rows=runner.rows._replace(most=1))
         notes.append("The module mixes the texts of a batch, so each text is explained on its own.")
