@@ -124,3 +124,16 @@ def test_a_phone_needs_no_sideways_scrolling_of_the_page(visit, run):
     page = visit(run.page)
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_cue_and_a_confusion_open_their_texts(visit, run):
+    page, texts = visit(run.page), run.examples
+    page.click("#cues a >> nth=0")
+    page.wait_for_selector("#count a")
+    phrase = page.inner_text("#cues a >> nth=0")
+    holders = texts[~texts["copy"] & texts["text"].str.contains(rf"\b{phrase}\b")]
+    assert listed(page) == holders.index.tolist()
+    page.click("#count a")
+    page.click("#predictions a[href='#label=0&predicted=1']")
+    page.wait_for_selector("#count a")
+    assert listed(page) == texts.query("label == 0 and prediction == 1").index.tolist()
