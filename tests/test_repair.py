@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import interp
+from interp.repairing.outcome import conclusion
 from tests import habits
 from tests.helpers import TEXTS
 
@@ -91,3 +92,10 @@ def test_a_batch_gives_the_attention_of_its_rows_alone(kind):
     embedded = model.network.embed(frame.ids)
     together = model.network.attend_together(embedded, frame)
     torch.testing.assert_close(together, model.network.attend(embedded, frame), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("accuracy,said", [(0.84, True), (0.895, False)])
+def test_a_repair_that_cost_accuracy_says_so(accuracy, said):
+    after = {"level": "faithful", "accuracy": accuracy, "expected_loss": 0.0}
+    words = conclusion({"helped": True, "before": {"accuracy": 0.9}, "after": after})
+    assert ("cost about 6 points" in words) == said

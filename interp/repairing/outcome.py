@@ -5,7 +5,7 @@ from typing import TypedDict
 from interp.repairing.judging import Judgement, recall_of
 from interp.runs.wording import counted, number, with_interval
 
-LEAST_GAIN = 0.05
+LEAST_GAIN, NOTABLE_LOSS = 0.05, 0.02
 
 
 class Outcome(TypedDict):
@@ -29,7 +29,14 @@ def conclusion(outcome: Outcome) -> str:
     before, after = outcome["before"], outcome["after"]
     if outcome["helped"]:
         goal = "is now faithful" if after["level"] == "faithful" else "is better, but not faithful"
-        return f"The attention {goal}. It shows what the model leans on, and removes no shortcut."
+        loss = after["expected_loss"]
+        if before["accuracy"] is not None and after["accuracy"] is not None:
+            loss = before["accuracy"] - after["accuracy"]
+        cost = f" That cost about {100 * loss:.0f} points of accuracy; more texts would cost less."
+        return (
+            f"The attention {goal}.{cost * (loss > NOTABLE_LOSS)} It shows what the model leans "
+            "on, and removes no shortcut."
+        )
     if before["level"] == "faithful":
         return "The repair did not help: the attention was faithful already. Keep the original."
     return (
