@@ -48,7 +48,16 @@ class Driver(_DummyBackendModule):
 _setup_privateuseone_for_python_backend("sim", Driver())
 SIM = torch.device("sim", 0)
 devices.GPU_TYPE = "sim"
-torch.autograd.set_multithreading_enabled(False)  # A device's own thread would need real streams.
+run_backward = torch.autograd._engine_run_backward
+
+
+def on_this_thread(*args, **kwargs):
+    """A thread of the simulated device's own races with the CPU's, and the pass fails at random."""
+    with torch.autograd.set_multithreading_enabled(False):
+        return run_backward(*args, **kwargs)
+
+
+torch.autograd._engine_run_backward = on_this_thread
 
 
 class Simulated(torch.Tensor):
