@@ -20,7 +20,7 @@ from interp.models.batching import Batch, by_length
 from interp.models.model import Model
 from interp.models.network import BLANK
 
-BATCH_BYTES = 64 * 2**20  # What a batch aims for: enough work to hide Python's share.
+BATCH_BYTES = 128 * 2**20  # What a batch aims for: enough work to hide Python's share.
 WORKER_BYTES = 2**29  # Past this, a very long text runs with less than a full tile of rows.
 MOST_ROWS = 64 * TILE_ROWS
 SHARED_WORK = 2**17  # Positions times units below which a second thread costs more than it saves.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from interp.engine.fused.buffers import TAPE_BLOCKS, Columns, Gradients, Inputs, State, Sweep
 from interp.engine.fused.matmul import matmul
-from interp.engine.fused.memory import Floats, Workspace
+from interp.engine.fused.memory import Floats, Workspace, zeros
 from interp.engine.fused.recurrence import run_backward, run_forward
 from interp.engine.fused.weights import Stack
 
@@ -40,7 +40,7 @@ class EncoderPass:
         self._inputs: list[Sequence[Inputs]] = []
         self.states = workspace.take("states", self._slots, stack.size * stack.directions)
         shape = (2, len(stack.layers), stack.directions, self.rows, stack.size)
-        self.carried = np.zeros(shape, np.float32)
+        self.carried = zeros(shape)
 
     def _tape(self, layer: int, side: int) -> Floats:
         width = TAPE_BLOCKS * self.stack.size

@@ -32,7 +32,8 @@ TILE_ROWS = 8 if LANES == 16 else 6
 BLOCK_ROWS = 4 * TILE_ROWS  # They stay in the cache while the weights pass by.
 FEW_ROWS = 2  # Up to here, only a tile of four vectors has enough sums to keep the adders busy.
 
-Lines = tuple[int, int]  # An address, and a number of cache lines.
+Stretch = tuple[int, int]  # An address, and a number of bytes.
+NOTHING = (0, 0)
 NO_PAIRS = np.empty((0, 0), np.float32)
 
 
@@ -88,7 +89,9 @@ class _Tile:
         cells = [(row, column) for row in range(height) for column in range(width)]
         sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
         add = add_products if in_pairs else multiply_add
+        wanted, pace = cgutils.unpack_tuple(builder, self.args[5])
         with cgutils.for_range(builder, depth) as loop:
+            prefetch(builder, builder.add(wanted, builder.mul(pace, loop.index)))
             weights = [self._weights(column, loop.index) for column in range(width)]
             for row in range(height):
                 factor = self._factor(row, loop.index)
@@ -110,8 +113,13 @@ class _Tile:
 
 
 @intrinsic
-def _tile(typing: Any, left: Any, strips: Any, out: Any, shape: Any, accumulate: Any) -> Any:
-    """`shape` is (rows, vectors, in pairs), and then what `_Tile` calls `where`."""
+def _tile(
+    typing: Any, left: Any, strips: Any, out: Any, shape: Any, accumulate: Any, fetch: Any
+) -> Any:
+    """`shape` is (rows, vectors, in pairs), and then what `_Tile` calls `where`.
+
+    `fetch` is an address to prefetch, and the bytes by which each turn of the loop moves it on.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         rows, vectors, paired, *where = cgutils.unpack_tuple(builder, args[3])
@@ -131,19 +139,29 @@ def _tile(typing: Any, left: Any, strips: Any, out: Any, shape: Any, accumulate:
                     builder.branch(done)
         builder.position_at_end(done)
 
-    return types.void(left, strips, out, types.UniTuple(types.intp, 6), types.boolean), generate
+    kinds = types.UniTuple(types.intp, 6), types.boolean, types.UniTuple(types.intp, 2)
+    return types.void(left, strips, out, *kinds), generate
 
 
 @kernel
-def lines_of(array: Floats, first: int, rows: int) -> Lines:
+def stretch_of(array: Floats, first: int, rows: int) -> Stretch:
     """Rows to prefetch. They may lie outside the array, since a prefetch never faults."""
     row_bytes = array.strides[0]
-    return int(np.int64(array.ctypes.data)) + first * row_bytes, rows * row_bytes // CACHE_LINE
+    return int(np.int64(array.ctypes.data)) + first * row_bytes, rows * row_bytes
+
+
+@kernel
+def _pace(ahead: tuple[Stretch, Stretch, Stretch], calls: int, turns: int) -> int:
+    """Bytes a turn. A call keeps to one stretch, so the last call of each may be half idle."""
+    size, spare = 0, -1
+    for _, length in ahead:
+        size, spare = size + length, spare + (length > 0)
+    return min(size // (max(calls - spare, 1) * turns) + 1, CACHE_LINE)
 
 
 _MATRIX = types.float32[:, ::1]
 _PACKED = types.NamedTuple([types.float32[:, :, ::1], _MATRIX], Packed)
-_AHEAD = types.UniTuple(types.UniTuple(types.int64, 2), 2)
+_AHEAD = types.UniTuple(types.UniTuple(types.int64, 2), 3)
 
 
 @compiled(
@@ -156,17 +174,20 @@ def multiply(
     out: Floats,
     out_row: int,
     accumulate: bool,
-    ahead: tuple[Lines, Lines],
+    ahead: tuple[Stretch, Stretch, Stretch],
 ) -> None:
     """Set `rows` rows of `out`, from `out_row` on, to left @ weights, or add that to them.
 
     Columns of `left` and `out` beyond the weights' shape are left alone. The memory bus is idle
-    meanwhile, so each tile fetches its share of `ahead`, which the caller needs next.
+    meanwhile, so the tiles fetch `ahead`, which the caller needs next. They do so at an even pace,
+    since a processor drops prefetches that come in a burst.
     """
     strips, pairs = weights
     in_pairs, strips_a_tile = int(len(pairs) > 0), 4 if rows <= FEW_ROWS else 2
-    calls, call = (rows + TILE_ROWS - 1) // TILE_ROWS * (len(strips) // strips_a_tile), 0
-    shares = (ahead[0][1] + calls - 1) // max(calls, 1), (ahead[1][1] + calls - 1) // max(calls, 1)
+    calls = (rows + TILE_ROWS - 1) // TILE_ROWS * (len(strips) // strips_a_tile)
+    turns = strips.shape[1] - in_pairs
+    pace, upcoming = _pace(ahead, calls, turns), 0
+    wanted, left_to_fetch = NOTHING
     for block in range(0, rows, BLOCK_ROWS):
         height = min(rows - block, BLOCK_ROWS)
         tiles = (height + TILE_ROWS - 1) // TILE_ROWS
@@ -178,17 +199,26 @@ def multiply(
             wide = height <= FEW_ROWS and strip + 4 <= len(strips)
             vectors, first = 4 if wide else min(2, len(strips) - strip), 0
             for tile in range(tiles):
-                for which in range(2):
-                    for line in range(call * shares[which], (call + 1) * shares[which]):
-                        prefetch(ahead[which][0] + line * CACHE_LINE)
+                while left_to_fetch <= 0 and upcoming < len(ahead):
+                    (wanted, left_to_fetch), upcoming = ahead[upcoming], upcoming + 1
                 count = (height - first) // (tiles - tile)
                 shape = count, vectors, in_pairs, offset + first, strip, out_row + block + first
-                _tile(factors, strips, out, shape, accumulate)
-                first, call = first + count, call + 1
+                # Every turn fetches something. With nothing left to fetch, that is the weights.
+                fetch = (wanted, pace) if left_to_fetch > 0 else (np.int64(strips.ctypes.data), 0)
+                _tile(factors, strips, out, shape, accumulate, fetch)
+                first += count
+                wanted, left_to_fetch = wanted + pace * turns, left_to_fetch - pace * turns
             strip += vectors
 
 
+@kernel
 def matmul(
     rows: int, left: Floats, weights: Packed, out: Floats, out_row: int, accumulate: bool
 ) -> None:
-    multiply(rows, left, weights, out, out_row, accumulate, ((0, 0), (0, 0)))
+    """As `multiply`, for more rows than the cache holds: each block fetches the next."""
+    for first in range(0, rows, BLOCK_ROWS):
+        after = first + BLOCK_ROWS
+        next_left = stretch_of(left, after, BLOCK_ROWS)
+        ahead = next_left, stretch_of(out, out_row + after, BLOCK_ROWS), NOTHING
+        height = min(BLOCK_ROWS, rows - first)
+        multiply(height, left[first:], weights, out, out_row + first, accumulate, ahead)

@@ -20,6 +20,13 @@ def aligned(shape: tuple[int, ...]) -> Floats:
     return raw[skip : skip + size].reshape(shape)
 
 
+def zeros(shape: tuple[int, ...]) -> Floats:
+    """Aligned, since a vector that straddles two cache lines takes twice as long to move."""
+    array = aligned(shape)
+    array.fill(0)
+    return array
+
+
 class Workspace(threading.local):
     """Each thread's named buffers. Fresh pages would cost more than the arithmetic on them."""
 

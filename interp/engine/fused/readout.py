@@ -8,7 +8,7 @@ from interp.engine.frozen import double_head
 from interp.engine.fused import pooling
 from interp.engine.fused.encoder import EncoderPass
 from interp.engine.fused.matmul import matmul
-from interp.engine.fused.memory import Floats, Workspace
+from interp.engine.fused.memory import Floats, Workspace, zeros
 from interp.engine.fused.weights import Linear, narrow, widen
 from interp.models.classifier import Classifier
 
@@ -95,7 +95,7 @@ class ReadoutPass:
     def backward(self, objective: torch.Tensor, hold: bool) -> tuple[Floats, Floats]:
         """Gradients of the sum of `objective` by the encoder's states and final states."""
         d_states, d_query = self._by_states_and_query(objective, hold)
-        d_carried = np.zeros_like(self.encoder.carried)
+        d_carried = zeros(self.encoder.carried.shape)
         by_direction = d_query.reshape(self.rows, -1, self.encoder.stack.size).swapaxes(0, 1)
         self._finals(d_carried)[:] = by_direction
         return d_states, d_carried
@@ -148,7 +148,7 @@ class ReadoutPass:
         return out.reshape(self.rows, -1, self.time).astype(np.float64)
 
     def _pooled(self, weights: NDArray) -> Floats:
-        out = np.zeros((self.rows * self.spec.hops, self.states.shape[1]), np.float32)
+        out = zeros((self.rows * self.spec.hops, self.states.shape[1]))
         pooling.add_pooled(self.states, self._lines(weights), self.spec.hops, out)
         return out
 

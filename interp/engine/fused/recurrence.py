@@ -2,7 +2,7 @@
 
 from interp.engine.fused import gru, lstm
 from interp.engine.fused.buffers import Columns, Gradients, Inputs, State, Sweep
-from interp.engine.fused.matmul import Packed, lines_of, multiply
+from interp.engine.fused.matmul import NOTHING, Packed, stretch_of, multiply
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.simd import LANES, kernel, load, splat, store
 
@@ -22,8 +22,9 @@ def run_forward(
     taped_rows = rows if len(tape) > rows else 0
     for t in range(sweep.start, sweep.stop, sweep.step):
         active, first = sweep.active[t], t * taped_rows
-        next_tape = lines_of(tape, first + sweep.step * rows, taped_rows)
-        ahead = lines_of(out.array, t * rows, rows), next_tape
+        next_tape = stretch_of(tape, first + sweep.step * rows, taped_rows)
+        word = stretch_of(inputs.table, inputs.words[t, 0], 1)  # Most rows share it.
+        ahead = word, stretch_of(out.array, t * rows, rows), next_tape
         multiply(active, state.hidden, weights, tape, first, False, ahead)
         if is_lstm:
             lstm.forward(t, active, inputs, state, tape, first)
@@ -47,5 +48,5 @@ def run_backward(
             lstm.backward(t, active, inputs, tape, d)
         else:
             gru.backward(t, active, inputs, tape, d)
-        ahead = lines_of(d.states.array, upcoming, rows), lines_of(tape, upcoming, rows)
+        ahead = stretch_of(d.states.array, upcoming, rows), stretch_of(tape, upcoming, rows), NOTHING
         multiply(active, d.gates, weights, d.carried.hidden, 0, not is_lstm, ahead)

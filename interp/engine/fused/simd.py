@@ -87,17 +87,12 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(array, types.intp, types.intp, vector), generate
 
 
-@intrinsic
-def prefetch(typing: Any, location: Any) -> Any:
+def prefetch(builder: Any, location: Any) -> None:
     """Start fetching an address into the second-level cache."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
-
-    return types.void(types.int64), generate
+    pointer = builder.inttoptr(location, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
 
 
 @intrinsic

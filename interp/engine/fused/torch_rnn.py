@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from interp.engine.fused.buffers import Inputs
 from interp.engine.fused.encoder import EncoderPass
-from interp.engine.fused.memory import Workspace
+from interp.engine.fused.memory import Workspace, zeros
 from interp.engine.fused.weights import Stack, narrow, widen
 
 
@@ -112,7 +112,7 @@ class _Recurrence(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, d_states: Tensor, d_finals: Tensor) -> tuple[Tensor | None, ...]:
         encoder = context.encoder
-        d_carried = np.zeros_like(encoder.carried)
+        d_carried = zeros(encoder.carried.shape)
         d_first = _like(d_finals, d_carried)
         d_first[:] = d_finals.numpy()
         wide = widen(d_states.contiguous().flatten(0, 1).numpy(), encoder.stack.hidden_size)

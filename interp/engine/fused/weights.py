@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from interp.engine.fused.matmul import BLOCK_ROWS, Packed, pack
-from interp.engine.fused.memory import Floats, Workspace
+from interp.engine.fused.memory import Floats, Workspace, zeros
 from interp.engine.fused.pairs import HAS_PAIRS, pack_pairs
 from interp.engine.fused.simd import LANES
 
@@ -24,10 +24,10 @@ def padded(size: int) -> int:
 
 def widen(values: NDArray, block: int) -> Floats:
     """Pad each run of `block` values along the last axis to whole vectors."""
-    if block % LANES == 0:
-        return values.astype(np.float32, order="K", copy=False)
+    if block % LANES == 0 and values.dtype == np.float32:
+        return values
     blocks = values.reshape(*values.shape[:-1], -1, block)
-    wide = np.zeros((*blocks.shape[:-1], padded(block)), np.float32)
+    wide = zeros((*blocks.shape[:-1], padded(block)))
     wide[..., :block] = blocks
     return wide.reshape(*values.shape[:-1], -1)
 
