@@ -75,18 +75,19 @@ def _store_lowest_bits(typing: Any, array: Any, row: Any, column: Any, value: An
 def round_rows(values: Floats, first: int, rows: int, depth: int, pairs: Floats) -> None:
     """So many rows from `first` on, as pairs. The last column of `pairs` gets their scales."""
     scale_at = pairs.shape[1] - 1
-    for row in range(rows):
-        even = odd = splat(0.0)  # Two sums, so that one need not wait for the other.
-        for j in range(0, depth, LANES):
-            value = load(values, first + row, j)
-            even, odd = odd, even + value * value
-        # The floor stands for values whose squares are too small for a float.
-        pairs[row, scale_at] = np.sqrt(total(even + odd) + np.float32(1e-34)) * np.float32(
-            1 / ROW_LENGTH
-        )
-    for row in range(rows):
-        factor = splat(np.float32(1) / pairs[row, scale_at])
-        for j in range(0, depth, LANES):
-            _store_lowest_bits(
-                pairs, row, j // 2, load(values, first + row, j) * factor + splat(_ROUNDER)
-            )
+    # A few rows at a time: they stay in the nearest cache, and their square roots overlap.
+    for start in range(0, rows, 8):
+        some = range(start, min(start + 8, rows))
+        for row in some:
+            even = odd = splat(0.0)  # Two sums, so that one need not wait for the other.
+            for j in range(0, depth, LANES):
+                value = load(values, first + row, j)
+                even, odd = odd, even + value * value
+            # The floor stands for values whose squares are too small for a float.
+            length = np.sqrt(total(even + odd) + np.float32(1e-34))
+            pairs[row, scale_at] = length * np.float32(1 / ROW_LENGTH)
+        for row in some:
+            factor = splat(np.float32(1) / pairs[row, scale_at])
+            for j in range(0, depth, LANES):
+                whole = load(values, first + row, j) * factor + splat(_ROUNDER)
+                _store_lowest_bits(pairs, row, j // 2, whole)

@@ -4,11 +4,53 @@
 [rows * hops, time].
 """
 
+from typing import NamedTuple
+
 from interp.engine.fused.memory import Floats
-from interp.engine.fused.simd import LANES, kernel, load, splat, store, tanh, total, where_positive
+from interp.engine.fused.simd import (
+    LANES,
+    kernel,
+    load,
+    load_in_order,
+    splat,
+    store,
+    tanh,
+    total,
+    where_positive,
+)
 
 NONE, TANH, RELU = range(3)
 ACTIVATIONS = {"none": NONE, "tanh": TANH, "relu": RELU}
+
+
+class Softmax(NamedTuple):
+    """A score's gradient is `slopes` times (its weight's gradient - `expected`)."""
+
+    weights: Floats
+    slopes: Floats  # Given, and replaced by the scores' gradients.
+    expected: Floats  # [rows * hops, 1]; the mean of the weights' gradients, under the weights.
+
+
+class Scorer(NamedTuple):
+    """The vectors whose products with the states are the scores. An empty array is left out."""
+
+    vectors: Floats
+    d_vectors: Floats  # Their gradients are added to it.
+
+
+@kernel
+def _product(states: Floats, at: int, vectors: Floats, line: int) -> float:
+    product = splat(0.0)
+    for j in range(0, states.shape[1], LANES):
+        product = product + load_in_order(states, at, j) * load(vectors, line, j)
+    return total(product)
+
+
+@kernel
+def _add_multiple(target: Floats, row: int, factor: float, source: Floats, source_row: int) -> None:
+    spread = splat(factor)
+    for j in range(0, target.shape[1], LANES):
+        store(target, row, j, load(target, row, j) + spread * load_in_order(source, source_row, j))
 
 
 @kernel
@@ -26,10 +68,7 @@ def products(states: Floats, vectors: Floats, hops: int, weights: Floats) -> Non
     for t in range(weights.shape[1]):
         for row in range(rows):
             for line in range(row * hops, (row + 1) * hops):
-                product = splat(0.0)
-                for j in range(0, states.shape[1], LANES):
-                    product = product + load(states, t * rows + row, j) * load(vectors, line, j)
-                weights[line, t] = total(product)
+                weights[line, t] = _product(states, t * rows + row, vectors, line)
 
 
 @kernel
@@ -39,10 +78,30 @@ def add_pooled(states: Floats, weights: Floats, hops: int, vectors: Floats) -> N
     for t in range(weights.shape[1]):
         for row in range(rows):
             for line in range(row * hops, (row + 1) * hops):
-                weight = splat(weights[line, t])
-                for j in range(0, states.shape[1], LANES):
-                    state = load(states, t * rows + row, j)
-                    store(vectors, line, j, load(vectors, line, j) + weight * state)
+                _add_multiple(vectors, line, weights[line, t], states, t * rows + row)
+
+
+@kernel
+def pull_back(
+    states: Floats, d_contexts: Floats, hops: int, softmax: Softmax, scorer: Scorer
+) -> None:
+    """Replace each state by the gradient by it, in one pass, since states outgrow the cache."""
+    weights, d_scores, expected = softmax
+    rows = len(d_contexts) // hops
+    for t in range(weights.shape[1]):
+        for row in range(rows):
+            at, first = t * rows + row, row * hops
+            for line in range(first, first + hops):
+                d_scores[line, t] *= _product(states, at, d_contexts, line) - expected[line, 0]
+                if len(scorer.d_vectors):
+                    _add_multiple(scorer.d_vectors, line, d_scores[line, t], states, at)
+            for j in range(0, states.shape[1], LANES):
+                store(states, at, j, splat(weights[first, t]) * load(d_contexts, first, j))
+            for line in range(first, first + hops):
+                if line > first:
+                    _add_multiple(states, at, weights[line, t], d_contexts, line)
+                if len(scorer.vectors):
+                    _add_multiple(states, at, d_scores[line, t], scorer.vectors, line)
 
 
 @kernel
@@ -62,6 +121,6 @@ def spread(weights: Floats, vectors: Floats, hops: int, activation: int, out: Fl
                     value = value + splat(weights[line, t]) * load(vectors, line, j)
                 if activation == TANH:
                     value = value - value * load(out, at, j) * load(out, at, j)
-                elif activation == RELU:
+                else:
                     value = where_positive(load(out, at, j), value)
                 store(out, at, j, value)

@@ -43,7 +43,8 @@ class ReadoutPass:
         masked = np.where(visible[:, None], self.scores, -np.inf)
         exponentials = np.exp(masked - masked.max(2, keepdims=True))
         self.attention = exponentials / exponentials.sum(2, keepdims=True)  # [rows, hops, time]
-        contexts = self._pooled(self.attention).reshape(self.rows, self.spec.hops, -1)
+        self.contexts = self._pooled(self.attention)
+        contexts = self.contexts.reshape(self.rows, self.spec.hops, -1)
         self.head_inputs = [
             torch.from_numpy(narrow(part, self.spec.hidden_size).astype(np.float64))
             for part in (contexts, self.query)
@@ -93,7 +94,10 @@ class ReadoutPass:
         return np.tanh(scores) if spec.score == "tanh-linear" else scores
 
     def backward(self, objective: torch.Tensor, hold: bool) -> tuple[Floats, Floats]:
-        """Gradients of the sum of `objective` by the encoder's states and final states."""
+        """Gradients of the sum of `objective` by the encoder's states and final states.
+
+        The first take the states' place.
+        """
         d_states, d_query = self._by_states_and_query(objective, hold)
         d_carried = zeros(self.encoder.carried.shape)
         by_direction = d_query.reshape(self.rows, -1, self.encoder.stack.size).swapaxes(0, 1)
@@ -108,36 +112,35 @@ class ReadoutPass:
                 objective.sum(), self.head_inputs, materialize_grads=True
             )
         )
-        d_states = self.workspace.take("d_states", *self.states.shape)
-        if hold or spec.score == "uniform":
-            self._spread(self.attention, d_contexts, d_states)
-            return d_states, d_query
-        d_attention = self._products(self.states, d_contexts.reshape(-1, d_states.shape[1]))
-        expected = (self.attention * d_attention).sum(2, keepdims=True)
-        d_scores = self.attention * (d_attention - expected)
-        if spec.score == "tanh-linear":
-            d_scores *= 1 - self.scores**2
-        if spec.score == "dot":
-            d_query += self._pooled(d_scores * spec.score_scale)
-        if self.activation == pooling.NONE:
-            both = np.concatenate([self.attention, d_scores], axis=1)
-            vectors = np.concatenate([d_contexts, self.vectors.reshape(d_contexts.shape)], axis=1)
-            self._spread(both, vectors, d_states)
-            return d_states, d_query
-        self._spread(self.attention, d_contexts, d_states)
-        self._spread(d_scores, self.vectors, self.features, self.activation)
-        if spec.additive:
-            matmul(
-                len(d_states),
-                self.features,
-                self.weights.project.backward(self.encoder.rounded),
-                d_states,
-                0,
-                True,
-            )
+        d_contexts = d_contexts.reshape(self.contexts.shape)
+        scored = not hold and spec.score != "uniform"
+        directly = scored and self.activation == pooling.NONE
+        softmax, none = self._softmax(d_contexts, scored), self.contexts[:0]
+        d_vectors = zeros(d_query.shape) if directly and spec.score == "dot" else none
+        scorer = pooling.Scorer(self.vectors if directly else none, d_vectors)
+        pooling.pull_back(self.states, d_contexts, spec.hops, softmax, scorer)
+        if len(d_vectors):
+            d_query += d_vectors * np.float32(spec.score_scale)
+        if scored and not directly:
+            self._through_features(softmax.slopes)
+        return self.states, d_query
+
+    def _softmax(self, d_contexts: Floats, scored: bool) -> pooling.Softmax:
+        slopes = self.attention * scored
+        if self.spec.score == "tanh-linear":
+            slopes *= 1 - self.scores**2
+        expected = np.empty((len(d_contexts), 1), np.float32)
+        pooling.products(self.contexts, d_contexts, 1, expected)
+        return pooling.Softmax(self._lines(self.attention), self._lines(slopes), expected)
+
+    def _through_features(self, d_scores: Floats) -> None:
+        """Add the gradient that reaches the states through the scores' activation."""
+        pooling.spread(d_scores, self.vectors, self.spec.hops, self.activation, self.features)
+        if self.spec.additive:
+            project = self.weights.project.backward(self.encoder.rounded)
+            matmul(len(self.states), self.features, project, self.states, 0, True)
         else:
-            d_states += self.features
-        return d_states, d_query
+            self.states += self.features
 
     def _lines(self, weights: NDArray) -> Floats:
         return np.ascontiguousarray(weights, np.float32).reshape(-1, self.time)
@@ -151,9 +154,3 @@ class ReadoutPass:
         out = zeros((self.rows * self.spec.hops, self.states.shape[1]))
         pooling.add_pooled(self.states, self._lines(weights), self.spec.hops, out)
         return out
-
-    def _spread(
-        self, weights: NDArray, vectors: Floats, out: Floats, activation: int = pooling.NONE
-    ) -> None:
-        flat = vectors.reshape(-1, out.shape[1])
-        pooling.spread(self._lines(weights), flat, weights.shape[1], activation, out)

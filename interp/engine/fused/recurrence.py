@@ -2,7 +2,7 @@
 
 from interp.engine.fused import gru, lstm
 from interp.engine.fused.buffers import Columns, Gradients, Inputs, State, Sweep
-from interp.engine.fused.matmul import NOTHING, Packed, stretch_of, multiply
+from interp.engine.fused.matmul import NOTHING, Packed, multiply, stretch_of
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.simd import LANES, kernel, load, splat, store
 
@@ -48,5 +48,9 @@ def run_backward(
             lstm.backward(t, active, inputs, tape, d)
         else:
             gru.backward(t, active, inputs, tape, d)
-        ahead = stretch_of(d.states.array, upcoming, rows), stretch_of(tape, upcoming, rows), NOTHING
+        ahead = (
+            stretch_of(d.states.array, upcoming, rows),
+            stretch_of(tape, upcoming, rows),
+            NOTHING,
+        )
         multiply(active, d.gates, weights, d.carried.hidden, 0, not is_lstm, ahead)

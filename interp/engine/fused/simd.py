@@ -22,6 +22,7 @@ FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CP
 LANES = int(os.environ.get("INTERP_TEST_LANES", 16 if "+avx512f" in FEATURES else 8))
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 INT32 = ir.IntType(32)
+_LEAD_BYTES = 8192
 
 kernel = compiled(variant=LANES)
 
@@ -93,6 +94,19 @@ def prefetch(builder: Any, location: Any) -> None:
     kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
+
+
+@intrinsic
+def load_in_order(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """As `load`, in a pass over an array that outgrows the cache: it also fetches what follows."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = vector_address(context, builder, array, args[0], args[1:])
+        here = builder.ptrtoint(place, cgutils.intp_t)
+        prefetch(builder, builder.add(here, here.type(_LEAD_BYTES)))
+        return builder.load(place, align=4)
+
+    return vector(array, types.intp, types.intp), generate
 
 
 @intrinsic
