@@ -19,6 +19,7 @@ class Grid:
     long_texts: tuple[int, ...]
     review_tokens: int = 1_000
     module_hidden: tuple[int, ...] = (128,)
+    thorough: bool = True  # Whether to time the slower way of using Captum, and jobs with no peer.
     patience: Patience = USUAL
 
 
@@ -36,7 +37,9 @@ GRIDS = {
         module_hidden=(8,),
         patience=Patience(1, 0, 0),
     ),
-    "default": Grid((1, 8, 32, 64), (3, 32, 256), 16_384, (100, 128), 4, 40, 64, (10, 1_000)),
+    "default": Grid(
+        (1, 8, 32, 64), (3, 32, 256), 16_384, (100, 128), 4, 40, 64, (10, 1_000), thorough=False
+    ),
     "full": Grid(
         (1, 8, 32, 64, 256),
         (3, 32, 128, 256, 1_000),

@@ -29,10 +29,7 @@ def distance(scores, truth):
 def time_ig(timer, model, texts, contender, steps, plain=None, **labels):
     """Both sides start from strings, and end with logits, attention and token scores."""
     device, plain = str(timer.device), (plain or plain_twin(model)).to(timer.device)
-    if "worker" in contender and (
-        device != "cpu" or len(texts) == 1 or not timer.grid.patience.seconds
-    ):
-        pytest.skip("Worker processes are timed on several texts on the CPU, in a real grid")
+    timer.require_useful(contender, len(texts))
 
     def run(chosen):
         if contender not in peers.CAPTUM:

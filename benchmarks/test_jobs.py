@@ -21,8 +21,7 @@ from tests.plain import plain_twin
 @pytest.mark.parametrize("contender", ["interp", *peers.CAPTUM])
 def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
     """Attention and IG. A peer adds SciPy, writes no report, and is timed on a sample."""
-    if "worker" in contender and (device != "cpu" or not grid.patience.seconds):
-        pytest.skip("Worker processes are timed on the CPU, in a real grid")
+    timer.require_useful(contender, grid.analysed)
     model = interp.load(checkpoint, max_tokens=grid.review_tokens)
     plain, count = (
         plain_twin(model).to(device),
@@ -67,6 +66,8 @@ def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
 
 def test_default_analysis(timer, grid, device, checkpoint, tmp_path):
     """Every default method, measure and test, with the report. No other tool does this job."""
+    if not grid.thorough:
+        pytest.skip("A job without a peer is timed by --grid full")
     model, count = (
         interp.load(checkpoint, max_tokens=grid.review_tokens),
         max(2, grid.analysed // 10),

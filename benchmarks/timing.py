@@ -1,5 +1,6 @@
 """Times a case with the product's stopwatch, and hands the rounds to pytest-benchmark."""
 
+import pytest
 import torch
 
 from interp.bench.stopwatch import Case, Patience, time_case
@@ -30,3 +31,11 @@ class Timer:
         for seconds in timing.seconds:
             rounds.update(seconds)
         return timing.result
+
+    def require_useful(self, contender, texts):
+        """Of the two ways to run Captum, skips one that cannot be the faster here."""
+        shared = self.device.type == "cpu" and texts > 1 and self.grid.patience.seconds
+        if "worker" in contender and not shared:
+            pytest.skip("Worker processes are timed on several texts on the CPU, in a real grid")
+        if "threads" in contender and shared and not self.grid.thorough:
+            pytest.skip("On several texts a worker a core is faster; --grid full times both")

@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 import interp
+from interp.engine import precision
 from interp.engine.fused.matmul import BLOCK_ROWS, Packed, matmul
 from interp.engine.fused.memory import aligned
 from interp.engine.fused.pairs import HAS_PAIRS, pack_pairs
+from interp.engine.options import Options
 from tests.helpers import TEXTS, WORDS, distance, plain_model
 from tests.plain import captum_scores, plain_twin
 
@@ -96,3 +98,25 @@ def test_fixed_steps_stay_in_float32_where_the_gradient_jumps(lift):
     model = interp.wrap(plain, vocab=WORDS, tokenizer="whitespace", lift=lift)
     usual, tight = (interp.explain(model, TEXTS, steps=9, tolerance=each) for each in (0.01, 0.001))
     np.testing.assert_array_equal(usual.to_frame()["ig"], tight.to_frame()["ig"])
+
+
+def tipping(nodes, rounded):
+    """Two tokens: a smooth path, and a spike that rounding moves and makes ragged."""
+    width = 1e-6
+    centre = 0.4 + rounded * (2e-5 + 1e-5 * np.sin(1e9 * nodes))
+    step = np.tanh((nodes - centre) / width)
+    return nodes**2 + step, np.stack([2 * nodes, (1 - step**2) / width], axis=1)
+
+
+def test_a_narrow_spike_is_found_in_float32_and_the_smooth_stretches_are_not_redone():
+    steps, asked = precision.plan(Options(), end=2.0, can_round=True), {True: [], False: []}
+    request = next(steps)
+    with pytest.raises(StopIteration) as finished:
+        while True:
+            asked[request.rounded] += list(request.nodes)
+            request = steps.send(tipping(*request))
+    result = finished.value.value
+    assert result.converged
+    np.testing.assert_allclose(result.scores, [1, 2], atol=0.03)
+    assert np.abs(np.array(asked[False]) - 0.4).max() < 0.01
+    assert {node for node in result.nodes if abs(node - 0.4) < 1e-4} <= set(asked[False])

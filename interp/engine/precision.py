@@ -15,7 +15,10 @@ from interp.engine.options import Options
 from interp.engine.quadrature import Doubles, Integral, Rule
 
 TIGHT = 0.005  # Below this tolerance, everything is in float32.
+FINEST = 2.0**-16  # Between nodes closer than this, the rounding is all that one sees.
+NEAR_SPIKE = 2.0**-12  # Rounding moves a spike along the path, but by less than this.
 MOST_ROUNDED_NODES = 96  # An adaptive rule that needs more is probably chasing the rounding.
+MOST_MIXED_NODES = 256  # The same, for a rule that reuses rounded nodes.
 SPIKE = 4  # A node is on one if it adds this many times an even share to the scores.
 WILD = 0.5  # With an estimated error above this, the path has spikes between the nodes too.
 
@@ -25,6 +28,9 @@ class Request(NamedTuple):
     rounded: bool
 
 
+Samples = dict[float, tuple[float, NDArray]]
+"""The target's value and the integrand, by node."""
+
 Plan = Generator[Request, tuple[NDArray, NDArray], Integral]
 """A rule that says how precisely it wants its nodes."""
 
@@ -33,8 +39,7 @@ def plan(options: Options, end: float, can_round: bool) -> Plan:
     """`end` is the target's value on the text itself."""
     if can_round and options.tolerance >= TIGHT:
         if options.steps is None:
-            budget = min(options.max_nodes, MOST_ROUNDED_NODES)
-            result = yield from _follow(quadrature.adaptive(options.tolerance, budget), True)
+            result = yield from _adaptive_with_exact_spikes(options.tolerance, options.max_nodes)
             if result.converged:
                 return result
         else:
@@ -46,15 +51,50 @@ def plan(options: Options, end: float, can_round: bool) -> Plan:
     return (yield from _follow(quadrature.fixed(options.steps, end, options.tolerance)))
 
 
-def _follow(rule: Rule, rounded: bool = False) -> Plan:
-    nodes = next(rule)
+def _follow(rule: Rule, known: Samples | None = None) -> Plan:
+    """In float32, but for the nodes that are `known`."""
+    nodes, samples = next(rule), dict(known or {})
     while True:
-        answer = yield Request(nodes, rounded)
+        new = nodes[[node not in samples for node in nodes]]
+        if len(new):
+            samples |= _by_node(new, (yield Request(new, False)))
+        try:
+            values, integrand = zip(*map(samples.pop, nodes), strict=True)
+            nodes = rule.send((np.array(values), np.array(integrand)))
+        except StopIteration as finished:
+            result: Integral = finished.value
+            return result
+
+
+def _by_node(nodes: Doubles, answer: tuple[NDArray, NDArray]) -> Samples:
+    return dict(zip(nodes, zip(*answer, strict=True), strict=True))
+
+
+def _adaptive_with_exact_spikes(tolerance: float, budget: int) -> Plan:
+    """Rounded until the rule closes in on a spike. It then starts again, in float32 near spikes.
+
+    Halving leads it to the same nodes, so those on the smooth stretches serve twice.
+    """
+    rule = quadrature.adaptive(tolerance, min(budget, MOST_ROUNDED_NODES))
+    nodes, samples = next(rule), Samples()
+    while np.diff(np.union1d(list(samples), nodes)).min() >= FINEST:
+        answer = yield Request(nodes, True)
+        samples |= _by_node(nodes, answer)
         try:
             nodes = rule.send(answer)
         except StopIteration as finished:
             result: Integral = finished.value
-            return result
+            if result.converged:
+                return result
+            break
+    rule = quadrature.adaptive(tolerance, min(budget, MOST_MIXED_NODES))
+    return (yield from _follow(rule, {node: samples[node] for node in _apart(sorted(samples))}))
+
+
+def _apart(nodes: list[float]) -> Doubles:
+    """Those with no neighbour as near as `NEAR_SPIKE`."""
+    is_wide = np.diff(nodes, prepend=-np.inf, append=np.inf) > NEAR_SPIKE
+    return np.array(nodes)[is_wide[:-1] & is_wide[1:]]
 
 
 def _fixed_with_exact_spikes(steps: int, end: float, tolerance: float) -> Plan:

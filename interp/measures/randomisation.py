@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from interp.engine.choosing import backend_on
+from interp.engine.options import Options
 from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.methods.scoring import reclassify, run_method
@@ -18,6 +19,7 @@ from interp.stats.intervals import keyed_estimates, wide
 from interp.stats.similarity import SIMILARITIES, similarities
 
 KEYS = ("stage", "method")
+LOOSER = 5  # Times IG's tolerance. At 5%, the mean correlation moves by about 0.002.
 
 
 class Randomisation(Measure):
@@ -35,10 +37,10 @@ class Randomisation(Measure):
     def rows(self, block: Block) -> Rows:
         setup, records = block.setup, []
         methods = [each for each in setup.methods if not each.costly and each.name != "random"]
-        for stage, model in randomised_models(block.cases.backend.model, setup.options.seed):
-            altered = reclassify(
-                block.cases, backend=backend_on(model.device, model, setup.options)
-            )
+        options = _loosened(setup.options)
+        for stage, model in randomised_models(block.cases.backend.model, options.seed):
+            backend = backend_on(model.device, model, options)
+            altered = reclassify(block.cases, backend=backend, options=options)
             for method in methods:
                 scores = block.scores[method.name], run_method(method, altered)
                 for example, *both in zip(block.examples, *scores, strict=True):
@@ -49,6 +51,12 @@ class Randomisation(Measure):
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         values = wide(tables[self.name], KEYS, ["spearman"])
         return Totals({self.name: keyed_estimates(values, KEYS, setup.options.seed)})
+
+
+def _loosened(options: Options) -> Options:
+    if options.tolerance > Options.tolerance:
+        return options
+    return replace(options, tolerance=LOOSER * options.tolerance)
 
 
 def randomised_models(model: Model, seed: int) -> Iterator[tuple[str, Model]]:

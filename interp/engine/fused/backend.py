@@ -63,9 +63,12 @@ class FusedBackend(Backend):
         position_bytes = self._position_bytes(backward)
         longest = max(network.pad_to, *lengths, 1)
         tile = min(TILE_ROWS, max(1, WORKER_BYTES // (position_bytes * longest)))
+        slots = BATCH_BYTES // position_bytes
         if sum(lengths) * network.units > SHARED_WORK:
             most = min(most, -(-len(texts) // self.threads))
-        return by_length(texts, network, BATCH_BYTES // position_bytes, most, tile)
+            # Several batches a thread let all threads end together.
+            slots = min(slots, max(sum(lengths) // (3 * self.threads), slots // 8))
+        return by_length(texts, network, slots, most, tile)
 
 
 def alphas_by_position(batch: Batch, alphas: float | Floats) -> Floats:
