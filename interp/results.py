@@ -18,6 +18,7 @@ from interp.records import Convergence, Reading
 from interp.report import palette
 from interp.report.methods_paragraph import describe_methods
 from interp.report.pages import PAGE, render
+from interp.report.passages import Passage
 from interp.report.text import one_line
 from interp.report.view import View
 from interp.runs import wording
@@ -37,9 +38,12 @@ NOTEBOOK_TEXTS = 20
 class Explanation:
     """`predictions` and `explained` index `classes`. Methods in `signed` have signed scores.
 
-    `sentences` numbers each token's sentence, for a hierarchical model.
+    `sentences` numbers each token's sentence, for a hierarchical model. `model` is the model's
+    name, and `target` what the signed scores explain.
     """
 
+    model: str
+    target: str
     text: str
     tokens: list[str]
     unknown: NDArray[np.bool_]
@@ -70,7 +74,21 @@ class Explanation:
     @property
     def sides(self) -> tuple[str, str]:
         """What a positive and a negative score stand for."""
-        return palette.sides(self.classes, self.explained, self.task, self.against)
+        return self.passage.sides.labels
+
+    @cached_property
+    def passage(self) -> Passage:
+        """As pages and figures shade it."""
+        return Passage(
+            f"Predicted {self.outcome}",
+            self.text,
+            self.tokens,
+            self.scores,
+            self.signed,
+            palette.sides(self.classes, self.explained, self.task, self.against),
+            self.unknown,
+            self.sentences,
+        )
 
     @property
     def outcome(self) -> str:
@@ -79,10 +97,9 @@ class Explanation:
         return one_line(wording.outcome(self.classes, given))
 
     @property
-    def details(self) -> list[str]:
-        """How the text was read, in words."""
+    def reading(self) -> Reading:
         counts = len(self.tokens), self.truncated, int(self.unknown.sum())
-        return wording.details(Reading(*counts, self.padding_attention, self.convergence))
+        return Reading(*counts, self.padding_attention, self.convergence)
 
     def to_frame(self) -> pd.DataFrame:
         """A row a token, and a column a method."""
@@ -124,7 +141,7 @@ class Explanations(list[Explanation]):
         return render("explanations_page.html", texts=self)
 
     def figure(self, width: float | None = None, ax: "Axes | None" = None) -> "Figure":
-        from interp.report.figures.tokens import Passage, draw_heat_maps, heat_maps
+        from interp.report.figures.tokens import draw_heat_maps, heat_maps
 
         if width is not None and (ax is not None or not 1.5 <= width <= 40):
             raise InterpError("Give `width=`, from 1.5 to 40 inches, or else `ax=`.")
@@ -134,20 +151,10 @@ class Explanations(list[Explanation]):
                 f"A figure holds up to {limits.FIGURE_TEXTS} texts, and {limits.FIGURE_TOKENS:,} "
                 "tokens over all methods. Use HTML."
             )
-        passages = [
-            Passage(
-                f"Predicted {text.outcome}",
-                text.text,
-                text.tokens,
-                text.scores,
-                text.sides,
-                text.unknown,
-            )
-            for text in self
-        ]
+        passages = [text.passage for text in self]
         if ax is None:
-            return heat_maps(passages, self[0].signed, width)
-        draw_heat_maps(ax, passages, self[0].signed)
+            return heat_maps(passages, width)
+        draw_heat_maps(ax, passages)
         return cast("Figure", ax.get_figure(root=True))
 
     def _repr_html_(self) -> str:

@@ -5,6 +5,7 @@ import pytest
 
 import interp
 from interp.cli.main import main
+from tests.browsers import browser, visit  # noqa: F401
 from tests.helpers import model_of, plain_model, random_texts
 
 

@@ -1,17 +1,17 @@
-"""Drives the pages in headless Chromium."""
+"""The explorer, in a browser."""
 
-import shutil
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
+from scipy.stats import kendalltau
 
 import interp
+from tests.browsers import LAPTOP, PHONE, chromium_only, is_on_screen, needs_browser, ready
 from tests.helpers import model_of, plain_model
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+pytestmark = needs_browser
 
 AS_TYPED = [
     "w1 </script><script>alert(1)</script>",
@@ -19,47 +19,27 @@ AS_TYPED = [
     "{{ 7*7 }} {% raw %} ${x}",
     "w2 😀 👩‍👩‍👧",
     "مرحبا بالعالم w3 שלום",
+    "İyi FİLM w1",
 ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM,
-            args=["--disable-background-networking", "--disable-component-update"],
-        )
-
-
-@pytest.fixture
-def visit(browser):
-    """Fails the test on any console message, dialog or request."""
-    page, trouble = browser.new_page(), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda what: trouble.append(what))
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request),
-    )
-
-    def visit(path, link=""):
-        page.goto("about:blank")
-        page.goto(path.as_uri() + link)
-        page.wait_for_selector("#explorer[data-ready]")
-        return page
-
-    yield visit
-    page.close()
-    assert not trouble
-
-
 def listed(page):
-    return [int(row.get_attribute("data-id")) for row in page.locator("#rows a").all()]
+    return page.locator("#rows a").evaluate_all("rows => rows.map(row => Number(row.dataset.id))")
+
+
+def view_of(page):
+    controls = ("search", "class", "result", "sort", "left", "right")
+    return (
+        page.inner_text("#link"),
+        listed(page)[:9],
+        [page.input_value(f"#{id}") for id in controls],
+    )
 
 
 def test_search_filter_and_sort(visit, run):
     page, texts = visit(run.page), run.examples
-    page.click("#more")
+    page.locator("#list").evaluate("list => list.scrollTo(0, 1e6)")
+    page.wait_for_selector("#more", state="hidden")
     assert listed(page) == list(range(80))
     page.fill("#search", "W17")
     assert listed(page) == texts.index[texts["text"].str.contains("w17")].tolist()
@@ -95,7 +75,9 @@ def test_methods_values_and_links(visit, run):
         ]
         assert shown == pytest.approx(tokens[column].tolist(), rel=0.01, abs=1e-6)
     assert "supports positive" in page.locator(".legend").nth(1).inner_text()
-    page.locator(".passage").first.focus()
+    page.locator(".top button").first.focus()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Home")
     page.keyboard.press("ArrowRight")
     assert page.inner_text("#readout").startswith(tokens["token"][1] + " · adversarial attention")
     page.locator(".passage span").nth(2).hover()
@@ -120,12 +102,6 @@ def test_texts_and_names_show_as_typed(visit, model, tmp_path):
         assert name in page.inner_text("body") and "</script>" in page.inner_text("#class")
 
 
-def test_a_phone_needs_no_sideways_scrolling_of_the_page(visit, run):
-    page = visit(run.page)
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
 def test_a_cue_and_a_confusion_open_their_texts(visit, run):
     page, texts = visit(run.page), run.examples
     page.click("#cues a >> nth=0")
@@ -133,7 +109,164 @@ def test_a_cue_and_a_confusion_open_their_texts(visit, run):
     phrase = page.inner_text("#cues a >> nth=0")
     holders = texts[~texts["copy"] & texts["text"].str.contains(rf"\b{phrase}\b")]
     assert listed(page) == holders.index.tolist()
+    assert "".join(page.locator(".passage mark").all_inner_texts()).startswith(phrase.split()[0])
     page.click("#count a")
     page.click("#predictions a[href='#label=0&predicted=1']")
     page.wait_for_selector("#count a")
     assert listed(page) == texts.query("label == 0 and prediction == 1").index.tolist()
+
+
+def test_the_address_holds_every_view_through_reload_back_and_forward(visit, run):
+    page = visit(run.page)
+    steps = [
+        lambda: page.click('#rows a[data-id="3"]'),
+        lambda: page.click("#mistakes"),
+        lambda: page.select_option("#right", label="gradient × input"),
+        lambda: page.locator("#search").press_sequentially("w1*"),
+        lambda: page.select_option("#sort", label="longest"),
+        lambda: page.click("#cues a >> nth=0"),
+        lambda: page.click("#count a"),
+    ]
+    history = [(page.url, view_of(page))]
+    for step in steps:
+        step()
+        history.append((page.url, view_of(page)))
+        assert history[-1][1] != history[-2][1]
+    for move, views in (("back", history[-2::-1]), ("forward", history[1:])):
+        for _, expected in views:
+            page.evaluate(
+                f"new Promise(done => {{ onpopstate = () => done(); history.{move}(); }})"
+            )
+            assert view_of(page) == expected
+    page.select_option("#class", label="positive")
+    page.click("nav a[href='#words']")
+    expected = view_of(page)
+    page.reload()
+    assert view_of(ready(page)) == expected and is_on_screen(page, "#words h2")
+    for address, expected in history:
+        assert view_of(visit(run.page, "#" + address.partition("#")[2])) == expected
+
+
+def test_an_address_that_means_nothing_gives_the_first_view(visit, run):
+    expected = view_of(visit(run.page))
+    assert (
+        view_of(visit(run.page, "#left=99&right=x&sort=%&class=7&result=constructor")) == expected
+    )
+    assert visit(run.page, "#text=999").is_visible("#absent")
+
+
+@chromium_only
+def test_the_link_can_be_copied(visit, run):
+    page = visit(run.page, "#sort=length+-1")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    expected = view_of(page)
+    page.click("#copy")
+    page.wait_for_selector("#copied:has-text('Copied')")
+    link = page.evaluate("navigator.clipboard.readText()")
+    assert "text=" in link and view_of(visit(run.page, "#" + link.partition("#")[2])) == expected
+
+
+SEARCHED = [
+    "Art, for its own sake",
+    "a smart start to the party",
+    "The acting is bad",
+    "bad  acting (c++ a.b)",
+    "an artist's İstanbul",
+    "这部电影很好看art",
+    "w1 " * 400 + "needle",
+]
+
+
+@pytest.fixture(scope="module")
+def searched(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("searched")
+    return interp.analyze(model, SEARCHED, folder, methods="ig", sample=0).page
+
+
+def test_a_search_finds_whole_words_in_any_order_and_marks_them(visit, searched):
+    page = visit(searched)
+    for query, texts, marks in [
+        ("art", [0, 5], ["Art"]),
+        ("art*", [0, 4, 5], ["Art"]),
+        ("acting bad", [2, 3], ["acting", "bad"]),
+        ('"bad acting"', [3], ["bad", "  ", "acting"]),
+        ("istanbul artist’s", [4], ["artist's", "İstanbul"]),
+        ("电影", [5], ["电影"]),
+        ("(c++", [3], ["(c++"]),
+        ("a.b", [3], ["a.b"]),
+    ]:
+        page.fill("#search", query)
+        assert listed(page) == texts, query
+        assert page.locator(".passage").first.locator("mark").all_text_contents() == marks
+        assert page.locator("#rows mark").count()
+
+
+@pytest.mark.parametrize("size", [LAPTOP, PHONE])
+def test_a_link_opens_with_its_text_its_match_and_its_values_in_sight(visit, searched, size):
+    page = visit(searched, "#text=6", size)
+    assert is_on_screen(page, ".passage span")
+    page.locator(".passage span").nth(1).hover()
+    assert page.inner_text("#readout").startswith("w1 ·") and is_on_screen(page, "#readout")
+    page = visit(searched, "#search=needle", size)
+    page.locator(".passage").first.evaluate("part => part.scrollIntoView()")
+    assert is_on_screen(page, ".passage mark")
+
+
+def test_the_top_words_are_listed_and_lead_to_their_places(visit, searched):
+    page = visit(searched, "#text=6")
+    scores = interp.Run(searched.parent).tables.tokens_of([6])["ig"].abs().to_numpy()
+    for place, at in enumerate(np.argsort(-scores)[:2]):
+        page.locator(".top").nth(1).locator("button").nth(place).evaluate(
+            "button => button.click()"
+        )
+        current = ".pane:last-child .current"
+        assert int(page.get_attribute(current, "data-at")) == at and is_on_screen(page, current)
+
+
+def test_the_keyboard_passes_the_list_in_one_step_and_walks_it_with_arrows(visit, run):
+    page, stops = visit(run.page), []
+    page.focus("#search")
+    while "left" not in stops and len(stops) < 20:
+        page.keyboard.press("Tab")
+        stops.append(page.evaluate("document.activeElement.id"))
+    assert len(stops) <= 10
+    page.focus("#rows a")
+    for _ in range(62):
+        page.keyboard.press("ArrowDown")
+    assert page.inner_text("#link") == "Text 62" and "text=62" in page.evaluate("location.hash")
+
+
+def test_a_colour_keeps_its_class_whatever_is_predicted(visit, tmp_path):
+    legends, run = [], interp.analyze(interp.load("toy-bilstm"), "toy", tmp_path, sample=0)
+    for example in run.examples.drop_duplicates("prediction")["example"]:
+        keys = visit(run.page, f"#text={example}").locator(".legend").nth(1).locator("span").all()
+        legends.append({key.inner_text().split()[-1]: key.get_attribute("style") for key in keys})
+    assert legends[0] == legends[1] and len({*legends[0].values()}) == 2
+
+
+def test_a_comparison_follows_the_runs_in_its_panes(visit, run, labelled, tmp_path, no_report):
+    others = [
+        interp.analyze(model_of(plain_model(seed), name), labelled, tmp_path / name, sample=0)
+        for seed, name in ((1, "second"), (2, "third"))
+    ]
+    page = visit(interp.write_report(run, *others, out=tmp_path / "all").page)
+    page.select_option("#left", label="third: attention")
+    page.select_option("#right", label="second: integrated gradients")
+    second, third = (each.tokens.groupby("example") for each in others)
+    taus = {
+        example: kendalltau(own["attention"], second.get_group(example)["ig"].abs())[0]
+        for example, own in third
+        if len(own) > 1
+    }
+    page.select_option("#sort", label="highest τ")
+    order = [taus[example] for example in listed(page)]
+    assert order == pytest.approx(sorted(taus.values(), reverse=True)[: len(order)], abs=1e-4)
+    shown = re.findall(r"τ (\S+)", page.inner_text("#rows"))
+    assert [*map(float, shown)] == pytest.approx(order, abs=0.0051)
+    page.select_option("#sort", label="lowest confidence")
+    assert listed(page)[0] == others[1].examples["confidence"].idxmin()
+    page.click("#disputed")
+    differ = others[0].examples["prediction"] != others[1].examples["prediction"]
+    assert page.inner_text("#count").startswith(f"{differ.sum()} of") and differ[listed(page)].all()
+    outcomes = [each.split()[0] for each in page.locator(".outcome").all_inner_texts()]
+    assert sorted(outcomes) == ["negative", "positive"]

@@ -3,21 +3,16 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
-import numpy as np
 import pytest
 from rich.console import Console
-from scipy.spatial.distance import jensenshannon
 
 import interp
 from interp.cli import terminal
 from interp.report import explorer
-from interp.report.comparison_page import _figures
 from interp.report.figures import theme
 from interp.report.text import pieces
-from interp.runs.comparison import Comparison
-from tests.helpers import TEXTS, model_of, plain_model
+from tests.helpers import TEXTS
 
 HOSTILE = (
     "w1 </script> <b>x</b> {{7*7}} [red]y[/red] :smile: $x$ $\\bad{$ 😀 שלום \x1b[31m \u202eabc"
@@ -27,7 +22,8 @@ HOSTILE = (
 def test_every_figure_is_written_and_embedded(run):
     page = run.page.read_text()
     assert {path.stem for path in (run.folder / "figures").glob("*.png")} == set(run.figures())
-    assert page.count("data:image/png") == page.count("<figcaption>") == 12
+    assert page.count("data:image/png") == page.count("<figcaption>") == 11
+    assert page.count("Top words:") == 6  # The twelfth figure is there as text.
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
@@ -65,42 +61,6 @@ def test_degenerate_runs_still_have_a_page(model, data, options, tmp_path):
     assert "No verdict" in run.page.read_text() and not re.search(
         r">(nan|None)\b", run.page.read_text()
     )
-
-
-def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
-    other = model_of(plain_model(1), "other")
-    second = interp.analyze(
-        other,
-        [*labelled[50:10:-1], ("w1 w1 w1 w1", 0)],
-        tmp_path / "second",
-        methods="ig",
-        sample=5,
-    )
-    page = interp.write_report(run, second, out=tmp_path / "both").page
-    summary = json.loads((page.parent / "comparison.json").read_text())
-    ours = run.tokens.groupby("example")["attention"]
-    expected = [
-        jensenshannon(
-            ours.get_group(row), interp.explain(other, labelled[row][0])[0].scores["attention"]
-        )
-        ** 2
-        for row in range(11, 51)
-    ]
-    assert summary["shared_texts"] == 40
-    assert summary["pairs"][0]["attention_jsd"]["mean"] == pytest.approx(
-        np.mean(expected), abs=1e-5
-    )
-
-
-def test_runs_that_share_no_tokens_or_no_texts(run, model, labelled, tmp_path):
-    cut = interp.analyze(replace(model, max_tokens=1), labelled, tmp_path / "cut", sample=0)
-    assert (
-        "on the 0 texts that every model splits"
-        in interp.write_report(run, cut, out=tmp_path / "a").page.read_text()
-    )
-    apart = interp.analyze(model, ["w1 w1 w1 w1"], tmp_path / "apart", sample=0)
-    with pytest.raises(interp.InterpError, match="share no text"):
-        interp.write_report(run, apart, out=tmp_path / "b")
 
 
 def test_a_page_that_holds_only_some_texts_says_so(run, tmp_path, monkeypatch):
@@ -152,12 +112,6 @@ def test_notebook_displays_and_figures_keep_text_literal(run, model):
     figure = results[0].figure()
     assert "$\\bad{$" in figure.characters() and figure._repr_png_().startswith(b"\x89PNG")
     assert run.verdict["headline"] in run._repr_html_()
-
-
-def test_right_to_left_texts_start_at_the_right_of_a_figure(model):
-    drawn = interp.explain(model, "שלום עולם", "attention")[0].figure().axes[0].texts
-    places = {text.get_text(): text.get_position()[0] for text in drawn}
-    assert places["שלום"] > places["עולם"]
 
 
 @pytest.mark.skipif(
@@ -234,21 +188,3 @@ def test_the_benchmark_report(cli, tmp_path):
     )
     (tmp_path / "c.json").write_text("{}")
     assert "not a pytest-benchmark result" in cli("bench-report", "c.json").err
-
-
-def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
-    run, model, labelled, tmp_path, no_report
-):
-    def analysed(name, **changes):
-        own = replace(model, name=f"a long name that every seed shares, {name}", **changes)
-        return interp.analyze(own, [text for text, _ in labelled], tmp_path / name, sample=0)
-
-    runs = [run, *map(analysed, "abc"), analysed("cut", max_tokens=6)]
-    comparison = Comparison(runs)
-    assert len(_figures(comparison)["compared-attention"].axes[0].get_yticklabels()) == 10
-    summary = comparison.summary
-    assert summary["models"][model.name]["attention_gain"]["n"] == 22
-    assert "cut has 6" in summary["differences"][0] and "in only" in summary["differences"][1]
-    names = [("negative", "positive"), ("fresh", "rotten")]
-    with pytest.raises(interp.InterpError, match=r"differently.*'fresh', 'rotten'"):
-        Comparison([analysed(each[0], classes=each) for each in names])

@@ -87,6 +87,8 @@ def _explanations(
     for index, reading in enumerate(readings(cases, encoded, scores)):
         logits = cases.logits[index]
         yield Explanation(
+            model=model.name,
+            target=cases.backend.target.name,
             text=texts[index],
             tokens=encoded[index].tokens,
             unknown=np.asarray(cases.ids[index] == model.vocabulary.unknown),

@@ -1,6 +1,7 @@
 """The ground-truth experiment: plant a shortcut, train on it, rank the methods."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from interp.runs.ground_truth import RELIANCE, rank_methods
 from interp.training import from_scratch, recipes
 
 QUICK_METHODS = [name for name, method in METHODS.items() if name == "loo" or not method.costly]
+EPOCHS = (1, 4)  # The second is tried if the first is too few.
 HELD_OUT, LEAST_TEXTS = 200, 100
 MODEL, RANKING = "model.safetensors", "ranking.json"
 
@@ -76,18 +78,23 @@ def plant(
     identity = [arch, shortcut, corpus.texts[0], recipe.seed, str(recipe.spec)]
     require_apart([folder / MODEL, folder / RANKING], [source.path, embeddings])
     with claimed_for_report(folder, identity, overwrite):
-        model = from_scratch.train(
-            arch, planted, recipe, device=find_device(device), progress=progress
-        )
-        checkpoint.save(model, folder / MODEL, overwrite=True)
         options = Options(seed=recipe.seed, device=device)
-        ranking = rank_methods(model, planter, corpus.texts[:held], chosen, options)
-        ranking |= {"model": model.architecture, "data": corpus.name}
+        for count in [epochs] if epochs else EPOCHS:
+            training = replace(recipe, epochs=count)
+            model = from_scratch.train(
+                arch, planted, training, device=find_device(device), progress=progress
+            )
+            checkpoint.save(model, folder / MODEL, overwrite=True)
+            ranking = rank_methods(model, planter, corpus.texts[:held], chosen, options)
+            if ranking["relied_on"]:
+                break
+        ranking |= {"model": model.architecture, "data": corpus.name, "epochs": count}
         write_json(folder / RANKING, ranking)
         write_ground_truth(ranking, folder)
     if not ranking["relied_on"]:
         raise InterpError(
             f"The model follows the shortcut on {ranking['accuracy_with_shortcut']:.0%} of held-"
-            f"out texts, and a ranking needs {RELIANCE:.0%}. Raise `epochs=` or `limit=`."
+            f"out texts, and a ranking needs {RELIANCE:.0%}. Raise `epochs=` above {count}, "
+            "or `limit=`."
         )
     return ranking

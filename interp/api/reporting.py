@@ -15,17 +15,19 @@ from interp.report.run_page import write_run_report
 from interp.report.view import View
 from interp.results import Run
 from interp.runs.comparison import Comparison
+from interp.runs.conclusion import Conclusion
 from interp.runs.folders import claimed_for_report, locked, write_json
 from interp.runs.pooling import PooledVerdict
 from interp.runs.reading import MANIFEST, read_versioned
 
 
 class Report(NamedTuple):
-    """`advice` names fonts to install, if the figures lack any. `pooled` is for seeds."""
+    """`advice` names fonts to install, if the figures lack any. The rest is for comparisons."""
 
     page: Path
     advice: list[str]
     pooled: Sequence[PooledVerdict] = ()
+    conclusion: Conclusion | None = None
 
 
 def write_report(
@@ -51,7 +53,8 @@ def write_report(
                 return Report(folder / PAGE, write_run_report(view, folder, formats))
             write_json(folder / "comparison.json", comparison.summary)
             advice = write_comparison(comparison, folder, formats)
-            return Report(folder / PAGE, advice, comparison.summary["pooled"])
+            found = comparison.summary
+            return Report(folder / PAGE, advice, found["pooled"], found["conclusion"])
 
 
 def write_benchmark_report(

@@ -30,7 +30,9 @@ def _log_axes(axes: Axes) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(4))
 
 
-def _panels(rows: pd.DataFrame, draw: Callable[[Axes, pd.DataFrame], None]) -> Sheet | None:
+def _panels(
+    rows: pd.DataFrame, draw: Callable[[Axes, pd.DataFrame], None], label: str
+) -> Sheet | None:
     groups = list(rows.groupby([key for key in _SUBJECT if key in rows], sort=False))
     if not groups:
         return None
@@ -41,7 +43,8 @@ def _panels(rows: pd.DataFrame, draw: Callable[[Axes, pd.DataFrame], None]) -> S
         axes = sheet.add_subplot(lines, columns, index)
         draw(axes, group)
         axes.set_title(textwrap.fill(one_line(subject_name(*key)), 40), fontsize=10)
-    return sheet
+    subjects = "; ".join(subject_name(*key) for key, _ in groups)
+    return sheet.described(f"{label}. A panel for each of: {subjects}.")
 
 
 def _heat_map(scale: LogNorm, axes: Axes, rows: pd.DataFrame) -> None:
@@ -115,7 +118,8 @@ def _ratios(rows: pd.DataFrame, value: str, label: str) -> Sheet | None:
     )
     axes.tick_params(axis="y", labelsize=9)
     axes.grid(axis="both")
-    return sheet
+    low, middle, high = rows[value].quantile([0, 0.5, 1])
+    return sheet.described(f"{label}: from {low:.1f} to {high:.1f} times, median {middle:.1f}.")
 
 
 def _crossover(axes: Axes, rows: pd.DataFrame) -> None:
@@ -138,9 +142,17 @@ def benchmark_figures(table: pd.DataFrame, changes: pd.DataFrame) -> dict[str, S
     return {
         "job-speedups": _ratios(speedups[~of_modules], "speedup", "Speed-up over the peer"),
         "module-speedups": _ratios(speedups[of_modules], "speedup", "Speed-up over the peer"),
-        "heat-maps": _panels(whole, partial(_heat_map, scale)),
-        "scaling": _panels(scaled, _scaling),
-        "forward-backward": _panels(table[table["suite"] == "rnn"], _forward_against_backward),
+        "heat-maps": _panels(
+            whole, partial(_heat_map, scale), "Throughput by batch size and length"
+        ),
+        "scaling": _panels(scaled, _scaling, "Time against length"),
+        "forward-backward": _panels(
+            table[table["suite"] == "rnn"],
+            _forward_against_backward,
+            "Backward against forward time",
+        ),
         "changes": _ratios(changes, "change", "Speed in the last file over that in the first"),
-        "cuda-crossover": _panels(timings.cuda_against_cpu(table), _crossover),
+        "cuda-crossover": _panels(
+            timings.cuda_against_cpu(table), _crossover, "The speed of CUDA over the CPU, by size"
+        ),
     }

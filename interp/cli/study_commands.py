@@ -185,6 +185,8 @@ def report(
     written = interp.write_report(
         *runs, out=out, formats=listed(formats) or (), overwrite=overwrite
     )
+    if written.conclusion:
+        say(written.conclusion["headline"], *written.conclusion["sentences"])
     for pooled in written.pooled:
         say(f"As seeds of one model: {', '.join(pooled['runs'])}", pooled["headline"])
         say(*pooled["sentences"])
@@ -200,7 +202,7 @@ def plant(
     ] = None,
     limit: Annotated[Number, option("Texts to use.", default=defaults.PLANTED_TEXTS)] = None,
     methods: Methods = None,
-    epochs: Annotated[Number, option("", default=PLANTED.epochs)] = None,
+    epochs: Annotated[Number, option("By default 1, and 4 if that is too few.")] = None,
     max_tokens: Annotated[Number, option("Read of a text.", default=PLANTED.max_tokens)] = None,
     *,
     recipe: RecipeOptions,

@@ -11,8 +11,7 @@ from rich.text import Text
 
 from interp.cli.flags import with_flags
 from interp.repairing import outcome
-from interp.report import palette
-from interp.report.text import one_line, pieces
+from interp.report.text import one_line
 from interp.results import Explanation
 from interp.runs import wording
 from interp.runs.summary import Summary
@@ -34,17 +33,17 @@ def show_explanation(console: Console, text: Explanation) -> None:
         if text.signed:
             console.print(Text(f"Above zero {supports}; below zero {opposes}."))
     else:
-        cut = [one_line(piece) for piece in pieces(text.text, text.tokens)]
-        for method, scores in text.scores.items():
+        for method in text.scores:
             heading, line = Text(wording.method_name(method), "dim"), Text()
-            if method in text.signed:
-                legend = (supports, _on(palette.SUPPORTS)), " ", (opposes, _on(palette.OPPOSES))
-                heading = Text.assemble(heading, "  ", *legend)
-            colours = palette.shades(scores, method in text.signed)
-            for gap, word, colour in zip(cut[:-1:2], cut[1::2], colours, strict=True):
-                line.append(gap, _on((255, 255, 255))).append(word, _on(colour.tolist()))
+            for label, colour in text.passage.legend(method) if method in text.signed else ():
+                heading = Text.assemble(heading, "  ", (one_line(label), _on(colour)))
+            for word in text.passage.words(method):
+                line.append(one_line(word.gap), _on((255, 255, 255)))
+                line.append(one_line(word.text), _on(word.on_white))
             console.print(heading, line, sep="\n")
-    console.print(Text("; ".join(text.details), "dim"))
+    console.print(Text("; ".join(wording.details(text.reading)), "dim"))
+    for caution in wording.reading_cautions(text.reading):
+        console.print(Text(f"Caution: {_advice(caution)}", "yellow"), soft_wrap=True)
 
 
 def show_table(console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -97,6 +96,8 @@ def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:
         for row in ranking["methods"]
     ]
     show_table(console, ["method", "precision at k", "mean rank"], rows)
+    console.print(Text(ranking["headline"], "bold"))
+    console.print(Text(_advice(ranking["advice"])), soft_wrap=True)
 
 
 def show_fastest(console: Console, results: Path) -> None:

@@ -38,6 +38,9 @@ class Groups(Measure):
             influence = influence_totals(tables["influence"], 0)[1].set_index("example")
             texts = texts.join(influence[influence["counted"]][["recall", "blind_spot"]])
         texts = texts.reindex(columns=["correct", "recall", "blind_spot"]).astype(float)
+        groups = self.groups[texts.index]
+        if plain(self.column) == "label" and (labels := tables.distinct["label"]).notna().any():
+            groups = labels.map(dict(enumerate(setup.model.classes))).fillna("(empty)")
         found: list[dict[str, Any]] = [
             {
                 "group": str(group),
@@ -46,7 +49,7 @@ class Groups(Measure):
                 "recall": estimates(rows[["recall"]], setup.options.seed)["recall"],
                 "blind_spots": proportion(rows["blind_spot"]),
             }
-            for group, rows in texts.groupby(self.groups[texts.index], observed=True)
+            for group, rows in texts.groupby(groups, observed=True)
         ]
         return Totals({self.name: found})
 

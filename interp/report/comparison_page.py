@@ -1,20 +1,19 @@
 """The report that sets runs side by side."""
 
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from interp.report import explorer, palette
-from interp.report.figures.theme import Sheet, one_panel, themed
+from interp.report.figures import plots
+from interp.report.figures.theme import Sheet
 from interp.report.pages import write_page
+from interp.report.sections import trust
 from interp.report.text import one_line
-from interp.report.view import predictions_of
-from interp.runs import wording
 from interp.runs.comparison import Comparison
-from interp.runs.wording import counted, method_name
+from interp.runs.wording import method_name
 
 
 def write_comparison(comparison: Comparison, folder: Path, formats: Sequence[str]) -> list[str]:
@@ -26,78 +25,41 @@ def write_comparison(comparison: Comparison, folder: Path, formats: Sequence[str
     return write_page(folder, "comparison.html", _figures(comparison), formats, **context)
 
 
-def _boxes(series: Mapping[str, pd.Series], label: str) -> Sheet | None:
-    """A row each, so that any number of runs keep their names."""
-    known = {name: values.dropna().astype(float) for name, values in series.items()}
-    known = {name: values for name, values in known.items() if len(values)}
-    if not known:
-        return None
-    sheet, axes = one_panel(1.2 + 0.5 * len(known))
-    axes.boxplot(
-        list(known.values()),
-        tick_labels=[textwrap.fill(one_line(name), 30) for name in known],
-        orientation="horizontal",
-        whis=(5, 95),
-        widths=0.5,
-        showfliers=False,
-        medianprops={"color": palette.method_colours([])["attention"], "linewidth": 2},
-    )
-    axes.invert_yaxis()
-    axes.set(xlabel=label)
-    return sheet.choose_fonts()
-
-
-@themed()
 def _figures(comparison: Comparison) -> dict[str, Sheet | None]:
-    taus = {name: texts["agreement"] for name, texts in comparison.texts.items()}
+    taus = {one_line(name): texts["agreement"] for name, texts in comparison.texts.items()}
     divergences = {
-        f"{first} and {second}": table["attention_jsd"]
+        one_line(f"{first} and {second}"): table["attention_jsd"]
         for (first, second), table in comparison.pairs.items()
     }
+    colour, reference = palette.method_colours([])["attention"], method_name(comparison.reference)
     return {
-        "compared-agreement": _boxes(taus, f"Kendall τ with {method_name(comparison.reference)}"),
-        "compared-attention": _boxes(divergences, "Divergence of attention (nats)"),
+        "compared-agreement": plots.boxes(taus, colour, f"Kendall τ, attention and {reference}"),
+        "compared-attention": plots.boxes(divergences, colour, "Divergence of attention (nats)"),
     }
 
 
 def _explorer(comparison: Comparison) -> dict[str, Any] | None:
-    if comparison.aligned.empty:
+    if (aligned := comparison.aligned).empty:
         return None
-    names, first = list(comparison.runs), next(iter(comparison.runs.values())).summary
-    classes, kind = first["model"]["classes"], first["methods"][comparison.reference]
-
-    def outcome(row: Mapping[str, Any], run: str) -> str:
-        own = comparison.runs[run].summary["model"]["classes"]
-        return wording.outcome(own, predictions_of(row))
-
-    texts = (
-        comparison.texts[names[0]]
-        .loc[comparison.aligned]
-        .assign(
-            agreement=comparison.pairs[names[0], names[1]]["attention_kendall"],
-            **{
-                f"{column} {name}": own[column]
-                for name, own in comparison.texts.items()
-                for column in ("explained", "against")
-                if column in own
-            },
-            **{
-                f"outcome {name}": own.apply(outcome, axis=1, run=name)
-                for name, own in comparison.texts.items()
-            },
-        )
-    )
+    sources = [
+        explorer.Source(name, run.summary, comparison.texts[name].loc[aligned], f"unknown {name}")
+        for name, run in comparison.runs.items()
+    ]
     tracks = [
         explorer.Track(
-            f"{method} {name}", f"{name}: {method_name(method)}", signed, False, f" {name}"
+            f"{method} {name}",
+            f"{name}: {method_name(method)}",
+            summary["methods"][method]["signed"],
+            summary["methods"][method]["costly"],
+            number,
         )
-        for method, signed in (("attention", False), (comparison.reference, kind["signed"]))
-        for name in names
+        for method in ("attention", comparison.reference)
+        for number, (name, summary, *_) in enumerate(sources)
     ]
-
-    def facts(row: Mapping[str, Any]) -> list[str]:
-        outcomes = [one_line(f"{name}: {row[f'outcome {name}']}") for name in names]
-        return [counted(row["length"], "token"), *outcomes]
-
-    task = first["model"]["task"]
-    return explorer.pack(texts, comparison.tokens_of, tracks, classes, task, facts)
+    pairs = pd.concat(table.loc[aligned] for table in comparison.pairs.values())
+    notable = [
+        pairs.index[~pairs["same_prediction"].astype(bool)].unique(),
+        pairs["attention_kendall"].nsmallest(200).index,
+    ]
+    chosen = explorer.choose_texts(sources, tracks, notable)
+    return explorer.pack(sources, tracks, chosen, comparison.tokens_of(chosen), trust.facts)

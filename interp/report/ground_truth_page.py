@@ -1,26 +1,43 @@
 """The page of the planted-shortcut experiment."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from interp.report.figures import plots
 from interp.report.pages import write_page
-from interp.report.palette import method_colours
-from interp.runs.wording import method_name
+from interp.report.palette import method_colours, sides
+from interp.report.passages import Passage
+from interp.runs.wording import joined, method_name
 
 
 def write_ground_truth(ranking: Mapping[str, Any], folder: Path) -> None:
-    rows, sheet = ranking["methods"], None
+    rows, sheet, passage = ranking["methods"], None, None
     if rows:
         names = [row["method"] for row in rows]
         labels = {
-            "precision": "Precision at k\n(higher is better)",
-            "rank": "Mean rank\n(lower is better)",
+            "precision": "Precision at k (higher is better)",
+            "rank": "Mean rank (lower is better)",
         }
         panels = {label: [row[key] for row in rows] for key, label in labels.items()}
         colours = method_colours(names)
         sheet = plots.intervals(
             panels, [*map(method_name, names)], [colours[name] for name in names]
         )
-    write_page(folder, "ground_truth.html", {"ranking": sheet}, (), r=ranking)
+        passage = _planted_text(ranking["example"], names)
+    write_page(folder, "ground_truth.html", {"ranking": sheet}, (), r=ranking, passage=passage)
+
+
+def _planted_text(example: Mapping[str, Any], methods: Sequence[str]) -> Passage:
+    classes, label = example["classes"], example["label"]
+    return Passage(
+        f"Planted: {joined(example['planted'], 'before')}, which means {classes[label]}",
+        example["text"],
+        example["tokens"],
+        {name: np.array(example["scores"][name]) for name in methods if name != "random"},
+        frozenset(example["signed"]),
+        sides(classes, label, "single-label"),
+        np.array(example["unknown"]),
+    )

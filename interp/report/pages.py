@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 from markupsafe import Markup
@@ -14,8 +14,8 @@ from markupsafe import Markup
 from interp.errors import require_choice
 from interp.files import write_bytes, write_text
 from interp.records import find
-from interp.report import exports, palette
-from interp.report.text import pieces, visible
+from interp.report import exports
+from interp.report.text import visible
 from interp.runs import wording
 
 if TYPE_CHECKING:
@@ -26,6 +26,16 @@ FIGURE_FORMATS = ("png", "svg", "pdf")
 TABLE_FORMATS = {"csv": exports.csv_of, "tex": exports.latex_of}
 FORMATS = (*FIGURE_FORMATS, *TABLE_FORMATS)
 WRITTEN = ".written"
+PIXELS_AN_INCH = 108
+
+
+class Image(NamedTuple):
+    """A figure in a page. Its size is in the page's pixels."""
+
+    png: str
+    width: int
+    height: int
+    description: str
 
 
 def _coded(sentence: str) -> Markup:
@@ -45,7 +55,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    environment.globals.update(wording=wording, palette=palette, pieces=pieces, find=find, zip=zip)
+    environment.globals.update(wording=wording, find=find)
     environment.filters.update(method=wording.method_name, number=wording.number, coded=_coded)
     return environment
 
@@ -103,10 +113,8 @@ def write_page(
             for kind in FIGURE_FORMATS:
                 files.offer(f"figures/{name}.{kind}", partial(sheet.rendered, kind))
             png = base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
-            width, height = (round(100 * inches) for inches in sheet.get_size_inches())
-            images[name] = Markup(
-                f'src="data:image/png;base64,{png}" width="{width}" height="{height}"'
-            )
+            width, height = (round(PIXELS_AN_INCH * inches) for inches in sheet.get_size_inches())
+            images[name] = Image(Markup(png), width, height, sheet.description)
             characters += sheet.characters()
     advice = font_advice(characters)
     page = render(template, images=images, advice=advice, **context)

@@ -23,6 +23,8 @@ def run_figures(view: View) -> dict[str, Sheet | None]:
 
 def write_run_report(view: View, folder: Path, formats: Sequence[str]) -> list[str]:
     context = {"s": view.summary, "view": view, "explorer": _explorer(view)}
+    for section in section_modules(view.summary):
+        context |= section.context(view) if hasattr(section, "context") else {}
     methods = describe_methods(view.summary)
     texts = {"methods.txt": methods.as_text(), "methods.tex": methods.as_latex()}
     return write_page(
@@ -41,7 +43,7 @@ def _explorer(view: View) -> dict[str, Any]:
     def facts(row: Mapping[str, Any]) -> list[str]:
         return [fact for tell in tellers for fact in tell(row)]
 
-    agreement = tables.pair("attention", summary["reference"])["kendall"]
-    texts = tables.analysed.assign(agreement=agreement)
-    model = summary["model"]
-    return explorer.pack(texts, tables.tokens_of, tracks, model["classes"], model["task"], facts)
+    sources = [explorer.Source(summary["model"]["name"], summary, tables.analysed)]
+    least_agreed = tables.pair("attention", summary["reference"])["kendall"].nsmallest(200).index
+    chosen = explorer.choose_texts(sources, tracks, [least_agreed])
+    return explorer.pack(sources, tracks, chosen, tables.tokens_of(chosen), facts)

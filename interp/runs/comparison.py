@@ -10,8 +10,10 @@ import pandas as pd
 
 from interp.errors import InterpError, listing
 from interp.measures.tables import Tables
+from interp.runs.conclusion import conclude, named_cautions
 from interp.runs.pooling import pool_seeds
 from interp.runs.summary import Summary
+from interp.runs.wording import joined
 from interp.stats.intervals import estimates
 from interp.stats.similarity import SIMILARITIES, similarities
 
@@ -76,21 +78,19 @@ class Comparison:
         return texts.join(measures, on="example")
 
     def tokens_of(self, examples: Sequence[int]) -> pd.DataFrame:
-        """The first run's tokens, with "<method> <run>" columns; NaN where the tokens differ."""
+        """With the columns "<method> <run>" and "unknown <run>"; NaN where the tokens differ."""
         merged = None
         for name, run in self.runs.items():
             own = self.texts[name]["example"][examples]
             tokens = run.tables.tokens_of(own)
             tokens["example"] = tokens["example"].map(pd.Series(own.index, own.to_numpy()))
-            scores = {method: f"{method} {name}" for method in ("attention", self.reference)}
+            scores = {key: f"{key} {name}" for key in ("attention", self.reference, "unknown")}
             keys = ["example", "position", "token"]
             if merged is None:
-                merged = tokens[[*keys, "unknown"]]
+                merged = tokens.filter([*keys, "sentence"])
             merged = merged.merge(tokens[[*keys, *scores]].rename(columns=scores), "outer", on=keys)
         assert merged is not None
-        return merged.sort_values(["example", "position"], ignore_index=True).astype(
-            {"unknown": bool}
-        )
+        return merged.sort_values(["example", "position"], ignore_index=True)
 
     @cached_property
     def pairs(self) -> dict[tuple[str, str], pd.DataFrame]:
@@ -153,10 +153,11 @@ class Comparison:
         ]
         if len(self.aligned) < len(sampled):
             differences.append(
-                f"The models read the same tokens in only {len(self.aligned):,} of the "
-                f"{len(sampled):,} shared texts. Their scores are compared on those alone."
+                f"{joined(list(self.runs))} read the same tokens in only "
+                f"{len(self.aligned):,} of the {len(sampled):,} shared texts. "
+                "Their scores are compared on those alone."
             )
-        return {
+        found: dict[str, Any] = {
             "pooled": pool_seeds({name: run.summary for name, run in self.runs.items()}),
             "reference": self.reference,
             "shared_texts": len(sampled),
@@ -170,6 +171,15 @@ class Comparison:
                 for (first, second), table in self.pairs.items()
             ],
         }
+        summaries = {name: run.summary for name, run in self.runs.items()}
+        return found | {
+            "conclusion": conclude(summaries, found["pairs"], self._correct()),
+            "cautions": named_cautions(summaries),
+        }
+
+    def _correct(self) -> pd.DataFrame:
+        """A column a run, on the shared texts that have labels."""
+        return pd.DataFrame({name: own["correct"] for name, own in self.texts.items()}).dropna()
 
 
 def _require_same_classes(runs: Mapping[str, Compared]) -> None:

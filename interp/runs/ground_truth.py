@@ -1,6 +1,6 @@
 """Ranks methods by how well they find a planted shortcut."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,12 @@ from interp.engine.options import Options
 from interp.methods.protocol import Method
 from interp.methods.scoring import classify, run_method
 from interp.models.model import Model
+from interp.runs.levels import bounds
+from interp.runs.wording import joined, method_name
 from interp.stats.intervals import estimates
 
 RELIANCE = 0.95
+FINDS = 0.75  # The precision from which a method is worth recommending.
 
 
 def rank_methods(
@@ -39,14 +42,16 @@ def rank_methods(
         "accuracy_without": float((backend.logits(stripped).argmax(1) == labels).mean()),
         "relied_on": bool(followed.mean() >= RELIANCE),
         "methods": [],
+        "recommended": None,
     }
     if not result["relied_on"]:
         return result
     kept = np.flatnonzero(followed)
     cases = classify(backend, options, [encoded[index] for index in kept])
+    scored = {method.name: run_method(method, cases) for method in methods}
     for method in methods:
         rows = []
-        for index, scores in enumerate(run_method(method, cases)):
+        for index, scores in enumerate(scored[method.name]):
             cue = cues[kept[index]]
             found = cases.places(index, scores)[cue] < cue.sum()
             rows.append({"precision": found.mean(), "rank": rankdata(-scores)[cue].mean()})
@@ -54,4 +59,34 @@ def rank_methods(
             {"method": method.name} | estimates(pd.DataFrame(rows), options.seed)
         )
     result["methods"].sort(key=lambda row: (-row["precision"]["mean"], row["rank"]["mean"]))
-    return result
+    result["example"] = {
+        "text": planted[kept[0]],
+        "tokens": list(cases.tokens[0]),
+        "planted": [token for token in cases.tokens[0] if token in CUES],
+        "unknown": (cases.ids[0] == model.vocabulary.unknown).tolist(),
+        "classes": list(model.classes),
+        "label": labels[kept[0]],
+        "scores": {name: scores[0].tolist() for name, scores in scored.items()},
+        "signed": [method.name for method in methods if method.signed],
+    }
+    return result | _recommendation(result["methods"])
+
+
+def _recommendation(ranked: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    best, *others = ranked
+    name, (least, precision, _) = method_name(best["method"]), bounds(best["precision"])
+    if precision < FINDS:
+        return {
+            "headline": "None of these methods finds the shortcut reliably.",
+            "advice": f"The best, {name}, finds {precision:.0%} of the planted tokens. Try others.",
+        }
+    level = [row["method"] for row in others if bounds(row["precision"])[2] >= least]
+    advice = f'It finds {precision:.0%} of the planted tokens (`methods="{best["method"]}"`).'
+    if level:
+        advice += (
+            f" On these texts, it cannot be told from {joined([*map(method_name, level)], 'or')}."
+        )
+    for row in others:
+        if row["method"] == "attention" and "attention" not in level:
+            advice += f" Attention finds {row['precision']['mean']:.0%}."
+    return {"recommended": best["method"], "headline": f"Use {name}.", "advice": advice}

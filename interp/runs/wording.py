@@ -32,7 +32,9 @@ def ranking_name(summary: Summary, ranking: str) -> str:
 
 
 def number(value: float | None, form: str = ".2f") -> str:
-    return "n/a" if value is None else format(value, "z" + form).replace("-", "−", value < 0)
+    if value is None:
+        return "n/a"
+    return format(value, "z" + form).replace("-", "−", int(value < 0))
 
 
 def interval(estimate: Estimate, form: str = ".2f") -> str:
@@ -48,6 +50,10 @@ def with_interval(estimate: Estimate, form: str = ".2f") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(names: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def context(summary: Summary) -> str:
@@ -83,6 +89,16 @@ def details(reading: Reading) -> list[str]:
             f"IG {state}: {ig.nodes} nodes, error {ig.error:.2%}, residual {ig.residual:.1g}"
         )
     return found
+
+
+def reading_cautions(reading: Reading) -> list[str]:
+    """What to know before relying on one text's scores."""
+    if not (ig := reading.convergence) or ig.converged:
+        return []
+    return [
+        f"Integrated gradients have not converged on this text: their error is estimated at "
+        f"{ig.error:.1%}. Leave out `steps=`, or raise `max_nodes=`."
+    ]
 
 
 def explained(summary: Summary) -> str:

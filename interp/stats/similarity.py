@@ -25,23 +25,34 @@ def top_membership(scores: NDArray, count: int) -> NDArray:
     return above + tied * free / tied.sum(-1, keepdims=True)
 
 
-def similarities(scores: NDArray) -> NDArray:
-    """Scores [methods, tokens] to [similarities, methods, methods]; NaN where undefined."""
-    sizes = np.abs(scores).astype(np.float64)
-    count, tokens = sizes.shape
-    ranks = rankdata(sizes, axis=1)
+def kendall(scores: NDArray) -> NDArray:
+    """Scores [methods, tokens] to τ-b, [methods, methods]; NaN where undefined."""
+    return _kendall(rankdata(np.abs(scores), axis=1))
+
+
+def _kendall(ranks: NDArray) -> NDArray:
+    count, tokens = ranks.shape
     concordance = np.empty((count, count))
     doubled, tree = (2 * ranks).astype(np.int64), np.empty(2 * tokens + 1, np.int64)
     _concordance(doubled, np.argsort(ranks, axis=1), tree, concordance)
-    varies = concordance.diagonal() > 0
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return _normalised(concordance)
+
+
+def similarities(scores: NDArray) -> NDArray:
+    """Scores [methods, tokens] to [similarities, methods, methods]; NaN where undefined."""
+    sizes = np.abs(scores).astype(np.float64)
+    ranks, tokens = rankdata(sizes, axis=1), sizes.shape[1]
+    taus = _kendall(ranks)
+    varies = np.isfinite(taus.diagonal())
     with np.errstate(invalid="ignore", divide="ignore"):
         result = np.stack(
             [
-                _normalised(concordance),
+                taus,
                 _normalised(_covariance(ranks)),
                 _normalised(_covariance(sizes)),
                 _top_overlap(sizes),
-                jensen_shannon(sizes[:, None], sizes[None]) if tokens > 1 else concordance * np.nan,
+                jensen_shannon(sizes[:, None], sizes[None]) if tokens > 1 else taus * np.nan,
             ]
         )
     result[:-1, ~np.outer(varies, varies)] = np.nan

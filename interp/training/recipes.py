@@ -64,4 +64,4 @@ TOY = Recipe(
     memorise=True,
 )
 # Dropping a planted token would leave its text with a random label.
-PLANTED = Recipe(max_tokens=50, epochs=1, dropout=0.1, word_dropout=0.0)
+PLANTED = Recipe(max_tokens=50, dropout=0.1, word_dropout=0.0)

@@ -1,5 +1,6 @@
 """The kinds of plot from which the reports' figures are made."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,13 +10,25 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from interp.report.figures.theme import Sheet, one_panel, themed
+from interp.report.figures.theme import PANEL_INCHES, Sheet, one_panel, themed
 
 
-def legend_above(axes: Axes, columns: int = 3) -> None:
+def wrapped(label: str, most: int = 44) -> str:
+    """A remark in brackets is the first to go onto a line of its own."""
+    lines = label.replace(" (", "\n(").splitlines() if len(label) > most else [label]
+    return "\n".join(textwrap.fill(line, most, break_on_hyphens=False) for line in lines)
+
+
+def medians(series: Mapping[str, pd.Series]) -> str:
+    """For a description."""
+    known = {name: values for name, values in series.items() if values.notna().any()}
+    return "; ".join(f"{name}, {values.median():.2f}" for name, values in known.items())
+
+
+def legend_above(axes: Axes, columns: int = 2) -> None:
     if axes.get_legend_handles_labels()[0]:
         axes.figure.legend(
-            loc="outside upper center", ncols=columns, columnspacing=1.2, fontsize=9.5
+            loc="outside upper center", ncols=columns, columnspacing=1.2, fontsize=10
         )
 
 
@@ -50,9 +63,9 @@ def distributions(
                 label=name if len(known) > 1 else None,
                 ax=axes,
             )
-    axes.set(xlabel=label, ylabel="Texts (%)", xlim=(min(low, 0), max(high, 6 * width)))
+    axes.set(xlabel=wrapped(label), ylabel="Texts (%)", xlim=(min(low, 0), max(high, 6 * width)))
     legend_above(axes)
-    return sheet.choose_fonts()
+    return sheet.choose_fonts().described(f"Histogram: {label}. Medians: {medians(known)}.")
 
 
 @themed()
@@ -69,8 +82,12 @@ def scatter(x: pd.Series, y: pd.Series, colour: str, labels: tuple[str, str]) ->
         rasterized=crowded,
         ax=axes,
     )
-    axes.set(xlabel=labels[0], ylabel=labels[1])
-    return sheet, axes
+    axes.set(xlabel=wrapped(labels[0]), ylabel=wrapped(labels[1], 32))
+    across, up = (
+        f"{label}, from {values.min():.3g} to {values.max():.3g}"
+        for label, values in zip(labels, (x, y), strict=True)
+    )
+    return sheet.described(f"{len(x):,} dots. Across: {across}. Up: {up}."), axes
 
 
 @themed()
@@ -78,16 +95,43 @@ def intervals(
     panels: Mapping[str, Sequence[Mapping[str, Any]]], names: Sequence[str], colours: Sequence[str]
 ) -> Sheet:
     """A panel for each measure, with a mean and its interval for each name."""
-    sheet = Sheet(figsize=(2.4 + 2.3 * len(panels), 1.1 + 0.34 * len(names)), layout="constrained")
-    grid = sheet.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    height = len(panels) * (0.75 + 0.24 * len(names))
+    sheet, means = Sheet(figsize=(PANEL_INCHES, height), layout="constrained"), []
+    grid = sheet.subplots(len(panels), squeeze=False).flat
     for axes, (label, estimates) in zip(grid, panels.items(), strict=True):
         mean, low, high = (
             pd.DataFrame(estimates)[["mean", "low", "high"]].astype(float).T.to_numpy()
         )
         axes.hlines(range(len(names)), low, high, colors=colours, linewidth=2)
         axes.scatter(mean, range(len(names)), c=colours, s=40, zorder=3)
-        axes.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
-        axes.set_yticks(range(len(names)), names)
+        axes.set(xlabel=wrapped(label, 22), ylim=(len(names) - 0.5, -0.5))
+        axes.set_yticks(range(len(names)), [wrapped(name, 29) for name in names])
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.grid(axis="y")
-    return sheet.choose_fonts()
+        pairs = zip(names, mean, strict=True)
+        means.append(f"{label}: " + "; ".join(f"{name}, {value:.2f}" for name, value in pairs))
+    return sheet.choose_fonts().described(f"Means with intervals. {'. '.join(means)}.")
+
+
+@themed()
+def boxes(series: Mapping[str, pd.Series], colour: str, label: str) -> Sheet | None:
+    """A row each, so that any number of series keep their names."""
+    known = {name: values.dropna().astype(float) for name, values in series.items()}
+    known = {name: values for name, values in known.items() if len(values)}
+    if not known:
+        return None
+    names = [wrapped(name, 22) for name in known]
+    lines = max(name.count("\n") for name in names) + 1
+    sheet, axes = one_panel(1.2 + len(known) * (0.25 + 0.17 * lines))
+    axes.boxplot(
+        list(known.values()),
+        tick_labels=names,
+        orientation="horizontal",
+        whis=(5, 95),
+        widths=0.5,
+        showfliers=False,
+        medianprops={"color": colour, "linewidth": 2},
+    )
+    axes.invert_yaxis()
+    axes.set(xlabel=wrapped(label, 26))
+    return sheet.choose_fonts().described(f"Box plot: {label}. Medians: {medians(known)}.")

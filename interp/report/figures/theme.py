@@ -17,14 +17,16 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from interp.report.palette import INK, OPPOSES, SUPPORTS, WEIGHT
+from interp.report.palette import INK, Colour
 
 FONT, DPI = "DejaVu Sans", 150
+PANEL_INCHES = 4.4  # Narrow enough that its type can be read on a phone.
 _LOCK = threading.RLock()  # Matplotlib's settings and font objects belong to the whole process.
 _STYLE: dict[Any, Any] = {
     **sns.axes_style("ticks"),
     **sns.plotting_context("paper", font_scale=1.2),
     "font.family": FONT,
+    "axes.labelsize": 10.5,
     "text.parse_math": False,
     "text.usetex": False,
     "text.color": INK,
@@ -48,6 +50,13 @@ def themed() -> Iterator[None]:
 class Sheet(Figure):
     """A figure that keeps the theme when it is saved, and shows itself in a notebook."""
 
+    description = ""
+
+    def described(self, description: str) -> "Sheet":
+        """What it shows, for a reader who cannot see it."""
+        self.description = description
+        return self
+
     def savefig(self, *args: Any, **kwargs: Any) -> None:
         with themed():
             super().savefig(*args, **kwargs)
@@ -70,13 +79,13 @@ class Sheet(Figure):
         return self
 
 
-def colour_map(signed: bool) -> Colormap:
-    white = (255, 255, 255)
-    stops = [OPPOSES, white, SUPPORTS] if signed else [white, WEIGHT]
+def colour_map(*ends: Colour) -> Colormap:
+    """From white to one colour, or from one through white to another."""
+    stops = [*ends[:-1], (255, 255, 255), ends[-1]]
     return LinearSegmentedColormap.from_list("scores", np.array(stops) / 255)
 
 
-def one_panel(height: float = 3.6, width: float = 5.6) -> tuple[Sheet, Axes]:
+def one_panel(height: float = 3.2, width: float = PANEL_INCHES) -> tuple[Sheet, Axes]:
     sheet = Sheet(figsize=(width, height), layout="constrained")
     return sheet, sheet.add_subplot()
 

@@ -1,7 +1,8 @@
 """A measure's section is `templates/sections/NAME.html` and, for its figures, NAME.py here.
 
 Both are found by the measure's name, and both are optional. A module may have `FIGURES`, functions
-of a `View` that give a figure or None, and `facts(row)`, phrases about one text for the explorer.
+of a `View` that give a figure or None; `context(view)`, further names for its template; and
+`facts(row)`, phrases about one text for the explorer.
 """
 
 import pkgutil

@@ -6,16 +6,19 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.colors import LogNorm
-from matplotlib.ticker import MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from interp.data.spans import spans
 from interp.report import palette
 from interp.report.figures import plots
-from interp.report.figures.theme import Sheet, colour_map, one_panel
-from interp.report.figures.tokens import Passage, heat_maps, word_matrix
+from interp.report.figures.theme import PANEL_INCHES, Sheet, colour_map, one_panel
+from interp.report.figures.tokens import heat_maps, word_matrix
+from interp.report.passages import Passage
 from interp.report.view import View, predictions_of
 from interp.runs.wording import outcome
 
 TAU = "Kendall τ"
+GREEN = (60, 170, 120)  # Blue and orange stand for classes.
 
 
 def _tau(view: View, method: str | None = None) -> pd.Series:
@@ -39,7 +42,7 @@ def agreement_by_length(view: View) -> Sheet | None:
         view.summary["reference"],
         view.tables.analysed["length"][tau.index].astype(int),
     )
-    labels = ("Tokens in the text", f"{TAU}, attention and\n{view.name(reference)}")
+    labels = ("Tokens in the text", f"{TAU}, attention and {view.name(reference)}")
     sheet, axes = plots.scatter(length, tau, view.colour(reference), labels)
     if len(tau) >= 50 and length.nunique() > 8:
         groups = pd.qcut(length, 8, duplicates="drop")
@@ -59,7 +62,7 @@ def attention_against_attribution(view: View) -> Sheet | None:
     x, y = weights["attention"], weights[reference]
     labels = (
         "Attention (1 = an even share)",
-        f"Size of {view.name(reference)}\n(1 = an even share)",
+        f"Size of {view.name(reference)} (1 = an even share)",
     )
     if weights.empty:
         return None
@@ -82,15 +85,16 @@ def attention_against_attribution(view: View) -> Sheet | None:
             rasterized=True,
             ax=axes,
         )
-        axes.set(xlabel=labels[0], ylabel=labels[1])
+        axes.set(xlabel=labels[0], ylabel=plots.wrapped(labels[1], 32))
         sheet.axes[-1].yaxis.set_minor_formatter(NullFormatter())
     low, high = min(weights.to_numpy().min(), 0.1) / 1.3, max(weights.to_numpy().max(), 10) * 1.3
     axes.plot([low, high], [low, high], color=palette.MUTED, linewidth=0.8, linestyle="--")
     for which in "xy":
         plots.plain_log_axis(axes, which)
     axes.set(xlim=(low, high), ylim=(low, high))
-    axes.tick_params(labelsize=9)
-    return sheet
+    axes.xaxis.set_major_locator(LogLocator(numticks=4))
+    overlooked = f"Attention is the smaller for {(y > x).mean():.0%} of them."
+    return sheet.described(f"{len(x):,} tokens. Across: {labels[0]}. Up: {labels[1]}. {overlooked}")
 
 
 def agreement_matrix(view: View) -> Sheet | None:
@@ -102,18 +106,18 @@ def agreement_matrix(view: View) -> Sheet | None:
         methods[1:], methods[:-1]
     ]
     sheet, axes = one_panel(
-        max(3.6, 0.42 * len(methods) + 1.4), max(5.6, 0.55 * len(methods) + 2.4)
+        max(3.2, 0.4 * len(methods) + 1.2), max(PANEL_INCHES, 0.55 * len(methods) + 1.6)
     )
     sns.heatmap(
         grid.astype(float).rename(index=view.name, columns=view.name),
         vmin=-1,
         vmax=1,
-        cmap=colour_map(signed=True),
+        cmap=colour_map(GREEN, palette.PURPLE),
         annot=True,
         fmt="z.2f",
         annot_kws={"color": palette.INK},
         linewidths=2,
-        cbar_kws={"label": f"Mean {TAU}"},
+        cbar=False,
         ax=axes,
     )
     axes.set(xlabel="", ylabel="")
@@ -125,42 +129,64 @@ def agreement_matrix(view: View) -> Sheet | None:
         rotation_mode="anchor",
     )
     axes.tick_params(axis="y", labelrotation=0)
-    return sheet
+    cells = grid.astype(float).stack().dropna()
+    means = [f"{view.name(a)} and {view.name(b)}, {tau:.2f}" for (b, a), tau in cells.items()]
+    return sheet.choose_fonts().described(f"Mean {TAU} of each pair: {'; '.join(means)}.")
 
 
 def _passages(view: View, examples: Sequence[int], most: int, short: bool) -> list[Passage]:
     classes, methods = view.summary["model"]["classes"], ["attention", view.summary["reference"]]
-    passages = []
+    kinds, passages = view.summary["methods"], []
     for example, tokens in view.tables.tokens_of(examples).groupby("example"):
         row, shown = view.tables.analysed.loc[example], tokens[:most]
         title = f"Text {example}: predicted {outcome(classes, predictions_of(row))}"
         title += f", first {most} of {len(tokens)} tokens" * (len(tokens) > most)
+        text = row["text"]
+        if len(tokens) > most and (places := spans(text, list(shown["token"]))):
+            text = text[: places[-1][1]] + " …"
         passages.append(
             Passage(
                 classes[row["explained"]] if short else title,
-                row["text"],
+                text,
                 list(shown["token"]),
                 {method: shown[method].to_numpy() for method in methods},
+                frozenset(name for name in methods if kinds[name]["signed"]),
                 palette.sides(
                     classes, row["explained"], view.summary["model"]["task"], row.get("against")
                 ),
                 shown["unknown"].to_numpy(),
+                shown["sentence"].to_numpy() if "sentence" in shown else None,
             )
         )
     return passages
 
 
-def token_heat_maps(view: View) -> Sheet:
+def _scored_texts(view: View) -> pd.DataFrame:
     texts = view.tables.analysed
-    if view.summary["methods"][view.summary["reference"]]["costly"]:
-        texts = texts[texts["sampled"]]
-    signed = frozenset(name for name, kind in view.summary["methods"].items() if kind["signed"])
+    is_costly = view.summary["methods"][view.summary["reference"]]["costly"]
+    return texts[texts["sampled"]] if is_costly else texts
+
+
+def _samples(view: View) -> list[Passage]:
+    """Three texts of about 50 tokens; none where a matrix can show all the texts."""
+    texts = _scored_texts(view)
     if len(texts) <= 12 and texts["length"].max() <= 8:
-        return word_matrix(_passages(view, texts.index, 8, short=True), signed)
+        return []
     texts = texts.drop_duplicates("text")
     nearest = texts.loc[(texts["length"] - 50).abs().sort_values(kind="stable").index]
     by_turn = nearest.groupby("explained").cumcount().sort_values(kind="stable")
-    return heat_maps(_passages(view, by_turn.index[:3], 120, short=False), signed)
+    return _passages(view, by_turn.index[:3], 120, short=False)
+
+
+def token_heat_maps(view: View) -> Sheet:
+    if samples := _samples(view):
+        return heat_maps(samples)
+    return word_matrix(_passages(view, _scored_texts(view).index, 8, short=True))
+
+
+def context(view: View) -> dict[str, list[Passage]]:
+    """The page shows those texts as text, which a phone can wrap."""
+    return {"samples": _samples(view)}
 
 
 FIGURES = (

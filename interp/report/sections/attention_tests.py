@@ -24,7 +24,7 @@ def adversarial(view: View) -> Sheet:
     texts = view.tables.analysed[view.tables.analysed["sampled"]]
     labels = (
         "Probability of the predicted class",
-        "Divergence of the adversarial\nattention (nats)",
+        "Adversarial divergence (nats)",
     )
     sheet, axes = plots.scatter(
         texts["confidence"], texts["adversarial_jsd"], view.colour("attention"), labels

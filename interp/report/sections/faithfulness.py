@@ -7,14 +7,15 @@ import pandas as pd
 from interp.report.figures import plots
 from interp.report.figures.theme import Sheet, one_panel
 from interp.report.view import View
+from interp.runs.wording import number
 
 
 def faithfulness(view: View) -> Sheet:
     records = view.summary["faithfulness"]
     labels = {
-        "comprehensiveness": "Comprehensiveness\n(higher is better)",
-        "sufficiency": "Sufficiency\n(lower is better)",
-        "tokens_to_flip": "Share deleted to flip\n(lower is better)",
+        "comprehensiveness": "Comprehensiveness (higher is better)",
+        "sufficiency": "Sufficiency (lower is better)",
+        "tokens_to_flip": "Share deleted to flip (lower is better)",
     }
     panels = {label: [r for r in records if r["measure"] == key] for key, label in labels.items()}
     methods = list(dict.fromkeys(record["method"] for record in records))
@@ -22,7 +23,7 @@ def faithfulness(view: View) -> Sheet:
 
 
 def deletion_curves(view: View) -> Sheet:
-    sheet, axes = one_panel(4.0, 7.0)
+    sheet, axes = one_panel(4.6)
     for method, curve in pd.DataFrame(view.entry("deletion_curves")).groupby("method", sort=False):
         colour, x = view.colour(method), curve["percent"]
         line: dict[str, Any] = {
@@ -51,7 +52,11 @@ def deletion_curves(view: View) -> Sheet:
         ylim=(-0.02, 1.02),
     )
     plots.legend_above(axes)
-    return sheet
+    at_a_fifth = [each for each in view.entry("deletion_curves") if each["percent"] == 20]
+    left = [f"{view.name(each['method'])}, {number(each['mean'])}" for each in at_a_fifth]
+    return sheet.choose_fonts().described(
+        f"The prediction's probability as tokens are deleted. At 20% it is: {'; '.join(left)}."
+    )
 
 
 FIGURES = (faithfulness, deletion_curves)

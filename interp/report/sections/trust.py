@@ -8,8 +8,12 @@ from interp.runs.wording import details
 
 
 def facts(row: Mapping[str, Any]) -> list[str]:
+    return details(reading_of(row))
+
+
+def reading_of(row: Mapping[str, Any]) -> Reading:
     convergence = None
     if "ig_nodes" in row:
         convergence = Convergence(*(row[f"ig_{name}"] for name in Convergence.__annotations__))
     counts = row["length"], row["truncated"], row["unknown"], row["padding_attention"]
-    return details(Reading(*counts, convergence))
+    return Reading(*counts, convergence)

@@ -22,14 +22,18 @@ def words(view: View) -> Sheet | None:
     if not parted:
         return None
     table, rows = pd.DataFrame(parted), range(len(parted))
-    sheet, axes = one_panel(max(3.6, 1 + 0.22 * len(parted)))
+    sheet, axes = one_panel(max(3.2, 1 + 0.22 * len(parted)))
     axes.hlines(rows, table["attention"], table["attribution"], color="#c9cdd4")
     for (side, (label, colour)), marker in zip(_side_colours(view).items(), "oD", strict=True):
         axes.scatter(table[side], rows, color=colour, marker=marker, s=26, label=label, zorder=3)
     axes.set_yticks(rows, [shortened(token, 18) for token in table["token"]])
     axes.set(xlabel="Mean weight (1 = an even share)", ylim=(len(parted) - 0.4, -0.6))
     plots.legend_above(axes)
-    return sheet.choose_fonts()
+    ahead = table["attention"] > table["attribution"]
+    attended, others = (", ".join(table["token"][side]) or "none" for side in (ahead, ~ahead))
+    return sheet.choose_fonts().described(
+        f"Words with more attention than attribution: {attended}. With less: {others}."
+    )
 
 
 def positions(view: View) -> Sheet | None:
@@ -44,7 +48,11 @@ def positions(view: View) -> Sheet | None:
     )
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     plots.legend_above(axes)
-    return sheet
+    first, second = (table[side].fillna(0).argmax() + 1 for side in ("attention", "attribution"))
+    return sheet.choose_fonts().described(
+        f"Mean weight by tenth of the text. Attention peaks in tenth {first}, and attribution in "
+        f"tenth {second}."
+    )
 
 
 FIGURES = (words, positions)

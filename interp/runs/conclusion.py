@@ -1,0 +1,102 @@
+"""What a comparison of runs comes to, in plain words."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import pandas as pd
+
+from interp.runs.levels import bounds
+from interp.runs.summary import Summary
+from interp.runs.wording import joined, number, with_interval
+from interp.stats.intervals import estimates
+
+ALIKE_PREDICTIONS, ALIKE_ATTENTION = 0.9, 0.1  # A share of the texts, and a divergence in nats.
+
+
+class Conclusion(TypedDict):
+    headline: str
+    sentences: list[str]
+
+
+def conclude(
+    summaries: Mapping[str, Summary], pairs: Sequence[Mapping[str, Any]], correct: pd.DataFrame
+) -> Conclusion:
+    """`correct` has a column a run and a row a labelled text."""
+    names = defaultdict(list)
+    for name, summary in summaries.items():
+        level = summary["verdict"]["level"] if summary["format_version"] > 1 else None
+        kinds = {"faithful": "sound", "partly": "unsound", "unfaithful": "unsound"}
+        names[kinds.get(level or "", "unsettled")].append(name)
+    sentences = [*_recall(summaries), *_accuracy(correct), _likeness(pairs)]
+    if names["unsettled"]:
+        unsettled = joined(names["unsettled"], "or")
+        sentences.append(f"There is no verdict on {unsettled}. Each run's own report says why.")
+    return Conclusion(headline=_headline(names, len(summaries)), sentences=sentences)
+
+
+def _headline(names: Mapping[str, list[str]], count: int) -> str:
+    sound, unsound = names["sound"], names["unsound"]
+    if len(sound) == count:
+        return "You can show the attention of any of these models."
+    if len(unsound) == count:
+        return "The attention of none of these models can be relied on."
+    if sound:
+        but = f", but not that of {joined(unsound, 'or')}" if unsound else ""
+        return f"You can show the attention of {joined(sound)}{but}."
+    if unsound:
+        return f"Do not rely on the attention of {joined(unsound, 'or')}."
+    return "These runs do not settle whose attention can be shown."
+
+
+def _recall(summaries: Mapping[str, Summary]) -> list[str]:
+    recalls = {name: each["verdict"]["recall"] for name, each in summaries.items()}
+    ranked = sorted(
+        (name for name in recalls if recalls[name]["n"] > 1),
+        key=lambda name: -bounds(recalls[name])[1],
+    )
+    if len(ranked) < 2:
+        return []
+    best, *others = ranked
+    behind = [name for name in others if bounds(recalls[name])[2] < bounds(recalls[best])[0]]
+    lead = f"clearly ahead of {joined(behind)}" if behind else "but is not clearly ahead"
+    return [
+        f"At finding the words that matter, the attention of {best} scores highest, "
+        f"{with_interval(recalls[best])}, {lead}."
+    ]
+
+
+def _accuracy(correct: pd.DataFrame) -> list[str]:
+    """By paired differences, since the models answered the same texts."""
+    if len(correct) < 2:
+        return []
+    right = correct.astype(float)
+    best = right.mean().idxmax()
+    leads = estimates(right.drop(columns=best).rsub(right[best], axis=0), 0)
+    if behind := [name for name, lead in leads.items() if bounds(lead)[0] > 0]:
+        return [f"{best} is more accurate than {joined(behind)} on these texts."]
+    return ["Their accuracies on these texts are too close to rank."]
+
+
+def _likeness(pairs: Sequence[Mapping[str, Any]]) -> str:
+    same = pd.Series([pair["same_prediction"]["mean"] for pair in pairs], dtype=float).mean()
+    apart = pd.Series([pair["attention_jsd"]["mean"] for pair in pairs], dtype=float).mean()
+    who = "They make" if len(pairs) == 1 else "On average, two of them make"
+    sentence = f"{who} the same prediction on {number(same, '.0%')} of the texts"
+    if apart <= ALIKE_ATTENTION:
+        return f"{sentence}, and attend to much the same words."
+    if apart > ALIKE_ATTENTION and same >= ALIKE_PREDICTIONS:
+        return (
+            f"{sentence}, yet weigh the words differently. So each model's attention is one of "
+            "several that would do."
+        )
+    return f"{sentence}."
+
+
+def named_cautions(summaries: Mapping[str, Summary]) -> list[str]:
+    """Each run's own cautions, once each, after the names of the runs that they concern."""
+    runs = defaultdict(list)
+    for name, summary in summaries.items():
+        for caution in summary["cautions"]:
+            runs[caution].append(name)
+    return [f"{joined(names)}: {caution}" for caution, names in runs.items()]

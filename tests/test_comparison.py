@@ -1,0 +1,113 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import jensenshannon
+
+import interp
+from interp.report.comparison_page import _figures
+from interp.runs.comparison import Comparison
+from interp.runs.conclusion import conclude, named_cautions
+from tests.helpers import model_of, plain_model
+
+
+def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
+    other = model_of(plain_model(1), "other")
+    second = interp.analyze(
+        other,
+        [*labelled[50:10:-1], ("w1 w1 w1 w1", 0)],
+        tmp_path / "second",
+        methods="ig",
+        sample=5,
+    )
+    page = interp.write_report(run, second, out=tmp_path / "both").page
+    summary = json.loads((page.parent / "comparison.json").read_text())
+    ours = run.tokens.groupby("example")["attention"]
+    expected = [
+        jensenshannon(
+            ours.get_group(row), interp.explain(other, labelled[row][0])[0].scores["attention"]
+        )
+        ** 2
+        for row in range(11, 51)
+    ]
+    assert summary["shared_texts"] == 40
+    assert summary["pairs"][0]["attention_jsd"]["mean"] == pytest.approx(
+        np.mean(expected), abs=1e-5
+    )
+
+
+def test_runs_that_share_no_tokens_or_no_texts(run, model, labelled, tmp_path):
+    cut = interp.analyze(replace(model, max_tokens=1), labelled, tmp_path / "cut", sample=0)
+    assert (
+        "on the 0 texts that every model splits"
+        in interp.write_report(run, cut, out=tmp_path / "a").page.read_text()
+    )
+    apart = interp.analyze(model, ["w1 w1 w1 w1"], tmp_path / "apart", sample=0)
+    with pytest.raises(interp.InterpError, match="share no text"):
+        interp.write_report(run, apart, out=tmp_path / "b")
+
+
+def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
+    run, model, labelled, tmp_path, no_report
+):
+    def analysed(name, **changes):
+        own = replace(model, name=f"a long name that every seed shares, {name}", **changes)
+        return interp.analyze(own, [text for text, _ in labelled], tmp_path / name, sample=0)
+
+    runs = [run, *map(analysed, "abc"), analysed("cut", max_tokens=6)]
+    comparison = Comparison(runs)
+    assert len(_figures(comparison)["compared-attention"].axes[0].get_yticklabels()) == 10
+    summary = comparison.summary
+    assert summary["models"][model.name]["attention_gain"]["n"] == 22
+    assert "cut has 6" in summary["differences"][0] and "in only" in summary["differences"][1]
+    names = [("negative", "positive"), ("fresh", "rotten")]
+    with pytest.raises(interp.InterpError, match=r"differently.*'fresh', 'rotten'"):
+        Comparison([analysed(each[0], classes=each) for each in names])
+
+
+def summary_of(level, recall=0.5, cautions=(), version=2):
+    estimate = {"mean": recall, "low": recall - 0.05, "high": recall + 0.05, "n": 50}
+    verdict = {"level": level, "recall": estimate}
+    return {"format_version": version, "verdict": verdict, "cautions": cautions}
+
+
+def concluded(summaries, same=0.95, apart=0.3, correct=None):
+    pairs = [{"same_prediction": {"mean": same}, "attention_jsd": {"mean": apart}}]
+    return conclude(summaries, pairs, pd.DataFrame(correct))
+
+
+@pytest.mark.parametrize(
+    "levels,expected",
+    [
+        (("faithful", "faithful"), "any of these"),
+        (("partly", "unfaithful"), "none of these"),
+        (("partly", "faithful", "unfaithful"), "attention of b, but not that of a or c."),
+        (("inconclusive", "faithful"), "attention of b."),
+        (("too-few-texts", "partly"), "Do not rely on the attention of b."),
+        (("not-measured", "inconclusive"), "do not settle"),
+    ],
+)
+def test_the_conclusion_names_whose_attention_can_be_shown(levels, expected):
+    summaries = {name: summary_of(level) for name, level in zip("abc", levels, strict=False)}
+    assert expected in concluded(summaries)["headline"]
+
+
+def test_the_conclusion_claims_only_clear_differences():
+    summaries = {"a": summary_of("faithful", 0.8), "b": summary_of("faithful", 0.6, version=1)}
+    correct = {"a": [True] * 70 + [False] * 30, "b": [True] * 90 + [False] * 10}
+    clear = concluded(summaries, correct=correct)
+    said = " ".join(clear["sentences"])
+    assert clear["headline"].endswith("attention of a.") and "no verdict on b" in said
+    assert "clearly ahead of b" in said and "b is more accurate than a" in said
+    assert "one of several" in said
+    summaries["b"], correct["b"] = summary_of("faithful", 0.75), [False] * 29 + [True] * 71
+    said = " ".join(concluded(summaries, 0.6, correct=correct)["sentences"])
+    assert "not clearly ahead" in said and "too close" in said and "several" not in said
+
+
+def test_cautions_name_their_runs():
+    own = {"a": ["Both.", "One."], "b": ["Both."]}
+    summaries = {name: summary_of("partly", cautions=each) for name, each in own.items()}
+    assert named_cautions(summaries) == ["a and b: Both.", "a: One."]
