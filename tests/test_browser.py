@@ -99,7 +99,7 @@ def test_texts_and_names_show_as_typed(visit, model, tmp_path):
         for number, text in enumerate(AS_TYPED):
             page = visit(path, f"#text={number}")
             assert page.locator(".passage").all_text_contents() == [text, text]
-        assert name in page.inner_text("body") and "</script>" in page.inner_text("#class")
+        assert name in page.inner_text("body") and "</script>" in page.text_content("#class")
 
 
 def test_a_cue_and_a_confusion_open_their_texts(visit, run):

@@ -167,3 +167,8 @@ def test_a_pipeline_gets_json_and_an_exit_status(cli, no_report):
     failed = cli(*command.split(), "--out", "b", "--sample", "0")
     assert failed.code == 3 and "not-measured" in failed.err and json.loads(failed.out)
     assert cli(*command.split()[:-1], "good").code == 1
+
+
+def test_groups_by_label_have_the_names_of_the_classes(model, labelled, tmp_path, no_report):
+    groups = interp.analyze(model, labelled, tmp_path, sample=0, by="label").summary["groups"]
+    assert [each["group"] for each in groups] == ["negative", "positive"]

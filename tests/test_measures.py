@@ -213,3 +213,14 @@ def test_blind_spots_and_standing_out_by_hand():
     assert [blind_spot(np.array([1.0, 0, 0, 0]), at) for at in range(4)] == [0, 1, 1, 1]
     assert blind_spot(np.ones(4), 0) == blind_spot(np.ones(4), 3) == 0.5
     assert stands_out(np.array([0.1, 3, 1])) and not stands_out(np.array([3, 2.5, 0.1]))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_first_flip_is_that_of_deleting_one_token_at_a_time(seed):
+    random = np.random.default_rng(seed)
+    texts = [example(*random.integers(-2, 4, size)) for size in random.integers(1, 50, 20)]
+    rows = deletion_effects(adding, texts, [np.arange(len(text)) for text in texts], adding(texts))
+    for text, share in zip(texts, rows["tokens_to_flip"], strict=True):
+        sides = np.array([text.ids[count:].sum() > 0 for count in range(len(text) + 1)])
+        flips = np.flatnonzero(sides != sides[0])
+        np.testing.assert_equal(share, flips[0] / len(text) if len(flips) else np.nan)

@@ -25,7 +25,6 @@ from interp.runs.ground_truth import RELIANCE, rank_methods
 from interp.training import from_scratch, recipes
 
 QUICK_METHODS = [name for name, method in METHODS.items() if name == "loo" or not method.costly]
-EPOCHS = (1, 4)  # The second is tried if the first is too few.
 HELD_OUT, LEAST_TEXTS = 200, 100
 MODEL, RANKING = "model.safetensors", "ranking.json"
 
@@ -79,7 +78,7 @@ def plant(
     require_apart([folder / MODEL, folder / RANKING], [source.path, embeddings])
     with claimed_for_report(folder, identity, overwrite):
         options = Options(seed=recipe.seed, device=device)
-        for count in [epochs] if epochs else EPOCHS:
+        for count in [epochs] if epochs else defaults.PLANTED_EPOCHS:
             training = replace(recipe, epochs=count)
             model = from_scratch.train(
                 arch, planted, training, device=find_device(device), progress=progress

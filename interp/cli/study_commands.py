@@ -193,6 +193,9 @@ def report(
     say(*written.advice, f"Report: {written.page}")
 
 
+_FIRST, _MORE = defaults.PLANTED_EPOCHS
+
+
 def plant(
     arch: Arch,
     data: DataOptions,
@@ -202,7 +205,9 @@ def plant(
     ] = None,
     limit: Annotated[Number, option("Texts to use.", default=defaults.PLANTED_TEXTS)] = None,
     methods: Methods = None,
-    epochs: Annotated[Number, option("By default 1, and 4 if that is too few.")] = None,
+    epochs: Annotated[
+        Number, option(f"Unless it is given, {_MORE} are tried if need be.", default=_FIRST)
+    ] = None,
     max_tokens: Annotated[Number, option("Read of a text.", default=PLANTED.max_tokens)] = None,
     *,
     recipe: RecipeOptions,

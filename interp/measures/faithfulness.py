@@ -3,7 +3,7 @@
 After ERASER (DeYoung et al. 2020). Counts are rounded up, and tokens are deleted, not masked.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -98,22 +98,39 @@ def deletion_effects(
     only = [f"only_{percent}" for percent in AOPC_PERCENTS]
     p = pd.DataFrame(everything[rows, :, predicted], columns=without + only)
     deleted = p[[f"without_{percent}" for percent in AOPC_PERCENTS]]
+    curves = everything[:, 1 : len(without)].argmax(2) != predicted[:, None]
+    known = [
+        {top_count(len(text), k): flips for k, flips in zip(CURVE_PERCENTS, curve, strict=True)}
+        for text, curve in zip(texts, curves, strict=True)
+    ]
     return p.assign(
         comprehensiveness=p["without_0"] - deleted.mean(axis=1, skipna=False),
         sufficiency=p["without_0"] - p[only].mean(axis=1, skipna=False),
-        tokens_to_flip=tokens_to_flip(outcomes, texts, ranks, predicted),
+        tokens_to_flip=tokens_to_flip(outcomes, texts, ranks, predicted, known),
     )
 
 
 def tokens_to_flip(
-    outcomes: Outcomes, texts: Sequence[Example], ranks: Sequence[NDArray], predicted: NDArray
+    outcomes: Outcomes,
+    texts: Sequence[Example],
+    ranks: Sequence[NDArray],
+    predicted: NDArray,
+    known: Sequence[Mapping[int, bool]] = (),
 ) -> NDArray:
-    """The share deleted, in rank order, when the prediction first changes; NaN if it never does."""
+    """The share deleted, in rank order, when the prediction first changes; NaN if it never does.
+
+    `known` says for each text whether some numbers of deletions flip it.
+    """
     shares = np.full(len(texts), np.nan)
     pending = {}
     for index, text in enumerate(texts):
         by_percent = [top_count(len(text), percent) for percent in range(1, 101)]
-        pending[index] = np.union1d(np.arange(min(len(text), ONE_BY_ONE)) + 1, by_percent)
+        counts = np.union1d(np.arange(min(len(text), ONE_BY_ONE)) + 1, by_percent)
+        tried = known[index] if known else {}
+        if flipping := [count for count, flips in tried.items() if flips]:
+            shares[index], counts = min(flipping) / len(text), counts[counts < min(flipping)]
+        if len(untried := np.setdiff1d(counts, list(tried))):
+            pending[index] = untried
     ahead = 3  # Good rankings flip within a few tokens, and poor ones not for a long time.
     while pending:
         trials = [(index, count) for index, counts in pending.items() for count in counts[:ahead]]
@@ -126,5 +143,5 @@ def tokens_to_flip(
         pending = {
             index: counts[ahead:] for index, counts in pending.items() if len(counts) > ahead
         }
-        ahead = min(2 * ahead, 12)
+        ahead = min(2 * ahead, 8)
     return shares

@@ -37,6 +37,11 @@ class Image(NamedTuple):
     height: int
     description: str
 
+    @property
+    def least_width(self) -> int:
+        """It shrinks until its type is about 10 pixels high, and then scrolls."""
+        return round(0.68 * self.width)
+
 
 def _coded(sentence: str) -> Markup:
     """What stands between backticks is set as code."""

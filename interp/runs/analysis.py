@@ -35,7 +35,7 @@ from interp.runs.store import Store
 from interp.runs.summary import DataFacts, ModelFacts, Summary
 from interp.runs.verdict import judge
 
-SAMPLE_BLOCK, PADDED_TEXTS = 25, 50
+SAMPLE_BLOCK, PADDED_TEXTS = 50, 50
 
 
 class Analysis:

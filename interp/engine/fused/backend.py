@@ -21,6 +21,7 @@ from interp.models.model import Model
 from interp.models.network import BLANK
 
 BATCH_BYTES = 128 * 2**20  # What a batch aims for: enough work to hide Python's share.
+MANY_THREADS = 8  # With more than these, each takes half of that.
 WORKER_BYTES = 2**29  # Past this, a very long text runs with less than a full tile of rows.
 MOST_ROWS = 64 * TILE_ROWS
 SHARED_WORK = 2**17  # Positions times units below which a second thread costs more than it saves.
@@ -63,11 +64,11 @@ class FusedBackend(Backend):
         position_bytes = self._position_bytes(backward)
         longest = max(network.pad_to, *lengths, 1)
         tile = min(TILE_ROWS, max(1, WORKER_BYTES // (position_bytes * longest)))
-        slots = BATCH_BYTES // position_bytes
+        slots = BATCH_BYTES // position_bytes // (1 + (self.threads > MANY_THREADS))
         if sum(lengths) * network.units > SHARED_WORK:
             most = min(most, -(-len(texts) // self.threads))
             # Several batches a thread let all threads end together.
-            slots = min(slots, max(sum(lengths) // (3 * self.threads), slots // 8))
+            slots = min(slots, max(sum(lengths) // (2 * self.threads), slots // 4))
         return by_length(texts, network, slots, most, tile)
 
 
