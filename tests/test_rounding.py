@@ -59,6 +59,7 @@ def test_rounded_scores_are_captums_and_depend_on_no_other_text(name):
 AVX2 = "+avx,+avx2,+fma"
 PROCESSORS = {
     "AVX2": ("haswell", AVX2),
+    "AVX2, AMD": ("znver3", AVX2),
     "AVX-512": ("skylake-avx512", f"{AVX2},+avx512f,+avx512bw,+avx512dq,+avx512vl"),
     "Arm": ("generic", ""),
 }

@@ -7,6 +7,7 @@ is one fixed chain of multiply-adds, whatever else is in the batch.
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -50,6 +51,13 @@ def pack(weights: NDArray) -> Floats:
     strips = aligned((outputs // LANES, inputs, LANES))
     np.copyto(strips, weights.reshape(inputs, -1, LANES).swapaxes(0, 1))
     return strips
+
+
+def _forbid_unrolling(module: Any, branch: Any) -> None:
+    """For AMD's processors LLVM unrolls a tile's loop, and then runs out of registers."""
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, module.add_metadata(["llvm.loop.unroll.disable"]))
+    branch.set_metadata("llvm.loop", loop)
 
 
 class _Tile:
@@ -98,6 +106,8 @@ class _Tile:
                 for column, weight in enumerate(weights):
                     slot = sums[row, column]
                     builder.store(add(builder, factor, weight, builder.load(slot)), slot)
+            body = builder.block
+        _forbid_unrolling(builder.module, body.terminator)
         for (row, column), slot in sums.items() if in_pairs else ():
             value = builder.sitofp(builder.bitcast(builder.load(slot), WHOLE), VECTOR)
             value = builder.fmul(value, self._weights(column, depth))
