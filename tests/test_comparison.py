@@ -105,6 +105,9 @@ def test_the_conclusion_claims_only_clear_differences():
     summaries["b"], correct["b"] = summary_of("faithful", 0.75), [False] * 29 + [True] * 71
     said = " ".join(concluded(summaries, 0.6, correct=correct)["sentences"])
     assert "not clearly ahead" in said and "too close" in said and "several" not in said
+    summaries["b"]["verdict"]["recall"]["n"] = 6
+    few = concluded(summaries, correct={"a": [True] * 6, "b": [False] * 6})["sentences"]
+    assert len(few) == 1 and "same prediction" in few[0]
 
 
 def test_cautions_name_their_runs():

@@ -45,6 +45,7 @@ def write_benchmarks(
         crossovers=answers.crossovers(timings.cuda_against_cpu(table)),
         fastest=answers.fastest(table),
         slower=answers.slower(runs[0], runs[-1]) if len(runs) > 1 else None,
+        shared=len(runs[0].merge(runs[-1], on=[*timings.CASE, "contender"])),
         cases=cases.astype(object).where(cases.notna(), None).to_dict("records"),
         left_out=left_out,
         subject_name=answers.subject_name,

@@ -33,8 +33,12 @@ def _figures(comparison: Comparison) -> dict[str, Sheet | None]:
     }
     colour, reference = palette.method_colours([])["attention"], method_name(comparison.reference)
     return {
-        "compared-agreement": plots.boxes(taus, colour, f"Kendall τ, attention and {reference}"),
-        "compared-attention": plots.boxes(divergences, colour, "Divergence of attention (nats)"),
+        "compared-agreement": plots.boxes(
+            taus, colour, f"Kendall τ, attention and {reference}", (-1.05, 1.05)
+        ),
+        "compared-attention": plots.boxes(
+            divergences, colour, "Divergence of attention (nats)", (-0.02, 0.72)
+        ),
     }
 
 

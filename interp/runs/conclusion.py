@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 import pandas as pd
 
-from interp.runs.levels import bounds
+from interp.runs.levels import LEAST_TEXTS, bounds
 from interp.runs.summary import Summary
 from interp.runs.wording import joined, number, with_interval
 from interp.stats.intervals import estimates
@@ -52,7 +52,7 @@ def _headline(names: Mapping[str, list[str]], count: int) -> str:
 def _recall(summaries: Mapping[str, Summary]) -> list[str]:
     recalls = {name: each["verdict"]["recall"] for name, each in summaries.items()}
     ranked = sorted(
-        (name for name in recalls if recalls[name]["n"] > 1),
+        (name for name in recalls if recalls[name]["n"] >= LEAST_TEXTS),
         key=lambda name: -bounds(recalls[name])[1],
     )
     if len(ranked) < 2:
@@ -68,7 +68,7 @@ def _recall(summaries: Mapping[str, Summary]) -> list[str]:
 
 def _accuracy(correct: pd.DataFrame) -> list[str]:
     """By paired differences, since the models answered the same texts."""
-    if len(correct) < 2:
+    if len(correct) < LEAST_TEXTS:
         return []
     right = correct.astype(float)
     best = right.mean().idxmax()
@@ -84,7 +84,7 @@ def _likeness(pairs: Sequence[Mapping[str, Any]]) -> str:
     who = "They make" if len(pairs) == 1 else "On average, two of them make"
     sentence = f"{who} the same prediction on {number(same, '.0%')} of the texts"
     if apart <= ALIKE_ATTENTION:
-        return f"{sentence}, and attend to much the same words."
+        return f"{sentence}, and give the words nearly the same weights."
     if apart > ALIKE_ATTENTION and same >= ALIKE_PREDICTIONS:
         return (
             f"{sentence}, yet weigh the words differently. So each model's attention is one of "

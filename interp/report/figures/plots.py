@@ -114,7 +114,9 @@ def intervals(
 
 
 @themed()
-def boxes(series: Mapping[str, pd.Series], colour: str, label: str) -> Sheet | None:
+def boxes(
+    series: Mapping[str, pd.Series], colour: str, label: str, span: tuple[float, float]
+) -> Sheet | None:
     """A row each, so that any number of series keep their names."""
     known = {name: values.dropna().astype(float) for name, values in series.items()}
     known = {name: values for name, values in known.items() if len(values)}
@@ -133,5 +135,6 @@ def boxes(series: Mapping[str, pd.Series], colour: str, label: str) -> Sheet | N
         medianprops={"color": colour, "linewidth": 2},
     )
     axes.invert_yaxis()
-    axes.set(xlabel=wrapped(label, 26))
+    axes.set(xlabel=wrapped(label, 26), xlim=span)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
     return sheet.choose_fonts().described(f"Box plot: {label}. Medians: {medians(known)}.")
