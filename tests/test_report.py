@@ -27,7 +27,10 @@ def test_every_figure_is_written_and_embedded(run):
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
-def test_nothing_in_a_figure_is_clipped(run):
+@pytest.mark.parametrize("methods", [None, "ig,grad-fixed-attention,grad-norm,attention-x-value"])
+def test_nothing_in_a_figure_is_clipped(run, model, methods, tmp_path, no_report):
+    if methods:
+        run = interp.analyze(model, TEXTS, tmp_path, methods=methods)
     with theme.themed():
         for name, sheet in run.figures().items():
             sheet.draw_without_rendering()

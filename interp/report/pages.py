@@ -15,6 +15,7 @@ from interp.errors import require_choice
 from interp.files import write_bytes, write_text
 from interp.records import find
 from interp.report import exports
+from interp.report.passages import background
 from interp.report.text import visible
 from interp.runs import wording
 
@@ -60,7 +61,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    environment.globals.update(wording=wording, find=find)
+    environment.globals.update(wording=wording, find=find, background=background)
     environment.filters.update(method=wording.method_name, number=wording.number, coded=_coded)
     return environment
 

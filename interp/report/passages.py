@@ -15,6 +15,12 @@ from interp.report.text import pieces
 TOP_WORDS = 5
 
 
+def background(colour: Colour, strength: float = 1) -> str:
+    """As CSS. The dark theme sets the variable, to keep light type legible."""
+    red, green, blue = colour
+    return f"background:rgb({red} {green} {blue}/calc({strength:.2f}*var(--shade,1)))"
+
+
 class Word(NamedTuple):
     """A token as it was typed, after its `gap`. `strength` is 1 at the text's largest score."""
 
@@ -25,6 +31,10 @@ class Word(NamedTuple):
     strength: float
     unknown: bool
     opens_sentence: bool
+
+    @property
+    def css(self) -> str:
+        return background(self.colour, self.strength)
 
     @property
     def on_white(self) -> list[int]:

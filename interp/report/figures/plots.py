@@ -25,10 +25,12 @@ def medians(series: Mapping[str, pd.Series]) -> str:
     return "; ".join(f"{name}, {values.median():.2f}" for name, values in known.items())
 
 
-def legend_above(axes: Axes, columns: int = 2) -> None:
-    if axes.get_legend_handles_labels()[0]:
+def legend_above(axes: Axes) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if handles:
+        names = [wrapped(label, 21) for label in labels]
         axes.figure.legend(
-            loc="outside upper center", ncols=columns, columnspacing=1.2, fontsize=10
+            handles, names, loc="outside upper center", ncols=2, columnspacing=1.2, fontsize=10
         )
 
 
