@@ -33,7 +33,7 @@ from interp.models.batching import Batch, by_length
 from interp.models.model import Model
 from interp.models.network import BLANK
 
-RUN_BYTES = 128 * 2**20  # In larger batches, torch's tensors are fresh pages each time.
+RUN_BYTES = 96 * 2**20  # In larger batches, torch's tensors are fresh pages each time.
 
 
 class ModuleBackend(FusedBackend):
