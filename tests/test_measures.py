@@ -16,7 +16,7 @@ from interp.measures import attention_tests
 from interp.measures.adversary import find_adversaries
 from interp.measures.faithfulness import deletion_effects, tokens_to_flip
 from interp.measures.influence import blind_spot, recall, stands_out
-from interp.measures.randomisation import randomised_models
+from interp.measures.randomisation import _loosened, randomised_models
 from interp.models.task import SINGLE_LABEL
 from interp.stats.intervals import estimates, proportion
 from interp.stats.similarity import SIMILARITIES, similarities
@@ -224,3 +224,8 @@ def test_the_first_flip_is_that_of_deleting_one_token_at_a_time(seed):
         sides = np.array([text.ids[count:].sum() > 0 for count in range(len(text) + 1)])
         flips = np.flatnonzero(sides != sides[0])
         np.testing.assert_equal(share, flips[0] / len(text) if len(flips) else np.nan)
+
+
+@pytest.mark.parametrize("given,used", [(0.01, 0.05), (0.001, 0.001), (0.3, 0.3)])
+def test_randomised_models_keep_a_tight_or_a_loose_tolerance(given, used):
+    assert _loosened(Options(tolerance=given)).tolerance == pytest.approx(used)

@@ -10,6 +10,7 @@ from torch import nn
 
 from interp.engine.choosing import backend_on
 from interp.engine.options import Options
+from interp.engine.precision import TIGHT
 from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.methods.scoring import reclassify, run_method
@@ -54,7 +55,8 @@ class Randomisation(Measure):
 
 
 def _loosened(options: Options) -> Options:
-    if options.tolerance > Options.tolerance:
+    """A user who asks for float32 throughout, or for less than usual, gets just that."""
+    if not TIGHT <= options.tolerance <= Options.tolerance:
         return options
     return replace(options, tolerance=LOOSER * options.tolerance)
 
