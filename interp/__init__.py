@@ -10,7 +10,7 @@ _HOMES = {
     "api.benchmarking": ["benchmark"],
     "api.demo": ["demo"],
     "api.explaining": ["explain"],
-    "api.models": ["import_weights", "load", "vocabulary", "wrap"],
+    "api.models": ["import_weights", "load", "save", "vocabulary", "wrap"],
     "api.planting": ["plant"],
     "api.repairing": ["repair"],
     "api.reporting": ["write_benchmark_report", "write_report"],
@@ -19,7 +19,6 @@ _HOMES = {
     "errors": ["InterpError"],
     "measures.protocol": ["Block", "Measure", "Totals"],
     "methods.protocol": ["Cases", "Method"],
-    "models.checkpoint": ["save"],
     "adopt.inspecting": ["describe"],
     "models.model": ["Model"],
     "results": ["Explanation", "Explanations", "Run"],
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     from interp.api.explaining import explain as explain
     from interp.api.models import import_weights as import_weights
     from interp.api.models import load as load
+    from interp.api.models import save as save
     from interp.api.models import vocabulary as vocabulary
     from interp.api.models import wrap as wrap
     from interp.api.planting import plant as plant
@@ -47,7 +47,6 @@ if TYPE_CHECKING:
     from interp.measures.protocol import Totals as Totals
     from interp.methods.protocol import Cases as Cases
     from interp.methods.protocol import Method as Method
-    from interp.models.checkpoint import save as save
     from interp.models.model import Model as Model
     from interp.results import Explanation as Explanation
     from interp.results import Explanations as Explanations

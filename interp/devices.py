@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -55,30 +55,44 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 @contextmanager
-def full_precision(device: torch.device) -> Iterator[None]:
-    """Keep TF32, with its 10-bit mantissa, out of RNNs, convolutions and matrix products.
+def exact_products() -> Iterator[None]:
+    """Keep TF32 and bfloat16 out of matrix products, whatever the caller has allowed.
 
     torch has an older and a newer set of switches, and refuses to read them if they disagree.
     """
+    mkldnn: Any = torch.backends.mkldnn
+    switches = torch.backends.cuda.matmul, mkldnn.matmul
+    earlier, named = [switch.fp32_precision for switch in switches], "highest"
+    with suppress(RuntimeError):  # The caller has set only the newer ones.
+        named = torch.get_float32_matmul_precision()
+    try:
+        torch.set_float32_matmul_precision("highest")
+        yield
+    finally:
+        torch.set_float32_matmul_precision(named)
+        for switch, precision in zip(switches, earlier, strict=True):
+            switch.fp32_precision = precision
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """On a GPU, keep TF32, with its 10-bit mantissa, out of RNNs and convolutions too."""
     if not is_gpu(device):
         yield
         return
     cudnn: Any = torch.backends.cudnn
-    matmul = torch.backends.cuda.matmul
-    switches = (cudnn.rnn, cudnn.conv, matmul)
 
-    def set_all(rnn: str, convolution: str, product: str) -> None:
-        cudnn.allow_tf32, matmul.allow_tf32 = rnn == "tf32", product == "tf32"
-        for switch, precision in zip(switches, (rnn, convolution, product), strict=True):
-            switch.fp32_precision = precision
+    def set_both(rnn: str, convolution: str) -> None:
+        cudnn.allow_tf32 = rnn == "tf32"
+        cudnn.rnn.fp32_precision, cudnn.conv.fp32_precision = rnn, convolution
 
-    with _PRECISION_LOCK:  # The switches belong to the whole process.
-        earlier = [switch.fp32_precision for switch in switches]
+    with _PRECISION_LOCK, exact_products():  # The switches belong to the whole process.
+        earlier = cudnn.rnn.fp32_precision, cudnn.conv.fp32_precision
         try:
-            set_all("ieee", "ieee", "ieee")
+            set_both("ieee", "ieee")
             yield
         finally:
-            set_all(*earlier)
+            set_both(*earlier)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 Record = TypeVar("Record", bound=Mapping[str, Any])
 
@@ -35,6 +35,16 @@ class KeyedEstimate(Estimate, total=False):
 class CaptumCheck(TypedDict):
     texts: int
     difference: float
+
+
+class ModuleCheck(TypedDict):
+    """What was compared with a wrapped module, called plainly."""
+
+    texts: int
+    shortened: int
+    difference: float  # The largest; see `Output.distance`.
+    ran_as: str
+    wiring: dict[str, str]
 
 
 class IgTrust(TypedDict):
@@ -77,6 +87,7 @@ class Trust(TypedDict):
     padding_attention: float
     ig: IgTrust | None
     captum_check: CaptumCheck | None
+    module_check: NotRequired[ModuleCheck]
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Explanation:
     """`predictions` and `explained` index `classes`. Methods in `signed` have signed scores.
 
     `sentences` numbers each token's sentence, for a hierarchical model. `model` is the model's
-    name, and `target` what the signed scores explain.
+    name, `target` what the signed scores explain, and `outputs` how the model's were read.
     """
 
     model: str
@@ -53,6 +53,8 @@ class Explanation:
     probabilities: NDArray[np.float64]
     predictions: tuple[int, ...]
     task: str
+    outputs: str
+    notes: tuple[str, ...]
     explained: int
     against: int | None
     scores: dict[str, NDArray[np.float32]]

@@ -1,9 +1,12 @@
 """A pytest plugin that makes a simulated GPU the product's: `pytest -p tests.second_device`.
 
 Its numbers live in the CPU's memory, under CUDA's rules of placement and cuDNN's rule that an RNN
-has no backward pass in eval mode. It shows tensors on the wrong device. It cannot show cuDNN's
+has no backward pass in eval mode. An index out of range ends the process, as it does there.
+It shows tensors on the wrong device. It cannot show cuDNN's
 rounding, memory or speed. It patches torch, so it needs a process of its own.
 """
+
+import re
 
 import torch
 from torch.utils._python_dispatch import return_and_correct_aliasing
@@ -22,6 +25,7 @@ INDEXING = {
     aten.index_put.default,
     aten._index_put_impl_.default,
 }
+LOOKS_UP = {*INDEXING, aten.embedding.default, aten.index_select.default, aten.gather.default}
 
 
 class Driver(_DummyBackendModule):
@@ -126,7 +130,12 @@ def run(operation, args, kwargs):
             return value
         return known[id(value)] if id(value) in known else Simulated(value)
 
-    result = operation(*tree_map(down, args), **tree_map(down, kwargs))
+    try:
+        result = operation(*tree_map(down, args), **tree_map(down, kwargs))
+    except (IndexError, RuntimeError) as error:
+        if operation in LOOKS_UP and re.search("out of (range|bounds)", str(error)):
+            raise SystemExit(f"CUDA error: device-side assert triggered in {operation}") from error
+        raise
     if torch.Tag.inplace_view in operation.tags:  # The wrapper must change its shape too.
         return return_and_correct_aliasing(operation, args, kwargs, args[0])
     return result if kwargs.get("device") == torch.device("cpu") else tree_map(up, result)

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def test_on_a_simulated_device():
     assert done.returncode == 0 and " 1 skipped" in done.stdout, done.stdout[-4000:]
 
 
-@pytest.mark.parametrize("precision", ["highest", "high"])
+@pytest.mark.parametrize("precision", ["highest", "high", "medium"])
 def test_tf32_is_switched_off_and_then_restored(precision):
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
 
@@ -118,21 +119,50 @@ def test_a_gpu_that_fails_its_check_gives_way_to_the_cpu(monkeypatch, tmp_path):
     assert run.summary["settings"]["device"] == "cpu" and "CPU was used" in " ".join(run.cautions)
 
 
+class KnowsPositions(habits.Plain):
+    """Wants the time first, and knows 40 positions. A longer text is an index out of range."""
+
+    def more(self):
+        self.places = torch.nn.Embedding(40, 5)
+
+    def forward(self, ids):
+        vectors = self.table(ids) + self.places(torch.arange(len(ids), device=ids.device))[:, None]
+        states = self.rnn(vectors.transpose(0, 1))[0]
+        return self.head(self.pool(states))
+
+
 @needs_gpu
-def test_the_command_line_probes_a_module_on_the_device_that_was_asked_for(cli, tmp_path):
-    (tmp_path / "mine.py").write_text(
-        "from tests.habits import PoolsTanh\n"
-        "class Net(PoolsTanh):\n"
-        "    def forward(self, ids):\n"
-        "        assert not ids.is_cpu\n"
-        "        return super().forward(ids)\n"
-    )
-    (tmp_path / "vocab.txt").write_text("\n".join(WORDS))
-    (tmp_path / "texts.txt").write_text("\n".join(LONGER))
-    torch.save(habits.built(habits.PoolsTanh).state_dict(), "w.pt")
-    own = "--module mine.py:Net --vocab vocab.txt --tokenizer whitespace --device cuda --sample 0"
-    outcome = cli("analyze", "w.pt", "--data", "texts.txt", *own.split())
-    assert outcome.code == 0, outcome.err
+def test_no_index_goes_out_of_range_on_the_gpu(tmp_path):
+    """There it would end the process. Probes and the first call on each text run on the CPU."""
+    model = habits.wrapped(habits.built(KnowsPositions).to(GPU), pad_to=0)
+    run = interp.analyze(model, [*LONGER, "w1 " * 41], tmp_path, device="cuda", sample=0)
+    assert run.summary["settings"]["device"] == GPU.type
+    assert run.examples["failure"].notna().tolist() == [False, False, False, True]
+    assert "max_tokens" in run.examples["failure"][3]
+
+
+@pytest.mark.skipif(GPU.type != "sim", reason="A real GPU would not survive it")
+def test_the_simulated_device_does_not_forgive_an_index_out_of_range():
+    with pytest.raises(SystemExit, match="device-side assert"):
+        torch.nn.functional.embedding(torch.tensor([5], device=GPU), torch.ones(3, 2, device=GPU))
+
+
+@needs_gpu
+def test_tf32_is_off_in_every_call_of_a_module(monkeypatch):
+    monkeypatch.setattr("interp.repairing.search.STEPS", 2)
+    module, allowed = habits.built(habits.Document), set()
+
+    def note(_, inputs):
+        if not inputs[0].is_cpu:
+            allowed.add(torch.backends.cudnn.rnn.fp32_precision)
+
+    module.rnn.register_forward_pre_hook(note)
+    model = habits.wrapped(module, pad_to=0)
+    interp.explain(model, LONGER, device="cuda")
+    texts = [f"w{first} w{second} w3 w4" for first in range(10) for second in range(10)]
+    with warnings.catch_warnings(action="ignore"):
+        interp.repair(model, texts, rounds=1, device="cuda")
+    assert allowed == {"ieee"}
 
 
 @pytest.mark.parametrize("wrap", [False, True])

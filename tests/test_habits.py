@@ -209,20 +209,36 @@ def test_two_tables_are_one_embedding():
     np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
+class ClampsItsVectors(habits.Plain):
+    def states(self, ids):
+        return self.rnn(self.table(ids).clamp(-1e3, 1e3))[0]
+
+
+class ZeroesItsVectors(habits.Plain):
+    def states(self, ids):
+        return self.rnn(self.table(ids).mul_((ids != 5)[..., None]))[0]
+
+
 @pytest.mark.parametrize(
-    "kind,takes_codes",
+    "kind,is_by_word",
     [
         (habits.NormedHead, True),
         (habits.TakesABatchObject, True),
-        (habits.KeepsTheEmbeddings, False),
+        (habits.KeepsTheEmbeddings, True),
+        (habits.ConvolutionFirst, False),
+        (ClampsItsVectors, False),
+        (ZeroesItsVectors, False),
     ],
 )
-def test_words_are_projected_once_only_where_that_is_right(kind, takes_codes):
-    from interp.engine.choosing import make_backend
-    from interp.engine.options import Options
+def test_words_are_projected_once_only_where_they_reach_the_rnn_unchanged(
+    kind, is_by_word, monkeypatch
+):
+    from interp.engine.fused.projections import Projections
 
-    backend = make_backend(wrapped(built(kind), lift=False), Options(engine="fused"))
-    assert backend._takes_codes == takes_codes
+    calls, honest = [], Projections.inputs
+    monkeypatch.setattr(Projections, "inputs", lambda *given: calls.append(1) or honest(*given))
+    interp.explain(wrapped(built(kind), lift=False), TEXTS, engine="fused")
+    assert bool(calls) == is_by_word
 
 
 class TestMultiLabel:

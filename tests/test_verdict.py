@@ -184,12 +184,13 @@ class TestBrokenSetUps:
             in analyze(constructed(), texts).cautions[0]
         )
 
-    def test_another_padding_id_also_after_saving(self, analyze, tmp_path):
+    def test_another_padding_id_must_be_confirmed(self):
         module = wild.Base()
         module.embedding.padding_idx = 1
-        interp.save(interp.wrap(module, vocab=WORDS, tokenizer=str.split), tmp_path / "m")
-        (first, *_) = analyze(interp.load(tmp_path / "m"), TEXTS, sample=0).cautions
-        assert "padding at id 1, but the vocabulary has it at id 0" in first
+        with pytest.raises(interp.InterpError, match="at id 1, but the vocabulary has it at id 0"):
+            interp.wrap(module, vocab=WORDS, tokenizer=str.split)
+        named = interp.vocabulary(WORDS, pad="<pad>")
+        assert interp.wrap(module, vocab=named, tokenizer=str.split).vocabulary.pad == 0
 
     def test_texts_that_the_model_was_trained_on(self, analyze, tmp_path):
         texts = keyword_texts(50)

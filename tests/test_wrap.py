@@ -132,7 +132,10 @@ def test_tests_that_a_module_cannot_support_are_listed(tmp_path):
     assert "attention_tests" in run.summary["not_run"] and run.summary["faithfulness"]
     page = run.page.read_text()
     assert "Not run. The module returns" in page and "Shuffling" not in page
-    assert run.examples["failure"].notna().tolist() == [False] * 4 + [True]
+    assert run.examples["failure"].isna().all()
+    assert (run.tokens.query("example == 4")["attention"] > 0).tolist() == [True] * 400 + [
+        False
+    ] * 100
     with pytest.raises(interp.InterpError, match="attention-x-value cannot run here"):
         interp.explain(model, TEXTS, "attention-x-value")
 
@@ -168,12 +171,13 @@ def test_the_command_line_takes_a_class_from_a_file(cli, tmp_path):
 
 
 class TestWhatUsersOfOtherToolsReport:
-    def test_rnns_stay_in_training_mode_for_cudnn_with_dropout_off(self):
+    def test_a_module_in_training_mode_is_explained_in_eval_mode(self):
         module = built(wild.TextRnnAtt)
         for lift in (True, False):
             model = wrapped(module.train(), lift=lift)
-            rnns = [part for part in model.network.modules() if isinstance(part, torch.nn.RNNBase)]
-            assert rnns and all(rnn.training and rnn.dropout == 0 for rnn in rnns)
+            assert not any(
+                part.training for part in model.wrapped.modules() if part is not model.wrapped
+            )
             assert_matches(model, module)
 
     def test_packed_sequences_in_any_order(self):

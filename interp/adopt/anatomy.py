@@ -25,6 +25,7 @@ class Affine(NamedTuple):
     name: str
     weight: Tensor
     bias: Tensor | None
+    is_vector: bool = False  # It has one axis, as a score's weights or a loss's may.
 
     def views(self) -> list["Affine"]:
         """A bare matrix may have been multiplied from either side."""
@@ -97,6 +98,8 @@ class Anatomy:
         hops = rows(scoring, "attention.vector") or 1
         for names in (("head.out",), ("head.dense", "head.out")):
             for head in self._chains(scoring, *names):
+                if len(head) > 1 and any(layer.is_vector for layer in head.values()):
+                    continue  # A number for each class would fit behind any last layer.
                 roles = scoring | head
                 used = {layer.name for layer in roles.values()}
                 unused = tuple(layer.name for layer in self.layers if layer.name not in used)
@@ -171,7 +174,8 @@ def _layers(state: Mapping[str, Tensor]) -> list[Affine]:
         if name not in biases:
             matrix = tensor if tensor.dim() == 2 else torch.atleast_2d(tensor.squeeze())
             bias = state.get(bias_name(name))
-            layers.append(Affine(name, matrix.flatten(1), bias if bias is None else bias.flatten()))
+            bias = bias if bias is None else bias.flatten()
+            layers.append(Affine(name, matrix.flatten(1), bias, tensor.dim() == 1))
     return layers
 
 

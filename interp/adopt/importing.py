@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from interp.adopt.anatomy import OWN_CLASS, Anatomy, Arrangement, dissect
-from interp.adopt.weight_files import read_state
+from interp.adopt.weight_files import read_state, without_wrappers
 from interp.data.tokenizers import TOKENIZERS, Tokenize, Tokenizer
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, listing
@@ -15,7 +15,7 @@ from interp.models.checkpoint import assemble
 from interp.models.model import Model, class_names
 from interp.models.presets import PRESETS, preset_named
 from interp.models.spec import SCORE_LAYERS, Spec, checked_settings
-from interp.models.task import task_named
+from interp.models.task import SINGLE_LABEL, task_named
 
 NO_ATTENTION_WEIGHTS = (
     "These weights have no attention parameters, so they cannot show whether the model had "
@@ -75,7 +75,7 @@ def import_weights(
     task: str | None,
 ) -> Model:
     """Sizes come from the shapes, and every other choice from the preset or `settings`."""
-    state = read_state(path)
+    state = without_wrappers(read_state(path))
     for name in ignore:
         if not (keys := [key for key in state if _belongs(key, name)]):
             raise InterpError(f"There is no {name!r} to ignore. The keys are {listing(state)}.")
@@ -95,7 +95,7 @@ def import_weights(
         max_tokens,
         {"made_by": "import", "source": path.name, "preset": preset},
         () if spec.learned_score else (NO_ATTENTION_WEIGHTS,),
-        stated_task=task_named(task) if spec.outputs > 1 else None,
+        stated_task=task_named(task) if spec.outputs > 1 else task_named(task) and SINGLE_LABEL,
         source=path,
     )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from interp.adopt.anatomy import OWN_CLASS, dissect
 from interp.adopt.importing import fitting_presets
-from interp.adopt.weight_files import read_state
+from interp.adopt.weight_files import read_state, without_wrappers
 from interp.errors import InterpError
 from interp.files import PathLike
 from interp.models import checkpoint
@@ -64,7 +64,7 @@ def _describe_model(model: Model) -> dict[str, str]:
 
 
 def _describe_foreign(path: Path, steps: NextSteps) -> dict[str, str]:
-    state = read_state(path)
+    state = without_wrappers(read_state(path))
     lines = {"File": f"PyTorch weights, not yet imported: {len(state)} tensors"}
     own_class = steps.wrapping.format(path=str(path))
     try:

@@ -19,7 +19,8 @@ from interp.files import require_file
 from interp.models.checkpoint import is_safetensors
 
 _USUAL_KEYS = ("model", "state_dict", "model_state_dict")
-_WRAPPER_PREFIX = re.compile(r"^(?:module\.|_orig_mod\.)+")
+_WRAPPERS = ("module", "_orig_mod")  # What DataParallel and torch.compile put into keys.
+_OF_THE_LOSS = re.compile(r"(^|[._])(loss|criterion|crit)(_\w+)?\.(pos_)?weight$")
 _ALLOW_LIST_LOCK = threading.Lock()
 # What training scripts keep beside the weights, such as a best score or a date.
 _NOT_NEEDED = [
@@ -32,6 +33,7 @@ _NOT_NEEDED = [
     *("numpy.dtype", "numpy.ndarray", "datetime.datetime", "datetime.date", "datetime.timedelta"),
     "torch.torch_version.TorchVersion",
 ]
+_QUANTISED = "quantised to whole numbers. Give the weights from before the quantisation."
 _EXPORT = "torch.save(model.state_dict(), 'weights.pt')"
 
 
@@ -51,6 +53,18 @@ def read_state(path: Path) -> dict[str, Tensor]:
     with blaming(f"{path} is damaged, cut short or no PyTorch file", "Copy or save it again."):
         content = safetensors.torch.load_file(path) if is_safetensors(path) else _unpickle(path)
     found = _state_dicts(content, "")
+    for key, tensor in (pair for state in found.values() for pair in state.items()):
+        if tensor.is_quantized or (
+            tensor.dtype in (torch.int8, torch.uint8) and "weight" in str(key)
+        ):
+            raise InterpError(f"In {path}, {key} is {_QUANTISED}")
+    if any(
+        "_packed_params" in str(key)
+        for state in [content, *found.values()]
+        if isinstance(state, Mapping)
+        for key in state
+    ):
+        raise InterpError(f"The weights in {path} are {_QUANTISED}")
     found = {key: found[key] for key in _USUAL_KEYS if key in found} or found
     if len(found) != 1:
         holds = f"several sets of weights, {listing(found)}" if found else "no state_dict"
@@ -59,22 +73,45 @@ def read_state(path: Path) -> dict[str, Tensor]:
     # A stride of zero lets a tiny file claim any size.
     count = sum(tensor.numel() for tensor in state.values())
     limits.require_range("The number of parameters", count, 1, limits.PARAMETERS)
-    return {_WRAPPER_PREFIX.sub("", str(name)): tensor for name, tensor in state.items()}
+    return {str(name): tensor for name, tensor in state.items()}
+
+
+def plain_key(key: str) -> str:
+    return ".".join(part for part in key.split(".") if part not in _WRAPPERS)
+
+
+def is_of_the_loss(key: str, tensor: Tensor) -> bool:
+    """The classes' weights in the loss, which a model that holds its loss saves with its own."""
+    return tensor.dim() == 1 and _OF_THE_LOSS.search(key) is not None
+
+
+def without_wrappers(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The model's own weights, under keys as its class has them, where those stay apart."""
+    own = {key: tensor for key, tensor in state.items() if not is_of_the_loss(key, tensor)}
+    plain = {plain_key(key): tensor for key, tensor in own.items()}
+    return plain if len(plain) == len(own) else own
 
 
 def _unpickle(path: Path) -> Any:
     allowed: list[Any] = [argparse.Namespace, *((_Skipped, name) for name in _NOT_NEEDED)]
-    with _ALLOW_LIST_LOCK, torch.serialization.safe_globals(allowed):
+    with _ALLOW_LIST_LOCK, torch.serialization.safe_globals(_not_yet_allowed(allowed)):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return torch.load(path, map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError) as error:
+            if "torch.ScriptObject" in str(error):
+                raise InterpError(f"The weights in {path} are {_QUANTISED}") from error
             if cause := _why_unsafe(str(error)):
                 raise InterpError(
                     f"{path} {cause}, and opening it could run code. Export its weights where you "
                     f"trained it: model = torch.load(FILE, weights_only=False); {_EXPORT}"
                 ) from error
             raise ValueError("it cannot be unpickled") from error
+
+
+def _not_yet_allowed(wanted: list[Any]) -> list[Any]:
+    """torch takes all that it was given off its list again, even what the user had put there."""
+    return [each for each in wanted if each not in torch.serialization.get_safe_globals()]
 
 
 def _why_unsafe(refusal: str) -> str | None:

@@ -69,7 +69,7 @@ def analyze(
     plan = Plan(chosen, every_measure, options, limit, sample)
     model = model.for_data(corpus)
     analysis = Analysis(
-        model, corpus, model.task.truths(corpus, model.classes, source.labels), plan
+        model, corpus, model.task.truths(corpus, model.classes, source.labels), plan, progress
     )
     folder = Path("reports", f"{model.name}-{Path(corpus.name).stem}") if out is None else Path(out)
     store, run = Store(folder, analysis.identity, [source.path]), Run(folder)

@@ -10,15 +10,16 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-from interp.devices import CPU, is_out_of_memory
+from interp.devices import CPU, exact_products, is_out_of_memory
 from interp.errors import InterpError, require_choice
+from interp.progress import silent
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 class _ProcessState:
-    """Torch's default type and the warning filters belong to the whole process.
+    """Torch's default type and precision and the warning filters belong to the whole process.
 
     The first of several overlapping calls saves them, and the last one puts them back.
     """
@@ -32,6 +33,7 @@ class _ProcessState:
                 self._undo.enter_context(warnings.catch_warnings())
                 self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(torch.float32)
+                self._undo.enter_context(exact_products())
             self._calls += 1
 
     def __exit__(self, *error: object) -> None:
@@ -65,6 +67,8 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
     def entered(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
         for name in options:
             require_choice("option", name, names)
+        if options.get("progress", silent) is None:
+            del options["progress"]
         try:
             with _plain_torch():
                 return function(*arguments, **options)

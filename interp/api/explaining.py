@@ -13,12 +13,12 @@ from interp.data.cells import is_list
 from interp.data.corpus import Corpus
 from interp.data.sources import Data, as_data, read_corpus
 from interp.data.tokenizers import Tokens
-from interp.engine.choosing import make_backend
+from interp.engine.module_check import checked_backend
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.errors import InterpError, blaming
 from interp.methods.contrast import require_contrast
 from interp.methods.protocol import Cases, Method
-from interp.methods.registry import find_methods
+from interp.methods.registry import METHODS, find_methods
 from interp.methods.scoring import blocks, classify, readings, run_methods
 from interp.models.model import Encoded, Model, require_model
 from interp.results import Explanation, Explanations
@@ -55,8 +55,10 @@ def explain(
             encoded.append(model.encode_row(corpus, row))
         except InterpError as error:
             raise InterpError(f"Text {row + 1}: {error}" if len(texts) > 1 else error) from None
-    backend, results = make_backend(model, options), Explanations()
-    for note in backend.notes:
+    # The user's own methods may delete words too.
+    deletes_words = any(each.costly or METHODS.get(each.name) is not each for each in chosen)
+    backend, results = checked_backend(model, options, encoded, deletes_words), Explanations()
+    for note in (*model.notes, *backend.notes):
         warnings.warn(note, stacklevel=3)
     for rows in blocks(range(len(texts)), texts):
         block = slice(rows[0], rows[-1] + 1)
@@ -98,6 +100,8 @@ def _explanations(
             probabilities=model.task.probabilities(logits),
             predictions=model.task.predictions(logits),
             task=model.task.name,
+            outputs=model.outputs_read_as,
+            notes=(*model.notes, *cases.backend.notes),
             explained=int(cases.classes[index]),
             against=None if cases.against is None else int(cases.against[index]),
             scores={name: values[index] for name, values in scores.items()},

@@ -13,18 +13,19 @@ from torch import Tensor, nn
 from interp import defaults
 from interp.adopt import importing
 from interp.adopt.wrapping.arguments import Call
-from interp.adopt.wrapping.probing import Pointers
-from interp.adopt.wrapping.tracing import Source
-from interp.adopt.wrapping.wrap import Statements, wrap_module
+from interp.adopt.wrapping.lifting import first_difference
+from interp.adopt.wrapping.wiring import Source
+from interp.adopt.wrapping.wrap import WrapOptions, wrap_module
 from interp.api.entry import entry_point
 from interp.data.embeddings import read_vectors
-from interp.data.tokenizers import Tokenize
+from interp.data.hugging_face import HuggingFaceTokenizer, is_hugging_face
+from interp.data.tokenizers import Tokenize, Tokenizer, sample_tokens
 from interp.data.vocabulary import Vocabulary, make_vocabulary
 from interp.data.vocabulary_files import read_vocabulary
-from interp.errors import blaming
-from interp.files import PathLike
+from interp.errors import InterpError, blaming
+from interp.files import PathLike, require_vacant
 from interp.models import checkpoint
-from interp.models.model import Model, require_vocabulary
+from interp.models.model import Model, require_model, require_vocabulary
 from interp.models.spec import PadSide
 
 Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
@@ -40,10 +41,24 @@ def load(
 
     A model that was saved with a `tokenizer` function of the user's own needs it again.
     """
-    model = checkpoint.read(source, tokenizer)
+    own = HuggingFaceTokenizer(tokenizer) if is_hugging_face(tokenizer) else tokenizer
+    model = checkpoint.read(source, own)
     if isinstance(model.tokenizer, checkpoint.AbsentTokenizer):
         model.tokenizer("")
     return model if max_tokens is None else replace(model, max_tokens=max_tokens)
+
+
+@entry_point
+def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = False) -> None:
+    """Write a checkpoint atomically. `half` rounds the weights to float16."""
+    require_model(model)
+    require_vacant(Path(path), overwrite)
+    if where := first_difference(model):
+        raise InterpError(
+            f"No built-in architecture reproduces this module: the closest differs on {where}. "
+            "So it has no checkpoint. Keep its weights, and wrap it anew."
+        )
+    checkpoint.save(model, path, overwrite=overwrite, half=half)
 
 
 def vocabulary(
@@ -62,6 +77,25 @@ def vocabulary(
         read_vocabulary(Path(source), encoding) if isinstance(source, str | os.PathLike) else source
     )
     return make_vocabulary(entries, pad=pad, unknown=unknown, start=start, end=end)
+
+
+def _vocabulary_and_tokenizer(vocab: Vocab | None, tokenizer: Any) -> tuple[Vocabulary, Any]:
+    if is_hugging_face(tokenizer):
+        own = HuggingFaceTokenizer(tokenizer)
+        return own.vocabulary(None if vocab is None else vocabulary(vocab)), own
+    return vocabulary(vocab), tokenizer  # type: ignore[arg-type]
+
+
+def _usable_tokenizer(tokenizer: Tokenize | str) -> Tokenize:
+    if isinstance(tokenizer, str) or tokenizer is str.split:
+        return Tokenizer(tokenizer if isinstance(tokenizer, str) else "whitespace")
+    try:
+        sample_tokens(tokenizer)
+    except InterpError as error:
+        # A function may fail on the sample alone, if it knows only its own kind of text.
+        if not (error.__cause__ and callable(tokenizer)):
+            raise
+    return tokenizer
 
 
 def _vector_table(vectors: Vectors | None, words: Vocabulary) -> Tensor | None:
@@ -83,7 +117,7 @@ def _vector_table(vectors: Vectors | None, words: Vocabulary) -> Tensor | None:
 def wrap(
     module: nn.Module,
     *,
-    vocab: Vocab,
+    vocab: Vocab | None = None,
     tokenizer: Tokenize | str,
     classes: Sequence[str] | None = None,
     max_tokens: int | None = None,
@@ -96,6 +130,7 @@ def wrap(
     call: Call | None = None,
     logits: Source | None = None,
     attention: Source | None = None,
+    batch_size: int | None = None,
     pad_to: int | tuple[int, int] | None = None,
     pad_side: PadSide | None = None,
     lift: bool = True,
@@ -104,8 +139,10 @@ def wrap(
 
     `example` is one batch, as the user's code passes it. docs/own-model.md has the options.
     """
-    words = vocabulary(vocab)
-    stated = Statements(
+    words, tokenizer = _vocabulary_and_tokenizer(vocab, tokenizer)
+    options = WrapOptions(
+        vocabulary=words,
+        tokenizer=_usable_tokenizer(tokenizer),
         classes=classes,
         max_tokens=max_tokens,
         example=example,
@@ -115,13 +152,16 @@ def wrap(
         },
         sentences=sentences,
         task=task,
-        pointers=Pointers(embedding, logits, attention),
+        embedding=embedding,
+        logits=logits,
+        attention=attention,
+        batch_size=batch_size,
         call=call,
         pad_to=pad_to,
         pad_side=pad_side,
         lift=lift,
     )
-    return wrap_module(module, words, tokenizer, stated)
+    return wrap_module(module, options)
 
 
 @entry_point
@@ -129,7 +169,7 @@ def import_weights(
     state: PathLike,
     *,
     preset: str,
-    vocab: Vocab,
+    vocab: Vocab | None = None,
     tokenizer: Tokenize | str | None = None,
     lowercase: bool = False,
     settings: Mapping[str, Any] | None = None,
@@ -141,7 +181,7 @@ def import_weights(
     task: TaskName | None = None,
 ) -> Model:
     """A model from a saved state_dict. `settings` change choices of the preset."""
-    words = vocabulary(vocab)
+    words, tokenizer = _vocabulary_and_tokenizer(vocab, tokenizer)
     return importing.import_weights(
         Path(state),
         preset,

@@ -11,11 +11,12 @@ import safetensors.torch
 import torch
 
 from interp import defaults, limits
+from interp.adopt.wrapping.lifting import first_difference
 from interp.api.entry import entry_point
 from interp.data.corpus import short_hashes
 from interp.data.sources import Data, as_data, read_corpus
-from interp.devices import seeded
-from interp.engine.choosing import backend_on, make_backend
+from interp.devices import full_precision, seeded
+from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.errors import InterpError
 from interp.files import PathLike, require_apart, require_vacant, write_bytes
@@ -66,14 +67,20 @@ def repair(
         )
     unseen, texts = _unseen_and_rest(model, source, texts)
     aside, tuned = texts.split(min(SET_ASIDE, len(texts) // 4))
-    original = make_backend(model, options)
-    with seeded(seed, original.model.device):
+    # A module is checked on all texts that figures come from, and on as many that it is tuned on.
+    judged = [*unseen.encoded, *aside.encoded, *tuned.encoded[:SET_ASIDE]]
+    original = checked_backend(model, options, judged, progress=progress)
+    unseen, aside, tuned = (each.readable(original) for each in (unseen, aside, tuned))
+    for note in (*model.notes, *original.notes):
+        warnings.warn(note, stacklevel=3)
+    with seeded(seed, original.model.device), full_precision(original.model.device):
         tuner = Tuner(original, [text.example for text in tuned.encoded], seed)
         choice = search(tuner, aside.jury(original, SET_ASIDE_SAMPLE), rounds, progress)
     progress("Judging on unseen texts", 0, 1)
     jury = unseen.jury(original, defaults.SAMPLE)
     before = jury.judge(original)
-    after = jury.judge(backend_on(choice.model.device, choice.model, options))
+    final = jury.backend_for(choice.model)
+    after = jury.judge(final)
     progress("Judging on unseen texts", 1, 1)
     outcome = Outcome(
         helped=has_helped(before, after),
@@ -87,7 +94,7 @@ def repair(
     )
     seen = [short_hashes(tuned.strings), *([] if model.trained_on is None else [model.trained_on])]
     repaired = replace(
-        choice.model.on(model.device),
+        final.model.on(model.device),
         name=f"{model.name}-repaired",
         origin={**model.origin, "made_by": "repair", "repair": outcome},
         trained_on=np.unique(np.concatenate(seen)),
@@ -95,6 +102,8 @@ def repair(
         source=None,
     )
     if out is not None:
+        if saves_as_checkpoint(repaired, Path(out)) and first_difference(repaired):
+            repaired = replace(repaired, network=repaired.wrapped or repaired.network)
         _save(repaired, Path(out))
     if not outcome["helped"]:
         warnings.warn(conclusion(outcome), stacklevel=3)

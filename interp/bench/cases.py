@@ -151,10 +151,10 @@ class Workload:
     def _own_module(self, model: Model) -> Way:
         if model.inputs or self.sizes["length"] > (model.network.pad_to or np.inf):
             raise InterpError("The module takes further inputs, or no texts of this length.")
-        network, texts = detached_copy(model.network, self.device).requires_grad_(), []
-        for part in network.modules():
-            if isinstance(part, nn.RNNBase):
-                part.train()  # cuDNN has no backward pass otherwise.
+        network, texts = detached_copy(model.network, self.device), []
+        weights = [
+            each.requires_grad_() for each in network.parameters() if each.is_floating_point()
+        ]
         for length in self.lengths.tolist():
             ids = torch.randint(len(model.vocabulary), (length,)).numpy()
             groups = np.arange(length) // SENTENCE_TOKENS if network.is_hierarchical else None
@@ -162,7 +162,7 @@ class Workload:
         if network.batch_key(texts[0]) is not None:  # It cannot mix lengths.
             texts = [max(texts, key=len)] * len(texts)
         frame = model.batch(texts).frame(self.device)
-        return lambda: network.run(network.embed(frame.ids), frame), list(network.parameters())
+        return lambda: network.run(network.embed(frame.ids), frame), weights
 
     def case(self, choice: Choice) -> Case:
         part, contender, phase = choice

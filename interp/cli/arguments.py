@@ -92,22 +92,24 @@ def with_task_of(data: "interp.Data", own: OwnModelOptions) -> OwnModelOptions:
 
 
 def model_of(
-    source: str, own: OwnModelOptions, device: str | None = None, encoding: str = defaults.ENCODING
+    source: str, own: OwnModelOptions, encoding: str = defaults.ENCODING
 ) -> "interp.Model":
     if own.module is None:
         require_only(own, ("max_tokens", "tokenizer"), "--module, or with `interp import`")
         return interp.load(source, max_tokens=own.max_tokens, tokenizer=tokenizer_of(own))
     from interp.cli.user_code import build_module, find_object
-    from interp.devices import find_device
+    from interp.data.hugging_face import is_hugging_face
 
-    vocabulary = vocabulary_of(own, encoding)
-    if own.tokenizer is None:
+    tokenizer = tokenizer_of(own)
+    brings_own = own.vocab is None and is_hugging_face(tokenizer)
+    vocabulary = None if brings_own else vocabulary_of(own, encoding)
+    if tokenizer is None:
         raise InterpError("Pass --tokenizer whitespace, words, characters or FILE.py:FUNCTION.")
     module = build_module(own.module, assignments(own.arg), Path(source))
     example = own.example and find_object(own.example)
     options = {
         "vocab": vocabulary,
-        "tokenizer": tokenizer_of(own),
+        "tokenizer": tokenizer,
         "classes": listed(own.classes),
         "max_tokens": own.max_tokens,
         "example": example() if callable(example) else example,
@@ -118,6 +120,4 @@ def model_of(
         "sentences": own.sentences and find_object(own.sentences),
         "task": own.task,
     }
-    # A GPU that is only found, and not asked for, has yet to pass its check.
-    module.to(find_device("cpu" if device in (None, "auto") else str(device)))
     return interp.wrap(module, **options | assignments(own.settings))

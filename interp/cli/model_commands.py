@@ -156,12 +156,14 @@ def repair(
 
     require_apart([out], [checkpoint, *own.files])
     source, options = data_of(data), given(rounds=rounds, device=device, seed=seed)
-    model = model_of(checkpoint, with_task_of(source, own), device)
-    with progress_bar() as progress, warnings.catch_warnings():
+    model = model_of(checkpoint, with_task_of(source, own))
+    recording = warnings.catch_warnings(record=True, action="always", category=UserWarning)
+    with progress_bar() as progress, recording as warned:
         warnings.filterwarnings("ignore", "The repair did not help")  # It is printed below.
         repaired = interp.repair(
             model, source, out, overwrite=overwrite, progress=progress, **options
         )
+    say(*(with_flags(str(each.message)) for each in warned), stderr=True)
     show_repair(console(), repaired.origin["repair"])
     kind = "a checkpoint" if saves_as_checkpoint(repaired, out) else "a state_dict for your class"
     say(f"Saved {out}: {kind}.")

@@ -93,12 +93,12 @@ def explain(
     require_apart([html, png], [checkpoint, *own.files])
     for path in filter(None, (html, png)):
         require_vacant(path, overwrite)
-    model = model_of(checkpoint, own, engine.device)
+    model = model_of(checkpoint, own)
     cells = dict(map(split_assignment, column or ()))
     rows = [cells | {"text": text} for text in texts] if cells else texts
-    with warnings.catch_warnings(record=True) as warned:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
         results = interp.explain(model, rows, **given(methods=methods, **vars(engine)))
-    say(*map(with_flags, model.notes), *(each.message for each in warned), stderr=True)
+    say(*(with_flags(str(each.message)) for each in warned), stderr=True)
     if html:
         write_text(html, results.to_html())
     if png:
@@ -152,7 +152,7 @@ def analyze(
     command = shlex.join(["interp", *sys.argv[1:]])
     with progress_bar() as progress:
         source = data_of(data)
-        model = model_of(checkpoint, with_task_of(source, own), engine.device)
+        model = model_of(checkpoint, with_task_of(source, own))
         run = interp.analyze(
             model,
             source,

@@ -42,6 +42,7 @@ def show_explanation(console: Console, text: Explanation) -> None:
                 line.append(one_line(word.text), _on(word.on_white))
             console.print(heading, line, sep="\n")
     console.print(Text("; ".join(wording.details(text.reading)), "dim"))
+    console.print(Text(one_line(f"Outputs read as {text.outputs}"), "dim"))
     for caution in wording.reading_cautions(text.reading):
         console.print(Text(f"Caution: {_advice(caution)}", "yellow"), soft_wrap=True)
 
@@ -61,6 +62,8 @@ def show_verdict(console: Console, summary: Summary) -> None:
         Text(one_line(f"{summary['model']['name']} on {summary['data']['name']}, {texts}"), "dim")
     )
     console.print(Text(one_line(summary["data"]["read"]), "dim"), soft_wrap=True)
+    if outputs := summary["model"].get("outputs"):
+        console.print(Text(one_line(f"Outputs read as {outputs}."), "dim"), soft_wrap=True)
     for caution in summary["cautions"]:
         console.print(Text(f"Caution: {_advice(caution)}", "yellow"), soft_wrap=True)
     verdict = summary["verdict"]

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
-from interp.adopt.weight_files import read_state
+from interp.adopt.weight_files import is_of_the_loss, plain_key, read_state
 from interp.adopt.wrapping.placement import Placement
 from interp.devices import CPU
 from interp.errors import InterpError, blaming, listing
@@ -49,6 +49,7 @@ def build_module(reference: str, arguments: Mapping[str, Any], weights: Path) ->
     if not isinstance(module, nn.Module):
         raise InterpError(f"{reference} gave a {type(module).__name__}. It must give an nn.Module.")
     needed = module.state_dict()
+    state = _under_own_keys(state, needed)
     for name, tensor in needed.items():
         if name not in state or state[name].shape != tensor.shape:
             found = f"shape {tuple(state[name].shape)}" if name in state else "no such key"
@@ -63,3 +64,13 @@ def build_module(reference: str, arguments: Mapping[str, Any], weights: Path) ->
         )
     module.load_state_dict(state)
     return module
+
+
+def _under_own_keys(state: Mapping[str, Tensor], needed: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Either side may have been under DataParallel or torch.compile, or have held its loss."""
+    if state.keys() == needed.keys():
+        return dict(state)
+    own_keys = {plain_key(key): key for key in needed}
+    renamed = {own_keys.get(plain_key(key), key): tensor for key, tensor in state.items()}
+    losses = {key: tensor for key, tensor in needed.items() if is_of_the_loss(key, tensor)}
+    return losses | {key: each for key, each in renamed.items() if not is_of_the_loss(key, each)}

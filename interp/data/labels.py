@@ -13,6 +13,7 @@ Truth = int | tuple[int, ...] | None
 
 UNLABELLED = "-1"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
+_FRACTION = re.compile(r"[+-]?\d*\.\d+(e[+-]?\d+)?")
 _YES_OR_NO = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
 
@@ -132,6 +133,17 @@ def _flag_columns(corpus: Corpus, names: Sequence[str]) -> list[str] | None:
     if any(corpus.labels) or not all(name in columns for name in names):
         return None
     return [columns[name] for name in names]
+
+
+def real_valued_label(corpus: Corpus, classes: Sequence[str]) -> str | None:
+    """A label with a fraction that names no class, as the target of a regressor has."""
+    labels = {
+        canonical(each)
+        for label in set(corpus.labels)
+        for each in ([label] if isinstance(label, str) else label or ())
+    }
+    unknown = labels - set(map(canonical, classes))
+    return min((each for each in unknown if _FRACTION.fullmatch(each)), default=None)
 
 
 def has_label_lists(corpus: Corpus, classes: Sequence[str] = ()) -> bool:

@@ -1,12 +1,14 @@
 """The tokenizers that a checkpoint can name."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from interp.errors import require_choice
+from interp.errors import InterpError, blaming, require_choice
 
 Tokenize = Callable[[str], Sequence[str]]
+
+SAMPLE = "The well-made films didn't RUN, did they? 10/10"
 
 _LINE_BREAK = re.compile(r"<br\s*/?>")
 _WORD = re.compile(r"\w+|<unk>|\S")
@@ -61,3 +63,21 @@ class Tokenizer:
 
     def __str__(self) -> str:
         return self.name + (", lower-cased" if self.lowercase else "")
+
+
+def tokens_of(tokenizer: Tokenize, text: str) -> list[str]:
+    remedy = "It must turn a string into a list of strings."
+    with blaming("The tokenizer failed", remedy):
+        # Lone surrogates, as from undecodable arguments, could not be written anywhere.
+        result = tokenizer(text.encode(errors="replace").decode())
+        if isinstance(result, str | bytes | Mapping):
+            what = "a mapping" if isinstance(result, Mapping) else "one string"
+            raise InterpError(f"The tokenizer returns {what}. {remedy}")
+        tokens = list(result)
+        "".join(tokens)
+    return tokens
+
+
+def sample_tokens(tokenizer: Tokenize) -> list[str]:
+    """What it makes of a sample tells a function from most others."""
+    return tokens_of(tokenizer, SAMPLE)

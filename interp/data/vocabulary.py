@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from numbers import Integral
@@ -36,6 +36,8 @@ class Vocabulary:
     unknown: int | None = None
     start: int | None = None
     end: int | None = None
+    stated: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    """The roles, such as "pad", for which the user named a token or said that there is none."""
 
     def __post_init__(self) -> None:
         limits.require_range("The size of the vocabulary", len(self), 1, limits.VOCABULARY)
@@ -84,9 +86,13 @@ class Vocabulary:
         return np.array([ids.get(token, self.unknown) for token in tokens], dtype=np.int64)
 
 
+def is_spelled_like(token: str, role: str) -> bool:
+    return bool(_USUAL_NAMES[role].fullmatch(token))
+
+
 def usual_token(tokens: Sequence[str], role: str) -> str | None:
     """The entry that is spelled the way a pad, unknown, start or end token usually is."""
-    found = [token for token in tokens if _USUAL_NAMES[role].fullmatch(token)]
+    found = [token for token in tokens if is_spelled_like(token, role)]
     found = [token for token in found if not token.isalpha()] or found
     if role == "pad" and not found:
         # In the middle of a vocabulary, two apostrophes are a closing quotation mark.
@@ -106,6 +112,11 @@ def make_vocabulary(entries: Iterable[str] | Mapping[str, int], **named: str | N
     """
     if isinstance(entries, set | frozenset):
         raise InterpError("A set has no order, so its ids would change. Give a list or a dict.")
+    if not isinstance(entries, Iterable):
+        raise InterpError(
+            f"The vocabulary is {'missing' if entries is None else 'a ' + type(entries).__name__}. "
+            "Give `vocab=`: a file, the tokens in id order, or a dict from token to id."
+        )
     tokens = _in_id_order(entries) if isinstance(entries, Mapping) else tuple(entries)
     plain = Vocabulary(tokens)
     special = {}
@@ -119,7 +130,8 @@ def make_vocabulary(entries: Iterable[str] | Mapping[str, int], **named: str | N
             if token not in plain.ids:
                 raise InterpError(f"The vocabulary lacks the {role} token {token!r}. Check it.")
             special[role] = plain.ids[token]
-    return Vocabulary(tokens, **special)
+    stated = frozenset(role for role, token in named.items() if token is not None)
+    return Vocabulary(tokens, **special, stated=stated)
 
 
 def _in_id_order(ids: Mapping[str, int]) -> tuple[str, ...]:

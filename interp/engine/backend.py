@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from interp.data.example import Example
-from interp.devices import is_out_of_memory
+from interp.devices import full_precision, is_out_of_memory
 from interp.engine.frozen import Frozen
 from interp.engine.options import Options
 from interp.engine.target import Target, baseline_vector
+from interp.errors import InterpError
 from interp.models.batching import Batch
 from interp.models.model import Model
 from interp.models.network import Levels
+from interp.records import ModuleCheck
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,6 +49,10 @@ class Backend(ABC):
 
     notes: tuple[str, ...] = ()
     """What the user should know of why this back end was chosen."""
+
+    module_check: ModuleCheck | None = None
+    failures: Mapping[bytes, str] = {}
+    """By a text's digest, why a wrapped module fails on it."""
 
     _rows_that_fit = sys.maxsize  # Lowered whenever memory runs out.
 
@@ -116,6 +122,9 @@ class Backend(ABC):
 
     def forward(self, texts: Sequence[Example]) -> tuple[NDArray, list[NDArray]]:
         """Logits [texts, classes], and each text's attention, [tokens, channels]."""
+        for text in texts if self.failures else ():
+            if cause := self.failures.get(text.digest()):
+                raise InterpError(cause)
         return self._rows_and_tokens(texts, False, lambda _, batch: self._forward(batch))
 
     def logits(self, texts: Sequence[Example]) -> NDArray:
@@ -151,7 +160,8 @@ class Backend(ABC):
         """Of a hierarchical model's attention, on each text's own tokens."""
         found = []
         for batch in (self.model.batch([text]) for text in texts):
-            levels = self.model.network.levels(batch.frame(self.model.device))
+            with full_precision(self.model.device):
+                levels = self.model.network.levels(batch.frame(self.model.device))
             found.append(Levels(*(each[batch.ranked[0]] for each in levels)))
         return found
 

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
+from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU, find_device
@@ -35,13 +36,11 @@ def make_backend(model: Model, options: Options) -> Backend:
 def backend_on(device: torch.device, model: Model, options: Options) -> Backend:
     network = model.network
     is_module = isinstance(network, ModuleNetwork)
-    has_kernels = not isinstance(network, ModuleNetwork) or network.calls_plain_rnns
-    if options.engine == "fused" and not has_kernels:
-        raise InterpError("The module calls no nn.LSTM or nn.GRU. Use the engine auto or captum.")
-    if options.engine == "fused" and device != CPU:
-        raise InterpError("The fused engine runs on the CPU. Use the engine auto or captum.")
+    obstacle = None if options.engine == "captum" else _obstacle_to_kernels(network, device)
+    if options.engine == "fused" and obstacle:
+        raise InterpError(f"{obstacle} Use the engine auto or captum.")
     # Each is imported only when it is used: Captum and Numba take a second each.
-    if options.engine == "captum" or device != CPU or not has_kernels:
+    if options.engine == "captum" or obstacle:
         from interp.engine.captum_backend import CaptumBackend
 
         return CaptumBackend(model.on(device), options)
@@ -54,10 +53,22 @@ def backend_on(device: torch.device, model: Model, options: Options) -> Backend:
     return SpecBackend(model.on(device), options)
 
 
+def _obstacle_to_kernels(network: Network, device: torch.device) -> str | None:
+    if device != CPU:
+        return "The fused engine runs on the CPU."
+    if not network.has_plain_rnn:
+        return "The module calls no nn.LSTM or nn.GRU."
+    from numba import config
+
+    if config.DISABLE_JIT:
+        return "The fused engine is compiled by Numba, which NUMBA_DISABLE_JIT has switched off."
+    return None
+
+
 def _fault_of(device: torch.device, model: Model) -> str | None:
     """This build of torch may have no kernels for the GPU, or the module may not run there."""
     if isinstance(model.network, ModuleNetwork):
-        texts = [model.network.probe]
+        texts = [probes.text(model.wiring, probes.lengths(model.wiring)[2])]
     else:
         random, limit = np.random.default_rng(0), model.token_limit or 17
         texts = [

@@ -18,9 +18,8 @@ def integrated_gradients(
     backend: Backend, texts: Sequence[Example], classes: NDArray, logits: NDArray, options: Options
 ) -> list[Integral]:
     """`logits` are those of the texts themselves."""
-    # Rounding can put a node on the other side of a kink. Only an adaptive rule makes up for it.
-    can_round = backend.can_round and not (options.steps and backend.model.network.has_kinks)
-    plans = [plan(options, end, can_round) for end in backend.target.values(logits, classes)]
+    ends, has_kinks = backend.target.values(logits, classes), backend.model.network.has_kinks
+    plans = [plan(options, end, backend.can_round, has_kinks) for end in ends]
     work = np.cumsum([len(text) * (options.steps or 128) for text in texts]) // SAMPLES_AT_ONCE
     results: dict[int, Integral] = {}
     for window in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(work)) + 1):

@@ -45,7 +45,7 @@ def freeze_module(model: Model, texts: Sequence[Example], classes: NDArray) -> I
         swap = Swap(network, batch.frame(model.device))
         ranked = torch.from_numpy(batch.ranked[0]).to(model.device)
         hops = torch.arange(len(swap.weights), device=model.device) == int(explained)
-        hops |= not network.attention_per_class
+        hops |= not network.wiring.attention.is_per_class
         shares, mass = own_shares(swap.weights[hops][:, ranked].cpu())
         readout = _ModuleReadout(swap, hops, ranked, mass)
         yield Frozen(

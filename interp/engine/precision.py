@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from interp.engine import quadrature
-from interp.engine.options import Options
+from interp.engine.options import FIRST_NODES, Options
 from interp.engine.quadrature import Doubles, Integral, Rule
 
+# A ReLU that turns on and off again between two nodes leaves no sign at either.
+KINKED_FIRST_NODES = 25
 TIGHT = 0.005  # Below this tolerance, everything is in float32.
 FINEST = 2.0**-16  # Between nodes closer than this, the rounding is all that one sees.
 NEAR_SPIKE = 2.0**-12  # Rounding moves a spike along the path, but by less than this.
@@ -35,11 +37,16 @@ Plan = Generator[Request, tuple[NDArray, NDArray], Integral]
 """A rule that says how precisely it wants its nodes."""
 
 
-def plan(options: Options, end: float, can_round: bool) -> Plan:
+def plan(options: Options, end: float, can_round: bool, has_kinks: bool = False) -> Plan:
     """`end` is the target's value on the text itself."""
+    first = KINKED_FIRST_NODES if has_kinks else FIRST_NODES
+    # Rounding can put a node on the other side of a kink. Only an adaptive rule makes up for it.
+    can_round &= not (options.steps and has_kinks)
     if can_round and options.tolerance >= TIGHT:
         if options.steps is None:
-            result = yield from _adaptive_with_exact_spikes(options.tolerance, options.max_nodes)
+            result = yield from _adaptive_with_exact_spikes(
+                options.tolerance, options.max_nodes, first
+            )
             if result.converged:
                 return result
         else:
@@ -47,7 +54,9 @@ def plan(options: Options, end: float, can_round: bool) -> Plan:
             if result.error <= WILD:
                 return result
     if options.steps is None:
-        return (yield from _follow(quadrature.adaptive(options.tolerance, options.max_nodes)))
+        return (
+            yield from _follow(quadrature.adaptive(options.tolerance, options.max_nodes, first))
+        )
     return (yield from _follow(quadrature.fixed(options.steps, end, options.tolerance)))
 
 
@@ -70,12 +79,12 @@ def _by_node(nodes: Doubles, answer: tuple[NDArray, NDArray]) -> Samples:
     return dict(zip(nodes, zip(*answer, strict=True), strict=True))
 
 
-def _adaptive_with_exact_spikes(tolerance: float, budget: int) -> Plan:
+def _adaptive_with_exact_spikes(tolerance: float, budget: int, first: int) -> Plan:
     """Rounded until the rule closes in on a spike. It then starts again, in float32 near spikes.
 
     Halving leads it to the same nodes, so those on the smooth stretches serve twice.
     """
-    rule = quadrature.adaptive(tolerance, min(budget, MOST_ROUNDED_NODES))
+    rule = quadrature.adaptive(tolerance, min(budget, MOST_ROUNDED_NODES), first)
     nodes, samples = next(rule), Samples()
     while np.diff(np.union1d(list(samples), nodes)).min() >= FINEST:
         answer = yield Request(nodes, True)
@@ -87,7 +96,7 @@ def _adaptive_with_exact_spikes(tolerance: float, budget: int) -> Plan:
             if result.converged:
                 return result
             break
-    rule = quadrature.adaptive(tolerance, min(budget, MOST_MIXED_NODES))
+    rule = quadrature.adaptive(tolerance, min(budget, MOST_MIXED_NODES), first)
     return (yield from _follow(rule, {node: samples[node] for node in _apart(sorted(samples))}))
 
 

@@ -52,9 +52,9 @@ def _relative(error: float, scores: Doubles) -> float:
     return float(error / max(np.abs(scores).sum(), 1e-30))
 
 
-def adaptive(tolerance: float, budget: int) -> Rule:
+def adaptive(tolerance: float, budget: int, first: int = FIRST_NODES) -> Rule:
     """Halve the worst panels, the gaps between neighbouring nodes, until the error is small."""
-    nodes = _representable((1 - np.cos(np.linspace(0, np.pi, FIRST_NODES))) / 2)
+    nodes = _representable((1 - np.cos(np.linspace(0, np.pi, min(first, budget)))) / 2)
     values, integrand = yield nodes
     while True:
         weights, errors = weigh_panels(nodes, values, integrand)

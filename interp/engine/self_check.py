@@ -1,11 +1,11 @@
 """Checks a back end against an ordinary call of Captum's integrated gradients."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU, full_precision
 from interp.engine.backend import Backend
@@ -13,7 +13,6 @@ from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
 from interp.engine.plain import Problem, pose
 from interp.errors import InterpError
-from interp.models.model import Model
 from interp.records import CaptumCheck
 
 TEXTS, TOKENS, LIMIT = 3, 300, 0.02
@@ -22,8 +21,12 @@ STEP_COUNTS = (16, 13, 10)
 
 
 def check_against_captum(backend: Backend, texts: Sequence[Example]) -> CaptumCheck | None:
-    """Captum chooses its own nodes and weights, and runs the torch model on the CPU."""
-    model, differences = _reference(backend.model), []
+    """Captum chooses its own nodes and weights, and runs the torch model on the CPU.
+
+    That is a wrapped module itself, also where a built-in architecture stands in for it.
+    """
+    model, differences = backend.model, []
+    model = replace(model, network=model.wrapped or model.network).on(CPU)
     for text in (text.only(slice(TOKENS)) for text in texts[:TEXTS]):
         try:
             logits = backend.logits([text])
@@ -49,17 +52,6 @@ def check_against_captum(backend: Backend, texts: Sequence[Example]) -> CaptumCh
                 '`engine="captum"` and `device="cpu"`.'
             )
     return {"texts": len(differences), "difference": max(differences)} if differences else None
-
-
-def _reference(model: Model) -> Model:
-    """On the CPU, unless the module runs only where it is."""
-    on_cpu = model.on(CPU)
-    if on_cpu is not model and isinstance(model.network, ModuleNetwork):
-        try:
-            on_cpu.network(on_cpu.batch([model.network.probe]).frame(CPU))
-        except InterpError:
-            return model
-    return on_cpu
 
 
 def _captum_scores(problem: Problem, steps: int) -> NDArray:

@@ -13,7 +13,7 @@ from interp.measures.tables import Tables
 from interp.methods.protocol import Cases, Method
 from interp.methods.scoring import Scores
 from interp.models.model import Model
-from interp.records import CaptumCheck, Reading
+from interp.records import CaptumCheck, ModuleCheck, Reading
 from interp.stats.intervals import estimates
 
 Rows = Mapping[str, pd.DataFrame]
@@ -33,6 +33,7 @@ class Setup:
     methods: Sequence[Method]
     reference: Method
     captum_check: CaptumCheck | None = None
+    module_check: ModuleCheck | None = None
 
     @property
     def yardstick(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,8 @@ class Randomisation(Measure):
     def rows(self, block: Block) -> Rows:
         setup, records = block.setup, []
         methods = [each for each in setup.methods if not each.costly and each.name != "random"]
-        options = _loosened(setup.options)
+        engine: Any = block.cases.backend.name
+        options = replace(_loosened(setup.options), engine=engine)
         for stage, model in randomised_models(block.cases.backend.model, options.seed):
             backend = backend_on(model.device, model, options)
             altered = reclassify(block.cases, backend=backend, options=options)

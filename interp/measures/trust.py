@@ -38,6 +38,8 @@ class Trustworthiness(Measure):
             ig=_convergence(texts) if "ig_nodes" in texts else None,
             captum_check=setup.captum_check,
         )
+        if setup.module_check:
+            trust["module_check"] = setup.module_check
         return Totals({self.name: trust})
 
 

@@ -17,6 +17,7 @@ from interp.models.model import Encoded
 from interp.records import Convergence, Reading
 
 BLOCK_TEXTS, BLOCK_CHARACTERS = 250, 500_000
+ROUNDING = 1e-5  # In the sum of a text's attention.
 
 Scores = dict[str, list[NDArray[np.float32]]]
 """For each method, an array a text."""
@@ -84,13 +85,13 @@ def run_methods(methods: Sequence[Method], cases: Cases) -> Scores:
 
 def readings(cases: Cases, encoded: Sequence[Encoded], scores: Scores) -> list[Reading]:
     model, found = cases.backend.model, []
-    framed = model.network.pad_to or model.vocabulary.markers or model.network.is_hierarchical
     for index, text in enumerate(encoded):
         convergence = None
         if "ig" in scores:
             ig = cases.integrals[index]
             convergence = Convergence(len(ig.nodes), ig.error, ig.residual, ig.converged)
         unknown = int((text.ids == model.vocabulary.unknown).sum())
-        padding = max(0.0, 1 - float(cases.attention[index].sum())) if framed else 0.0
+        elsewhere = 1 - float(cases.attention[index].sum(dtype=np.float64))
+        padding = elsewhere if elsewhere > ROUNDING else 0.0
         found.append(Reading(len(text.tokens), text.truncated, unknown, padding, convergence))
     return found

@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from interp.data.tokenizers import Tokenize, Tokenizer
+from interp.data.tokenizers import Tokenize, Tokenizer, sample_tokens
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.files import PathLike, require_vacant, write_bytes
@@ -25,7 +25,7 @@ from interp.models.task import task_named
 FORMAT_VERSION = 2
 METADATA_KEY = "attn-interp"
 DESCRIPTION = "description"  # JSON as a tensor of bytes, since a header is limited to 100 MB.
-TOKENIZER_SAMPLE = "The well-made films didn't RUN, did they? 10/10"
+_VOCABULARY_KEYS = ("tokens", "pad", "unknown", "start", "end")
 BUNDLED = {
     name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
     for name in ("imdb-bilstm", "imdb-bigru", "toy-bilstm")
@@ -68,7 +68,7 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
         raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
     description = {
         "spec": asdict(model.network.spec),
-        "vocabulary": asdict(model.vocabulary),
+        "vocabulary": {role: getattr(model.vocabulary, role) for role in _VOCABULARY_KEYS},
         "tokenizer": _stored_tokenizer(model.tokenizer),
         "task": model.stated_task and model.stated_task.name,
         "classes": model.classes,
@@ -94,12 +94,7 @@ def _stored_tokenizer(tokenizer: Tokenize) -> dict[str, Any]:
     if isinstance(tokenizer, Tokenizer):
         return asdict(tokenizer)
     name = getattr(tokenizer, "__name__", type(tokenizer).__name__)
-    return {"function": name, "sample": _sample_tokens(tokenizer)}
-
-
-def _sample_tokens(tokenizer: Tokenize) -> list[str]:
-    with blaming("The tokenizer failed", "It must turn a string into a list of strings."):
-        return [str(token) for token in tokenizer(TOKENIZER_SAMPLE)]
+    return {"function": name, "sample": sample_tokens(tokenizer)}
 
 
 @dataclass(frozen=True)
@@ -122,7 +117,7 @@ def _tokenizer(path: Path, stored: dict[str, Any], given: Tokenize | None) -> To
         return Tokenizer(**stored)
     if given is None:
         return AbsentTokenizer(stored["function"])
-    if (tokens := _sample_tokens(given)) != stored["sample"]:
+    if (tokens := sample_tokens(given)) != stored["sample"]:
         raise InterpError(
             f"This is not the tokenizer that {path} was saved with: it gives {listing(tokens, 8)} "
             f"where {stored['function']!r} gave {listing(stored['sample'], 8)}."

@@ -15,8 +15,8 @@ from interp import limits
 from interp.data.corpus import Corpus
 from interp.data.example import Example
 from interp.data.inputs import Input
-from interp.data.labels import canonical, has_label_lists
-from interp.data.tokenizers import Tokenize, Tokenizer, Tokens
+from interp.data.labels import canonical, has_label_lists, real_valued_label
+from interp.data.tokenizers import Tokenize, Tokenizer, Tokens, tokens_of
 from interp.data.vocabulary import Ids, Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.models.batching import Batch, make_batch
@@ -92,8 +92,28 @@ class Model:
     def task(self) -> Task:
         return self.stated_task or SINGLE_LABEL
 
+    @property
+    def outputs_read_as(self) -> str:
+        """How the network's numbers become probabilities, which it cannot say itself."""
+        if self.network.one_logit:
+            return f"one logit, whose sigmoid is the probability of {self.classes[1]}"
+        return self.task.describe_logits(len(self.classes))
+
+    @property
+    def wiring(self) -> Any:
+        """How a wrapped module is called and read; print it. None for other models."""
+        return getattr(self.wrapped, "wiring", None)
+
     def for_data(self, corpus: Corpus) -> "Model":
-        """Where nothing has said what the logits mean, lists of labels settle it."""
+        """Where nothing has said what the logits mean, the labels settle it or raise a doubt."""
+        is_foreign = self.origin.get("made_by") in ("wrap", "import")
+        is_stated = self.stated_task or not is_foreign
+        if not is_stated and (value := real_valued_label(corpus, self.classes)):
+            raise InterpError(
+                f"The labels are real numbers, such as {value}, so the model may predict values. "
+                f"Its outputs would be misread as {self.outputs_read_as}: only classifiers can "
+                'be explained. If it is one, pass `task="single-label"` or `task="multi-label"`.'
+            )
         is_open = self.stated_task is None and not self.network.one_logit
         if is_open and has_label_lists(corpus, self.classes):
             return replace(self, stated_task=MULTI_LABEL)
@@ -125,8 +145,7 @@ class Model:
         tokens = tokens[: self.token_limit]
         self._require_length(len(tokens))
         inputs = tuple(
-            each.value(cells or {}, lambda cell: self.vocabulary.encode(self._tokenize(cell)))
-            for each in self.inputs
+            each.value(cells or {}, self.vocabulary, self._tokenize) for each in self.inputs
         )
         groups = None if groups is None else groups[: len(tokens)]
         example = Example(self.vocabulary.encode(tokens), groups, inputs)
@@ -141,11 +160,7 @@ class Model:
             return list(
                 self.tokenizer(text) if isinstance(self.tokenizer, Tokenizer) else text.tokens
             )
-        with blaming("The tokenizer failed", "It must turn a string into a list of strings."):
-            # Lone surrogates, as from undecodable arguments, could not be written anywhere.
-            tokens = list(self.tokenizer(text.encode(errors="replace").decode()))
-            "".join(tokens)
-        return tokens
+        return tokens_of(self.tokenizer, text)
 
     def _by_sentence(self, text: str, sentences: Sentences) -> tuple[list[str], Ids, int]:
         """The tokens that are read, the sentence of each, and how many the text has."""

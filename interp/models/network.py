@@ -1,9 +1,11 @@
 """What the engine needs of a model, whether it is ours or the user's own module."""
 
 import copy
+import types
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import NamedTuple, TypeVar
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from numpy.typing import NDArray
@@ -38,6 +40,12 @@ class Output(NamedTuple):
     logits: Tensor  # [batch, classes]
     attention: Tensor  # [batch, channels, time]. Hops are averaged into a channel; labels are not.
 
+    def distance(self, other: "Output") -> float:
+        """The larger of the logits' relative difference and the attention that has moved."""
+        logits = (self.logits - other.logits).abs().max() / (1 + other.logits.abs().max())
+        moved = (self.attention - other.attention).abs().sum(-1).max()
+        return torch.maximum(logits, moved).nan_to_num(torch.inf).item()
+
 
 class Levels(NamedTuple):
     """The two parts of a hierarchical model's attention, for each token of one text."""
@@ -63,6 +71,9 @@ class Network(nn.Module, ABC):
     is_hierarchical: bool = False
     has_kinks: bool = False
     """Whether its gradient jumps, as at a ReLU or a maximum."""
+
+    has_plain_rnn: bool = True
+    """Whether it calls torch's own LSTM or GRU, which the kernels can stand in for."""
 
     attention_obstacle: str | None = None
     """Why the attention can be neither held constant nor replaced, if that is so."""
@@ -95,6 +106,10 @@ class Network(nn.Module, ABC):
     def own_weights(self) -> dict[str, Tensor]:
         """Under the names that the code which made the network has for them."""
         return dict(self.state_dict())
+
+    def trainable(self) -> list[nn.Parameter]:
+        """What fine-tuning may change. The embeddings stay, so that all words keep their meaning."""
+        return [each for each in self.parameters() if each is not self.vectors]
 
     @abstractmethod
     def stages(self) -> dict[str, list[str]]:
@@ -130,9 +145,37 @@ def detached_copy(module: Module, device: torch.device | None = None) -> Module:
     loose = [
         each for each in kept if isinstance(each, Tensor) and not isinstance(each, nn.Parameter)
     ]
-    memo = {id(each): each.detach().to(device, copy=True) for each in loose}
+    memo: dict[int, Any] = {id(each): each.detach().to(device, copy=True) for each in loose}
+    result = copy.deepcopy(module, memo)
+    owned = {id(each) for each in (*module.modules(), *module.parameters(), *module.buffers())}
+    copies = {key: memo[key] for key in owned & memo.keys()}
+    for part in result.modules():
+        for holder in (vars(part), part._forward_pre_hooks, part._forward_hooks):
+            functions = [key for key, value in holder.items() if type(value) is types.FunctionType]
+            holder.update({key: _rebound(holder[key], copies) for key in functions})
     # Moving it also gathers each RNN's weights into the one block that cuDNN wants.
-    return copy.deepcopy(module, memo).to(device)
+    return result.to(device)
+
+
+def _rebound(value: Any, copies: dict[int, Any], depth: int = 0) -> Any:
+    """deepcopy leaves a closure, such as weight drop's forward, with the original's layers."""
+    if isinstance(value, types.MethodType) and id(value.__self__) in copies:
+        return types.MethodType(value.__func__, copies[id(value.__self__)])
+    if not (isinstance(value, types.FunctionType) and value.__closure__ and depth < 4):
+        return copies.get(id(value), value)
+    cells = list(value.__closure__)
+    for at, cell in enumerate(cells):
+        with suppress(ValueError):  # The cell is empty.
+            if (
+                content := _rebound(cell.cell_contents, copies, depth + 1)
+            ) is not cell.cell_contents:
+                cells[at] = types.CellType(content)
+    function = types.FunctionType(
+        value.__code__, value.__globals__, value.__name__, value.__defaults__, tuple(cells)
+    )
+    function.__kwdefaults__ = value.__kwdefaults__
+    vars(function).update(vars(value))
+    return function
 
 
 def two_logits(logit: Tensor) -> Tensor:

@@ -20,6 +20,10 @@ class Task(ABC):
     name: str
 
     @abstractmethod
+    def describe_logits(self, count: int) -> str:
+        """In a few words."""
+
+    @abstractmethod
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         """Of each class, along the last axis."""
 
@@ -58,6 +62,9 @@ class SingleLabel(Task):
 
     name = "single-label"
 
+    def describe_logits(self, count: int) -> str:
+        return f"the logits of {count} classes, under a softmax"
+
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         return softmax(logits.astype(np.float64), axis=-1)
 
@@ -87,6 +94,9 @@ class MultiLabel(Task):
     """Each label applies or does not, whatever the others do."""
 
     name = "multi-label"
+
+    def describe_logits(self, count: int) -> str:
+        return f"the logits of {count} labels, each under its own sigmoid"
 
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         return expit(logits.astype(np.float64))

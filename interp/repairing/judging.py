@@ -8,10 +8,11 @@ import numpy as np
 
 from interp.data.labels import Truth
 from interp.engine.backend import Backend
+from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.measures.influence import influence_rows, influence_totals
 from interp.methods.scoring import classify
-from interp.models.model import Encoded
+from interp.models.model import Encoded, Model
 from interp.records import Estimate
 from interp.runs.levels import level_of
 from interp.runs.summary import Level
@@ -38,6 +39,12 @@ class Jury:
     def __post_init__(self) -> None:
         self._examples = [text.example for text in self.texts]
         self._logits = self.original.logits(self._examples)
+
+    def backend_for(self, model: Model) -> Backend:
+        """For a tuned model: as plain as the original's, and checked on these texts."""
+        engine: Any = self.original.name
+        device = self.original.model.device
+        return checked_backend(model, Options(engine=engine, device=str(device)), self.texts)
 
     def judge(self, backend: Backend) -> Judgement:
         task, sampled = backend.model.task, self.texts[: self.sample]

@@ -8,8 +8,6 @@ from typing import NamedTuple
 from interp.data.corpus import Corpus
 from interp.data.labels import Truth
 from interp.engine.backend import Backend
-from interp.engine.choosing import backend_on
-from interp.engine.options import Options
 from interp.errors import InterpError
 from interp.models.model import Encoded, Model
 from interp.progress import Progress
@@ -53,6 +51,13 @@ class Texts:
         )
         return first, rest
 
+    def readable(self, backend: Backend) -> "Texts":
+        """Without those on which a wrapped module fails."""
+        digests = (text.example.digest() for text in self.encoded)
+        kept = [at for at, digest in enumerate(digests) if digest not in backend.failures]
+        parts = self.strings, self.encoded, self.truths
+        return Texts(*([part[at] for at in kept] for part in parts))  # type: ignore[arg-type]
+
     def jury(self, original: Backend, sample: int) -> Jury:
         return Jury(original, self.encoded, self.truths, sample)
 
@@ -87,7 +92,7 @@ def search(tuner: Tuner, jury: Jury, rounds: int, progress: Progress) -> Choice:
         for share in tuner.round(STEPS, weight, rate):
             progress(task, int((number + share) * STEPS), rounds * STEPS)
         model = tuner.snapshot()
-        found = jury.judge(backend_on(model.device, model, Options()))
+        found = jury.judge(jury.backend_for(model))
         if found["expected_loss"] <= MOST_LOSS and _merit(found) > _merit(best_found):
             best, best_found = Choice(model, number + 1, weight), found
         task = f"Repairing: recall {recall_of(found):.2f}, {found['changed']:.1%} changed"

@@ -10,9 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from interp.adopt.wrapping.lifting import lift
+from interp.adopt.wrapping.lifting import as_classifier
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.data.example import Example
+from interp.devices import CPU
 from interp.engine.backend import Backend
 from interp.errors import InterpError
 from interp.models.batching import by_length
@@ -33,11 +34,11 @@ class Tuner:
     def __init__(self, original: Backend, texts: Sequence[Example], seed: int) -> None:
         self.original, self.texts, self.random = original, texts, np.random.default_rng(seed)
         model = original.model
-        network = detached_copy(model.wrapped or model.network, model.device).requires_grad_()
+        network = detached_copy(model.wrapped or model.network, model.device)
         self.model: Model = replace(model, network=network)
-        # The embeddings stay, so that words outside these texts keep their meaning.
-        network.vectors.requires_grad_(False)
-        self.weights = [each for each in network.parameters() if each.requires_grad]
+        self.weights = [each.requires_grad_() for each in network.trainable()]
+        if not self.weights:
+            raise InterpError("Every layer after the embedding is frozen, so nothing can be tuned.")
         self.optimiser = torch.optim.Adam(self.weights)
 
     def _drawn(self) -> Example:
@@ -109,13 +110,9 @@ class Tuner:
 
     def snapshot(self) -> Model:
         """The model as it is now, frozen. A module that a spec stood in for gets one again."""
-        network, before = (
-            detached_copy(self.model.network).requires_grad_(False),
-            self.original.model,
-        )
-        network.zero_grad()
+        network, before = detached_copy(self.model.network, CPU), self.original.model
+        network.requires_grad_(False).zero_grad()
         if not isinstance(network, ModuleNetwork):
             return replace(before, network=network, checkpoint_sha256=None)
-        frames = [before.batch([text]).frame(before.device) for text in self.texts[:3]]
-        lifted = lift(network, frames) if before.classifier else None
-        return replace(before, network=lifted or network, wrapped=network)
+        classifier = as_classifier(network) if before.classifier else None
+        return replace(before, network=classifier or network, wrapped=network)

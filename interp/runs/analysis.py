@@ -1,18 +1,18 @@
 """An analysis from start to finish: cut the texts into blocks, measure them, sum them up."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
+from itertools import islice
 from typing import Any, cast
 
-from interp.adopt.wrapping.padding import padding_notes
 from interp.data.corpus import Corpus
 from interp.data.example import Example
 from interp.data.labels import Truth, describe_reading
 from interp.engine import self_check
-from interp.engine.choosing import make_backend
+from interp.engine.module_check import checked_backend
 from interp.engine.target import choose_baseline, describe_baseline
 from interp.errors import InterpError
 from interp.measures.groups import Groups
@@ -22,7 +22,7 @@ from interp.measures.tables import Tables
 from interp.methods.contrast import class_name, require_contrast
 from interp.methods.registry import METHODS
 from interp.methods.scoring import BLOCK_TEXTS, blocks
-from interp.models.model import Model
+from interp.models.model import Encoded, Model
 from interp.progress import Progress
 from interp.runs import behaviour
 from interp.runs.cautions import find_cautions
@@ -35,17 +35,21 @@ from interp.runs.store import Store
 from interp.runs.summary import DataFacts, ModelFacts, Summary
 from interp.runs.verdict import judge
 
-SAMPLE_BLOCK, PADDED_TEXTS = 50, 50
+SAMPLE_BLOCK = 50
 
 
 class Analysis:
-    def __init__(self, model: Model, corpus: Corpus, labels: Sequence[Truth], plan: Plan) -> None:
+    def __init__(
+        self, model: Model, corpus: Corpus, labels: Sequence[Truth], plan: Plan, progress: Progress
+    ) -> None:
         self.model, self.corpus, self.labels, self.plan = model, corpus, labels, plan
         self.selection = select(model, corpus, labels, plan.limit, plan.sample)
-        self.setup = plan.setup(model)
-        self.backend = make_backend(model, plan.options)
-        self.not_run = plan.not_run(self.setup)
         require_contrast(model, plan.options, any(label is not None for label in labels))
+        texts, deletes_words = self._encoded(self.selection.rows), plan.sample != 0
+        self.backend = checked_backend(model, plan.options, texts, deletes_words, progress)
+        self.model = model = self.backend.model
+        self.setup = replace(plan.setup(model), module_check=self.backend.module_check)
+        self.not_run = plan.not_run(self.setup)
         self.settings = asdict(plan.options) | {
             "baseline": choose_baseline(model, plan.options.baseline),
             "target": self.backend.target.name,
@@ -101,14 +105,14 @@ class Analysis:
             self._conclude(store, replace(self.setup, captum_check=check), command)
         store.drop_blocks()
 
-    def _first_readable(self, rows: Sequence[int], count: int) -> list[Example]:
-        found = []
+    def _encoded(self, rows: Sequence[int]) -> Iterator[Encoded]:
         for row in rows:
-            with suppress(InterpError):
-                found.append(self.model.encode_row(self.corpus, row).example)
-            if len(found) == count:
-                break
-        return found
+            with suppress(InterpError):  # The run records the cause.
+                yield self.model.encode_row(self.corpus, row)
+
+    def _first_readable(self, rows: Sequence[int], count: int) -> list[Example]:
+        texts = (text.example for text in self._encoded(rows))
+        return list(islice((t for t in texts if t.digest() not in self.backend.failures), count))
 
     def _measure(self, store: Store, progress: Progress) -> None:
         measurer = self._measurer(self.setup, self._measures)
@@ -148,10 +152,6 @@ class Analysis:
         first = {"verdict": judge(summary), "cautions": find_cautions(summary)}
         write_json(store.folder / SUMMARY, first | summary)
 
-    def _padding_notes(self) -> list[str]:
-        rows = self.selection.sampled or self.selection.rows
-        return padding_notes(self.model, self._first_readable(rows, PADDED_TEXTS))
-
     def _describe(self, tables: Tables) -> dict[str, Any]:
         model, setup = self.model, self.setup
         failures = tables["examples"]["failure"].dropna()
@@ -167,7 +167,8 @@ class Analysis:
                 max_tokens=model.token_limit,
                 baseline=describe_baseline(model, setup.options.baseline),
                 task=model.task.name,
-                notes=[*model.notes, *self.backend.notes, *self._padding_notes()],
+                outputs=model.outputs_read_as,
+                notes=[*model.notes, *self.backend.notes],
             ),
             "data": DataFacts(
                 name=self.corpus.name,

@@ -34,6 +34,7 @@ class ModelFacts(TypedDict):
     max_tokens: int | None
     baseline: str
     task: str
+    outputs: NotRequired[str]  # How they were read.
     notes: list[str]
 
 

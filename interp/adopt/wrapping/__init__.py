@@ -1,1 +1,1 @@
-"""Runs a user's own nn.Module, after finding out how."""
+"""Makes a model of the user's own module. docs/architecture.md has a map of this folder."""

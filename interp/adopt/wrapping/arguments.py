@@ -1,106 +1,138 @@
-"""The arguments of a module's `forward`, as a template with slots that each batch fills."""
+"""The arguments of a module's `forward`, as a template that each batch fills in."""
 
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
 
 Call = Callable[..., Any]
 """Runs a module on ids [batch, time], lengths [batch], and a mask that is False on padding."""
 
-
-class Given(NamedTuple):
-    """One batch. For a hierarchical module, `time` stands for the two axes [sentences, words]."""
-
-    words: Tensor  # [batch, time] ids, or [batch, time, size] vectors.
-    present: Tensor  # [batch, time]
-    inputs: tuple[Tensor, ...]
+Content = Literal[
+    "words",
+    "lengths",
+    "sentence counts",
+    "mask",
+    "padding mask",
+    "batch size",
+    "padded length",
+    "zeros",
+    "input",
+]
 
 
 @dataclass(frozen=True)
-class Slot:
-    """`axes` reorders the value's leading axes, and `units` are then put in as axes of size one."""
+class Argument:
+    """What one argument holds, and in which form."""
 
-    role: Literal[
-        "words", "lengths", "sentences", "mask", "padding", "rows", "time", "zeros", "input"
-    ]
+    content: Content
     dtype: torch.dtype | None = None
-    axes: tuple[int, ...] = ()
-    units: tuple[int, ...] = ()
-    container: Literal["tensor", "list", "array"] = "tensor"
-    shape: tuple[int, ...] = ()  # Of zeros and inputs; -1 stands for the batch.
+    axes: tuple[int, ...] = ()  # The order of the leading axes, where the batch is not first.
+    unit_axes: tuple[int, ...] = ()  # Further axes of size one.
+    container: Literal["tensor", "list", "array", "packed"] = "tensor"
+    shape: tuple[int, ...] = ()  # Of zeros and of an input; -1 stands for the batch.
     index: int = 0  # Which of the inputs.
+    unconfirmed: str = ""  # Its name, if that does not say that it is a length or a size.
+    off_by: int = 0  # Added to a length or a size, to see whether the module uses it as one.
 
-    def filled(self, given: Given) -> Any:
-        rows = len(given.present)
-        match self.role:
-            case "rows" | "time":
-                return rows if self.role == "rows" else given.present.shape[-1]
+    def value(self, words: Tensor, present: Tensor, inputs: tuple[Tensor, ...]) -> Any:
+        """`present` is [batch, time], or [batch, sentences, words]. `words` are ids or vectors."""
+        match self.content:
+            case "batch size":
+                return len(present) + self.off_by
+            case "padded length":
+                return present.shape[-1] + self.off_by
             case "words":
-                value = given.words
+                value = words
             case "lengths":  # Packing wants them on the CPU.
-                value = given.present.sum(-1).cpu()
-            case "sentences":
-                value = given.present.any(-1).sum(-1).cpu()
-            case "mask" | "padding":
-                value = given.present if self.role == "mask" else ~given.present
+                value = present.sum(-1).cpu() + self.off_by
+            case "sentence counts":
+                value = present.any(-1).sum(-1).cpu()
+            case "mask":
+                value = present.clone()
+            case "padding mask":
+                value = ~present
             case "zeros":
-                shape = [rows if size < 0 else size for size in self.shape]
-                value = torch.zeros(shape, device=given.present.device)
+                shape = [len(present) if size < 0 else size for size in self.shape]
+                value = torch.zeros(shape, device=present.device)
             case "input":
-                value = given.inputs[self.index]
-                value = value.reshape(self.shape) if self.shape else value
+                value = inputs[self.index].reshape(self.shape or inputs[self.index].shape)
         if self.axes:
             value = value.permute(*self.axes, *range(len(self.axes), value.dim())).contiguous()
-        for axis in self.units:
+        for axis in self.unit_axes:
             value = value.unsqueeze(axis)
         value = value.to(self.dtype or value.dtype)
+        if self.container == "packed":
+            return pack_padded_sequence(value, present.sum(1).cpu(), True, enforce_sorted=False)
         if self.container == "tensor":
             return value
         return value.tolist() if self.container == "list" else value.cpu().numpy()
 
+    def __repr__(self) -> str:
+        form = ""
+        if self.container == "packed":
+            form = ", packed"
+        elif list(self.axes) != sorted(self.axes):
+            form = ", time first" if len(self.axes) == 2 else f", axes {self.axes}"
+        return f"<{self.content}{form}>"
 
-def mapped(value: Any, change: Callable[[Any, str], Any], name: str) -> Any:
-    """`value` with each leaf changed, through tuples, lists, dicts and plain objects."""
+
+def map_leaves(value: Any, change: Callable[[Any, str], Any], name: str = "") -> Any:
+    """`value` with `change(leaf, its name)` for each leaf in tuples, lists, dicts and objects."""
     if isinstance(value, Mapping):
-        return {key: mapped(each, change, str(key)) for key, each in value.items()}
+        return {key: map_leaves(each, change, str(key)) for key, each in value.items()}
+    if isinstance(value, nn.utils.rnn.PackedSequence):
+        return change(value, name)
     if isinstance(value, tuple | list) and not all(type(each) is int for each in value):
         names = getattr(value, "_fields", [f"{name}[{at}]" for at in range(len(value))])
-        items = [mapped(each, change, own) for each, own in zip(value, names, strict=True)]
+        items = [map_leaves(each, change, own) for each, own in zip(value, names, strict=True)]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    is_holder = hasattr(value, "__dict__") and not (
-        isinstance(value, Tensor | Slot) or callable(value)
-    )
-    if is_holder and any(isinstance(each, Tensor | Slot | tuple) for each in vars(value).values()):
+    is_leaf = isinstance(value, Tensor | Argument) or callable(value)
+    attributes = {} if is_leaf else getattr(value, "__dict__", {})
+    if any(isinstance(each, Tensor | Argument | tuple) for each in attributes.values()):
         holder = copy.copy(value)
-        vars(holder).update(mapped(vars(value), change, name))
+        vars(holder).update(map_leaves(attributes, change))
         return holder
     return change(value, name)
 
 
+def leaves(value: Any) -> list[tuple[str, Any]]:
+    found: list[tuple[str, Any]] = []
+    map_leaves(value, lambda leaf, name: found.append((name, leaf)))
+    return found
+
+
 @dataclass(frozen=True)
-class Convention:
-    """One way to call a module: through a template, or through the user's own function."""
+class Template:
+    """One way to call a module: its arguments, or those of the user's own `call`."""
 
     args: tuple = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
-    own_call: Call | None = None
+    call: Call | None = None
     takes_sentences: bool = False
-    guesses_lengths: bool = False  # No name or example says that the slot takes lengths.
-
-    def __call__(self, module: nn.Module, given: Given) -> Any:
-        def fill(leaf: Any, _: str) -> Any:
-            return leaf.filled(given) if isinstance(leaf, Slot) else leaf
-
-        args = [mapped(each, fill, "") for each in self.args]
-        kwargs = mapped(self.kwargs, fill, "")
-        return self.own_call(module, *args, **kwargs) if self.own_call else module(*args, **kwargs)
 
     @property
-    def slots(self) -> list[Slot]:
-        leaves: list[Any] = []
-        mapped([list(self.args), self.kwargs], lambda leaf, _: leaves.append(leaf), "")
-        return [leaf for leaf in leaves if isinstance(leaf, Slot)]
+    def arguments(self) -> list[Argument]:
+        found = leaves([*self.args, self.kwargs])
+        return [leaf for _, leaf in found if isinstance(leaf, Argument)]
+
+    def filled(self, change: Callable[[Argument], Any]) -> tuple[tuple, dict[str, Any]]:
+        def fill(leaf: Any, _: str) -> Any:
+            return change(leaf) if isinstance(leaf, Argument) else leaf
+
+        return tuple(map_leaves(each, fill) for each in self.args), map_leaves(self.kwargs, fill)
+
+    def __str__(self) -> str:
+        if self.call:
+            return "through your own function"
+
+        def shown(leaf: Any, _: str) -> Any:
+            return "a constant tensor" if isinstance(leaf, Tensor) else leaf
+
+        args = [repr(map_leaves(each, shown)) for each in self.args]
+        kwargs = [f"{name}={value!r}" for name, value in map_leaves(self.kwargs, shown).items()]
+        return f"forward({', '.join(args + kwargs)})"

@@ -1,208 +1,243 @@
-"""Finds the attention among the tensors of traced probes, one text each."""
+"""Finds the attention of one text among the tensors that a module makes of it."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from interp.adopt.wrapping.attention_maps import (
-    AttentionMap,
-    OverTokens,
-    Several,
-    TwoLevels,
-    lines_of,
-)
-from interp.adopt.wrapping.logits import is_distribution
-from interp.adopt.wrapping.tracing import Source, Trace, close, feeds, returned
+from interp.adopt.wrapping import alignment
+from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
+from interp.adopt.wrapping.calling import OwnModule
+from interp.adopt.wrapping.gradient_routes import KEYS_ONLY, MAXIMA_AS_MEANS, STEP_BY_STEP
+from interp.adopt.wrapping.origins import COPIES, MOVES
+from interp.adopt.wrapping.outputs import read_logits
+from interp.adopt.wrapping.tracing import Changes, Override, Trace, close, returned
+from interp.adopt.wrapping.wiring import Attention, Source, Wiring
 from interp.errors import InterpError, listing
 from interp.models.network import Frame
 
-
-class Seen(NamedTuple):
-    """One probe, traced with gradients."""
-
-    trace: Trace
-    frame: Frame
-    embedded: Tensor
-    logits: Tensor
+_NOT_COMPUTED = {name.strip("_") for name in (*MOVES, *COPIES, "data", "detach", "dropout")}
 
 
-def find_attention(probes: Sequence[Seen], chosen: Source | None) -> AttentionMap:
-    """The last distributions over tokens on the way to the logits, or else one that is returned."""
-    first, names = probes[0], _common_names(probes)
-    found = {name: each for name in names if (each := _over_tokens(probes, name))}
-    used = [name for name in found if "#" in name and feeds(first.trace[name], first.logits)]
-
-    def earliest(wanted: OverTokens) -> OverTokens:
-        """The softmax itself, rather than a view of it, is where other weights can be put."""
-        return next((found[name] for name in used if _alike(probes, found[name], wanted)), wanted)
-
-    if chosen:
-        if not (
-            stated := found.get(chosen) if isinstance(chosen, str) else _over_tokens(probes, chosen)
-        ):
-            raise InterpError(
-                "The chosen attention does not sum to one over the tokens; these do: "
-                f"{listing(found) or 'none'}."
-            )
-        return earliest(stated)
-    if two_levels := _two_levels(probes, names):
-        return two_levels
-    last = [
-        name
-        for at, name in enumerate(used)
-        if not any(feeds(first.trace[name], first.trace[later]) for later in used[at + 1 :])
-    ]
-    roots = list(
-        dict.fromkeys(earliest(found[name]) for name in last or found if last or "#" not in name)
+def usual_positions(trace: Trace, usual: Attention, weights: Weights) -> Tensor | None:
+    """The slots' positions, if nothing in this call can have changed their usual order."""
+    is_usual = (
+        usual.is_like(trace.counts) and usual.axis_of(weights.source, trace.counts) is not None
     )
-    others = [
-        name
-        for name in names
-        if name.startswith("softmax") and feeds(first.trace[name], first.logits)
-    ]
-    if not roots and others:
-        raise InterpError(
-            f"The module's attention has the shape {list(first.trace[others[-1]].shape)} on a text "
-            f"of {first.frame.ids.shape[1]} tokens, so its weights cannot be given to words. "
-            "The text is pooled or cut before it; if it is only cut, pass `max_tokens=`."
+    if not (is_usual and usual.is_in_order) or trace.shuffles:
+        return None
+    order = trace.lookup.order(slots := weights.read(trace).shape[1])
+    return order if len(order) == slots else None
+
+
+class Search:
+    """The attention is the last distribution over the tokens on the way to the logits."""
+
+    @torch.enable_grad()
+    def __init__(self, own: OwnModule, wiring: Wiring, frame: Frame, embedded: Tensor) -> None:
+        self._own, self._wiring, self._usual = own, wiring, wiring.attention
+        self._frame, self._embedded = frame, embedded.detach().requires_grad_()
+        self.trace = own.call(wiring, frame, self._embedded, Changes(MAXIMA_AS_MEANS))
+        self.candidates = list(self._distributions())
+        self.used = self._reaching(read_logits(self.trace, wiring.outputs, 1))
+        self.gate_sizes: set[int] = set()
+
+    @torch.enable_grad()
+    def find(self) -> Layout:
+        if self._usual.chosen:
+            found: Layout | None = self._named([self._usual.chosen])
+        else:
+            shown = sorted(dict(returned(self.trace.output)).keys() - {self._wiring.outputs.source})
+            known = [each.source for each in self.candidates if self._is_known(each.source)]
+            found = self._last_used() or self._named(known) or self._named(shown, most=1)
+        if not found:
+            raise InterpError(self._why_none())
+        return found
+
+    def has_idle(self, slots: int) -> bool:
+        """Another text may send the output through a distribution that this one leaves idle."""
+        used = {each.source for each in self.used}
+        return any(
+            each.read(self.trace).shape[1] == slots
+            and not any(self._feeds(early, each) for early in self.used)
+            for each in self.candidates
+            if each.source not in used
         )
-    if not roots:
-        raise InterpError(
+
+    def _is_known(self, source: Source) -> bool:
+        return self._usual.axis_of(source, self.trace.counts) is not None
+
+    def _distributions(self) -> Iterator[Weights]:
+        """Those that an operation computed, and did not only move about."""
+        output = self.trace[self._wiring.outputs.source or ""]
+        for name, tensor in self.trace.tensors.items():
+            is_moved = name.partition("#")[0] in _NOT_COMPUTED or tensor._base is not None
+            if (axis := self._usual.axis_of(name, self.trace.counts)) is not None:
+                yield Weights(name, axis)
+            elif not (is_moved or name.endswith(".input")):
+                # A divisor may hold an epsilon. Other sums must not come near one by chance.
+                axis = _normalised_axis(tensor, 1e-3 if name.startswith(("div", "mul")) else 2e-5)
+                if axis is not None and not close(tensor, output):
+                    yield Weights(name, axis)
+
+    def _reaching(self, logits: Tensor) -> list[Weights]:
+        """The candidates that can change the logits, each with the hops that can."""
+        linked = [each for each in self.candidates if self.trace[each.source].requires_grad]
+        if not (linked and logits.requires_grad):
+            return []
+        tensors = [self.trace[each.source] for each in linked]
+        mixed = logits[0] @ torch.linspace(1, 2, logits.shape[1], device=logits.device).square()
+        gradients = torch.autograd.grad(mixed, tensors, retain_graph=True, materialize_grads=True)
+        hops = [each.all_hops(g).any(1).cpu() for each, g in zip(linked, gradients, strict=True)]
+        return [
+            each if reaches.all() else replace(each, hops=reaches.nonzero()[:, 0])
+            for each, reaches in zip(linked, hops, strict=True)
+            if reaches.any()
+        ]
+
+    def _feeds(self, early: Weights, late: Weights) -> bool:
+        first, second = self.trace[early.source], self.trace[late.source]
+        if not second.requires_grad:
+            return False
+        (gradient,) = torch.autograd.grad(second.sum(), first, retain_graph=True, allow_unused=True)
+        return gradient is not None
+
+    def _last_used(self) -> Layout | None:
+        parts: list[tuple[Weights, Tensor]] = []
+        known = {
+            each.read(self.trace).shape[1] for each in self.used if self._is_known(each.source)
+        }
+        known = set() if self._usual.has_two_levels else known
+        for weights in reversed(self.used):
+            slots = weights.read(self.trace).shape[1]
+            is_other = slots in self._usual.gate_sizes or (known and slots not in known)
+            if (is_other and not self._is_known(weights.source)) or any(
+                self._feeds(weights, later) for later, _ in parts
+            ):
+                continue
+            may_be_upper = self._usual.has_two_levels or slots < self._frame.present.sum()
+            if may_be_upper and (two_levels := self._two_levels(weights)):
+                return two_levels
+            if (positions := self._positions(weights)) is None:
+                self.gate_sizes.add(slots)
+            else:
+                parts.insert(0, (weights, positions))
+        return OneLevel(tuple(parts), self._frame.ids.shape[1]) if parts else None
+
+    def _named(self, sources: Iterable[Source], most: int | None = None) -> OneLevel | None:
+        """Where the module computed these tensors, whether or not it uses them."""
+        parts = []
+        for source in sources:
+            tensor = self.trace[source]
+            values, axis = tensor.flatten().sort().values, _normalised_axis(tensor)
+            alike = [
+                each
+                for each in (*reversed(self.used), *self.candidates)
+                if close(self.trace[each.source].flatten().sort().values, values)
+            ]
+            alike += [] if axis is None else [Weights(source, axis)]
+            named = [each for each in alike if each.source == source and "#" in str(source)]
+            for weights in (named or alike)[:1]:
+                if (positions := self._positions(weights)) is not None:
+                    parts.append((weights, positions))
+        return OneLevel(tuple(parts[:most]), self._frame.ids.shape[1]) if parts else None
+
+    def _call(self, routes: dict[str, Override]) -> Trace:
+        with self._own.gradients_by_parameters(False):
+            return self._own.call(self._wiring, self._frame, self._embedded, Changes(routes))
+
+    @cached_property
+    def _stepwise(self) -> Trace:
+        return self._call(STEP_BY_STEP)
+
+    def _positions(self, weights: Weights) -> Tensor | None:
+        """Of each slot. None if the slots are not the tokens', as those of a gate are not."""
+        if (positions := usual_positions(self.trace, self._usual, weights)) is not None:
+            return positions
+        shape = self.trace[weights.source].shape
+        has_queries = weights.axis == len(shape) - 1 > 0 and shape[-2] == shape[-1]
+        stepwise = self._call(STEP_BY_STEP | KEYS_ONLY) if has_queries else self._stepwise
+        hops = weights.read(stepwise)
+        order = self.trace.lookup.order(slots := hops.shape[1])
+        strength = alignment.reach(hops.sum(0), stepwise.lookup, order)
+        is_made_up = not (self._usual.axes or self._wiring.padding.length)
+        # A made-up text's length matches no other size of the module by chance.
+        is_certain = self._is_known(weights.source) or (is_made_up and slots == len(order))
+        if not (is_certain or alignment.is_over_tokens(strength)):
+            return None
+        if (columns := alignment.match(strength, self.trace)) is None:
+            raise InterpError(
+                "The module reorders the text and mixes its steps, so it cannot be measured which "
+                "word each weight belongs to. Reorder the token ids, before they are looked up."
+            )
+        if slots < len(order) and (stepwise.shortens or alignment.is_pooled(strength, columns)):
+            raise InterpError(
+                f"The module's attention has {slots} weights for {len(order)} tokens: the text is "
+                "shortened by pooling or a convolution, so the weights cannot be given to words."
+            )
+        if slots == len(order):  # Packing keeps the padding's vectors from its own slots.
+            is_padding = ~self._frame.present[0].cpu()[order].numpy()
+            columns = np.where((columns < 0) & is_padding, np.arange(slots), columns)
+        return torch.where(torch.from_numpy(columns >= 0), order[columns], -1)
+
+    def _two_levels(self, sentences: Weights) -> TwoLevels | None:
+        """If each hop that feeds `sentences` has its own tokens, and its own slot there."""
+        words: list[Weights] = []
+        for each in reversed(self.used[: self.used.index(sentences)]):
+            if self._feeds(each, sentences) and not any(self._feeds(each, w) for w in words):
+                words.insert(0, each)
+        upper, lower = sentences.read(self._stepwise), [each.read(self._stepwise) for each in words]
+        fewest = 1 if self._usual.has_two_levels else 2
+        if len(upper) != 1 or not fewest <= sum(map(len, lower)) <= upper.shape[1]:
+            return None
+        lookup, cells = self._stepwise.lookup, torch.cat([each.flatten() for each in lower])
+        order = lookup.order()
+        columns = alignment.match(alignment.reach(cells, lookup, order), self.trace)
+        if columns is None or sorted(columns[columns >= 0]) != list(range(len(order))):
+            return None
+        word_slots = np.flatnonzero(columns >= 0)
+        widths = [each.shape[1] for each in lower for _ in each]
+        hops = np.repeat(np.arange(len(widths)), widths)[word_slots]
+        by_hop = np.full((len(widths), upper.shape[1]), alignment.NOTHING)
+        np.maximum.at(by_hop, hops, alignment.reach(upper[0], lookup, order).T[columns[word_slots]])
+        slot_of_hop = alignment.match(by_hop, self.trace)
+        if slot_of_hop is None or ((sentence_slots := slot_of_hop[hops]) < 0).any():
+            return None
+        slots = torch.from_numpy(word_slots), torch.from_numpy(sentence_slots)
+        time = self._frame.ids.shape[1]
+        return TwoLevels(tuple(words), sentences, order[columns[word_slots]], *slots, time)
+
+    def _why_none(self) -> str:
+        names = [each.source for each in self.candidates if self._positions(each) is not None]
+        if self._usual.chosen:
+            these = listing(names) or "none"
+            return f"The chosen attention does not sum to one over the tokens; these do: {these}."
+        if names:
+            return f"The module's attention, {names[-1]}, cannot reach its output."
+        time = self._frame.ids.shape[1]
+        for name, tensor in reversed(self.trace.tensors.items()):
+            if name.startswith("softmax") and "." not in name and tensor.numel() >= time:
+                axis = "an axis of size one" if (tensor == 1).all() else "hidden units, or the like"
+                return (
+                    f"The module has no attention to explain. On {time} tokens, {name} has the "
+                    f"shape {list(tensor.shape)}, and it runs over {axis}, not over the tokens."
+                )
+        return (
             "Nothing in the module sums to one over the tokens, so it has no attention to explain. "
             "If it has, return it from forward, or point to it with `attention=`."
         )
-    return Several(tuple(roots)) if last and len(roots) > 1 else roots[0]
 
 
-def _common_names(probes: Sequence[Seen]) -> list[str]:
-    """In the order of the calls. Where a loop makes their number vary, they count from the end."""
-    traces, names = [probe.trace for probe in probes], []
-    for name in traces[0].order:
-        kind, _, number = name.partition("#")
-        counts = [len(trace.calls[kind]) for trace in traces]
-        if len(set(counts)) == 1:
-            names.append(name)
-        elif (from_end := int(number) - counts[0]) >= -min(*counts, 8):
-            names.append(f"{kind}#{from_end}")
-    outputs = [dict(returned(trace.output)) for trace in traces]
-    return names + [name for name in outputs[0] if all(name in each for each in outputs)]
-
-
-def _alike(probes: Sequence[Seen], first: OverTokens, second: OverTokens) -> bool:
-    return all(close(first.read(*probe[:2]), second.read(*probe[:2])) for probe in probes)
-
-
-def _normalised_axes(tensors: Sequence[Tensor]) -> list[int]:
-    """The last first, since that is where a softmax usually is."""
-    if len({tensor.dim() for tensor in tensors}) > 1:
-        return []
-    return [
-        axis
-        for axis in reversed(range(tensors[0].dim()))
-        if any(tensor.shape[axis] > 1 for tensor in tensors)
-        and all(is_distribution(tensor.detach().movedim(axis, -1)) for tensor in tensors)
-    ]
-
-
-def _over_tokens(probes: Sequence[Seen], source: Source) -> OverTokens | None:
-    tensors = [probe.trace[source].detach() for probe in probes]
-    spans = [(probe.frame.present.shape[1], int(probe.frame.present.sum())) for probe in probes]
-
-    def spans_the_text(axis: int) -> bool:
-        return any(
-            [each.shape[axis] for each in tensors] == [*sizes] for sizes in zip(*spans, strict=True)
-        )
-
-    for axis in filter(spans_the_text, _normalised_axes(tensors)):
-        queries = [
-            other
-            for other in range(tensors[0].dim())
-            if other != axis and spans_the_text(other) and not _is_constant(tensors, other)
-        ]
-        layout = OverTokens(source, axis, (), queries[-1] if queries else None)
-        grids = [layout.grid(tensor).flatten(1) for tensor in tensors]
-        if len({len(grid) for grid in grids}) == 1:
-            return OverTokens(source, axis, _distinct(torch.cat(grids, 1)), layout.query_axis)
+def _normalised_axis(tensor: Tensor, tolerance: float = 1e-3) -> int | None:
+    """The last along which it sums to one. A hop of padding alone may have no weight at all."""
+    if tensor.numel() < 2 or (tensor < 0).any():
+        return None
+    for axis in reversed(range(tensor.dim())):
+        sums = tensor.nansum(axis)
+        is_one = (sums - 1).abs() < tolerance
+        if tensor.shape[axis] > 1 and is_one.any() and (is_one | (sums < 1e-3)).all():
+            return axis
     return None
-
-
-def _is_constant(tensors: Sequence[Tensor], axis: int) -> bool:
-    """Along an axis whose size happens to be the fixed length, as the batch's can."""
-    has_one_size = len({tensor.shape[axis] for tensor in tensors}) == 1
-    return has_one_size and all(
-        close(each, each.narrow(axis, 0, 1).expand_as(each)) for each in tensors
-    )
-
-
-def _distinct(lines: Tensor) -> tuple[int, ...]:
-    """A number for each line, the same for copies: filler rows, or weights spread over a width."""
-    firsts: list[Tensor] = []
-    numbers = []
-    for line in lines:
-        same = (
-            at
-            for at, first in enumerate(firsts)
-            if torch.allclose(line, first, rtol=1e-5, atol=1e-8)
-        )
-        numbers.append(next(same, len(firsts)))
-        if numbers[-1] == len(firsts):
-            firsts.append(line)
-    return tuple(numbers)
-
-
-def _two_levels(probes: Sequence[Seen], names: Sequence[str]) -> TwoLevels | None:
-    """A distribution over sentences, which the one over each sentence's words feeds."""
-    first = probes[0]
-    axes = {
-        name: _normalised_axes([p.trace[name] for p in probes]) for name in names if "#" in name
-    }
-    uppers = [name for name in axes if axes[name] and feeds(first.trace[name], first.logits)]
-    for upper in uppers:
-        for axis in axes[upper]:
-            for candidate in _word_levels(probes, axes, upper, axis):
-                if all(_explains(candidate, probe) for probe in probes):
-                    return candidate
-    return None
-
-
-def _word_levels(
-    probes: Sequence[Seen], axes: dict[str, list[int]], upper: str, upper_axis: int
-) -> Iterator[TwoLevels]:
-    trace = probes[0].trace
-    if not any(
-        lines_of(p.trace[upper], upper_axis).shape[1] < p.frame.ids.shape[1] for p in probes
-    ):
-        return
-    # A call for each sentence is named by its first, and counted from the start.
-    looped = [name for name in trace.order if int(name.partition("#")[2]) < 4]
-    options = [(name, 0, axes[name]) for name in axes]
-    options += [
-        (name, stride, _normalised_axes([trace[name]])) for name in looped for stride in (1, 2, 3)
-    ]
-    for name, stride, word_axes in options:
-        if word_axes and trace[name] is not trace[upper] and feeds(trace[name], trace[upper]):
-            for axis, rows_first in product(word_axes, (True, False)):
-                yield TwoLevels(name, stride, axis, rows_first, upper, upper_axis)
-
-
-def _explains(candidate: TwoLevels, probe: Seen) -> bool:
-    """Whether its lines are the sentences in order. A line's gradient shows whose words it has."""
-    try:
-        words, sentences = candidate.parts(probe.trace)
-    except (IndexError, RuntimeError, ValueError):
-        return False
-    sentence, word = candidate.cells(probe.frame, words.shape[1])
-    if len(words) != len(sentences) or sentence.max() >= len(words) or word.max() >= words.shape[1]:
-        return False
-    reaches = []
-    for line in range(min(int(sentence.max()) + 1, 4)):
-        noise = torch.linspace(0, 1, words.shape[1], device=words.device)
-        (gradient,) = torch.autograd.grad(
-            words[line] @ noise, probe.embedded, retain_graph=True, materialize_grads=True
-        )
-        size = gradient[0].abs().sum(1)
-        reaches.append(size[sentence == line].sum() >= 0.5 * size.sum())
-    return all(reaches) and is_distribution(words[: int(sentence.max()) + 1].detach())

@@ -1,70 +1,133 @@
-"""The ways of calling a module that the names in its signature allow."""
+"""Calls a user's module on a batch, as its wiring says."""
 
-import inspect
-import re
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from interp.adopt.wrapping.arguments import Call, Convention, Slot
-from interp.errors import InterpError
-
-LENGTHS_NAME = re.compile(r"(^|_)(seq|x|sent)?_?len(s|gths?)?($|_)|^l$", re.IGNORECASE)
-_MASK_NAME = re.compile("mask", re.IGNORECASE)
-_STATE_NAME = re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE)
-_TIME_FIRST = (1, 0)
-
-
-def _input_slots(index: int) -> list[Slot]:
-    """Numbers or ids, as a row for each text or as one value."""
-    forms = product((torch.float32, torch.int64), ((), (-1,)))
-    return [Slot("input", dtype, shape=shape, index=index) for dtype, shape in forms]
+from interp.adopt.wrapping.lookup import Lookup
+from interp.adopt.wrapping.tracing import Changes, Stopped, Trace
+from interp.adopt.wrapping.wiring import Wiring
+from interp.devices import is_out_of_memory
+from interp.errors import InterpError, first_line
+from interp.models.network import BLANK, Frame
 
 
-def _choices(name: str, inputs: Sequence[str]) -> list[Slot | None]:
-    if name in inputs:
-        return [*_input_slots(inputs.index(name))]
-    if LENGTHS_NAME.search(name):
-        return [Slot("lengths")]
-    if _MASK_NAME.search(name):
-        forms = product((torch.bool, torch.float32), ((), _TIME_FIRST), ((), (-1,), (1,)))
-        return [Slot(role, *form) for form in forms for role in ("mask", "padding")]
-    return [None] if _STATE_NAME.search(name) else []
+class ModuleFailed(InterpError):
+    """The user's own code raised the exception that is this one's cause."""
 
 
-def own_conventions(call: Call, inputs: Sequence[str]) -> list[Convention]:
-    """The user's function gets each further input as a keyword."""
-    args = Slot("words"), Slot("lengths"), Slot("mask")
-    forms = product(*map(_input_slots, range(len(inputs))))
-    return [Convention(args, dict(zip(inputs, each, strict=True)), call) for each in forms]
+class OwnModule(nn.Module):
+    """A copy of the user's module and, if it has no embedding, the vectors that it is fed."""
+
+    def __init__(self, module: nn.Module, vectors: Tensor | None) -> None:
+        super().__init__()
+        self.module = module
+        self.vectors = None if vectors is None else nn.Parameter(vectors, requires_grad=False)
+
+    def tensor_named(self, name: str) -> Tensor:
+        owner, _, attribute = name.rpartition(".")
+        return getattr(self.get_submodule(owner), attribute)
+
+    @contextmanager
+    def gradients_by_parameters(self, wanted: bool) -> Iterator[None]:
+        floats = [each for each in self.parameters() if each.is_floating_point()]
+        changed = [each.requires_grad_(wanted) for each in floats if each.requires_grad != wanted]
+        try:
+            yield
+        finally:
+            for each in changed:
+                each.requires_grad_(not wanted)
+
+    def call(
+        self,
+        wiring: Wiring,
+        frame: Frame,
+        embedded: Tensor | None = None,
+        changes: Changes | None = None,
+        first_row: int = 0,
+    ) -> Trace:
+        """The module gets the real ids. With `embedded`, those are the vectors that it finds."""
+        tables = [
+            (each.name and self.tensor_named(each.name), each.width) for each in wiring.tables
+        ]
+        ids = frame.ids if embedded is None else _ids_for_fillers(frame, wiring)
+        lookup = Lookup(ids, wiring.vocabulary, embedded, tables)  # type: ignore[arg-type]
+        trace, module = Trace(lookup, changes or Changes(), first_row), _fresh(self.module)
+        if attribute := wiring.batches.size_attribute:
+            for part in module.modules():
+                if type(getattr(part, attribute, None)) is int:
+                    vars(part)[attribute] = max(len(ids), wiring.batches.least)
+        ids, inputs = lookup.watch(frame.inputs)
+        try:
+            with torch.set_grad_enabled(torch.is_grad_enabled()), trace, suppress(Stopped):
+                trace.output = self._forward(module, wiring, frame._replace(ids=ids, inputs=inputs))
+        except Exception as error:
+            if error is trace.own_fault or is_out_of_memory(error):
+                raise
+            raise ModuleFailed(
+                f"The module failed on a text of {int(frame.present[0].sum())} tokens "
+                f"({first_line(error)}). If it has a longest length, pass `max_tokens=`."
+            ) from error
+        return trace
+
+    def _forward(self, module: nn.Module, wiring: Wiring, frame: Frame) -> Any:
+        count, template = len(frame.ids), wiring.template
+        if count < wiring.batches.least:
+            rows = torch.arange(wiring.batches.least, device=frame.ids.device)
+            frame = frame.rows(rows.clamp(max=count - 1))
+        words, present = _as_grid(frame, wiring) if template.takes_sentences else frame[:2]
+        if self.vectors is not None:
+            words = nn.functional.embedding(words, self.vectors)
+        args, kwargs = template.filled(lambda each: each.value(words, present, frame.inputs))
+        return template.call(module, *args, **kwargs) if template.call else module(*args, **kwargs)
 
 
-def named_conventions(module: nn.Module, inputs: Sequence[str]) -> Iterator[Convention]:
-    """The most usual first. Probes choose one."""
-    options = {}
-    for name, parameter in list(inspect.signature(module.forward).parameters.items())[1:]:
-        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        choices, required = _choices(name, inputs), parameter.default is parameter.empty
-        if required and not choices:
-            raise InterpError(
-                f"The module's forward needs {name!r}, and its name does not say what that is. "
-                "Give one batch as your code passes it, with `example=`; or if it comes from the "
-                "data, name its columns with `inputs=`."
-            )
-        if choices and (required or parameter.default is None or name in inputs):
-            options[name] = choices
-    # An input that is no parameter's can only travel in a tuple with the words.
-    others = [_input_slots(at) for at, name in enumerate(inputs) if name not in options]
-    companions = [*product(*others)] if others else [(), (Slot("lengths"),)]
-    for sentences, extra, axes in product((False, True), companions, ((), _TIME_FIRST)):
-        words = Slot("words", axes=axes)
-        for values in product(*options.values()):
-            yield Convention(
-                args=((words, *extra) if extra else words,),
-                kwargs=dict(zip(options, values, strict=True)),
-                takes_sentences=sentences,
-                guesses_lengths=bool(extra) and not others,
-            )
+def _ids_for_fillers(frame: Frame, wiring: Wiring) -> Tensor:
+    """A text that deletions left empty is a vector without a word, which must not be masked."""
+    vocabulary, ids = wiring.vocabulary, frame.ids
+    has_words = (
+        frame.present & (ids != (BLANK if vocabulary.pad is None else vocabulary.pad))
+    ).any(1)
+    is_filler = (ids == BLANK) | (frame.present & ~has_words[:, None])
+    any_word = int(vocabulary.pad == 0) if vocabulary.unknown is None else vocabulary.unknown
+    return ids.masked_fill(is_filler, any_word)
+
+
+def _as_grid(frame: Frame, wiring: Wiring) -> tuple[Tensor, Tensor]:
+    """Ids and where they are present, as [batch, sentences, words]."""
+    assert frame.groups is not None
+    sentences, device = frame.groups.contiguous(), frame.ids.device
+    words = torch.arange(sentences.shape[1], device=device) - torch.searchsorted(
+        sentences, sentences
+    )
+    needed = int(sentences.max()) + 1, int(words.max()) + 1
+    shape = (len(sentences), *map(max, needed, wiring.padding.grid))
+    cells = torch.arange(len(sentences), device=device)[:, None], sentences, words
+    ids, present = (
+        frame.ids.new_full(shape, wiring.vocabulary.pad or 0),
+        frame.present.new_zeros(shape),
+    )
+    ids[cells], present[cells] = frame.ids, frame.present
+    return ids, present
+
+
+def _fresh(module: nn.Module) -> nn.Module:
+    """A copy that shares every tensor. What a call stores on it reaches no other call or thread.
+
+    Parts under torch.compile run as they are written, where a trace can see them.
+    """
+    module = vars(module).get("_modules", {}).get("_orig_mod", module)
+    if isinstance(module, torch.jit.ScriptModule):
+        return module
+    clone = object.__new__(type(module))
+    state = vars(module).items()
+    vars(clone).update(
+        {key: each.copy() if type(each) in (list, dict) else each for key, each in state}
+    )
+    vars(clone)["_modules"] = {
+        name: None if part is None else _fresh(part) for name, part in module._modules.items()
+    }
+    return clone

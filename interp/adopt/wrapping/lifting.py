@@ -1,64 +1,77 @@
-"""Searches for a spec that reproduces a module, so that the fused engine can run it."""
+"""Searches for a built-in architecture that reproduces a module, which is faster and can be saved."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from functools import cache
+from itertools import product, starmap
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from interp.adopt.anatomy import Anatomy, Arrangement, dissect
+from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.data.example import Example
+from interp.devices import CPU
 from interp.errors import InterpError
 from interp.models.checkpoint import assemble
 from interp.models.classifier import Classifier
-from interp.models.network import Frame, Output
+from interp.models.model import Model
+from interp.models.network import Frame, Network, Output
 from interp.models.spec import CHOICES, SCORE_LAYERS, Spec
 
 TOLERANCE = 1e-4
+SAVED_LENGTHS = (
+    *range(1, 66),
+    80,
+    100,
+    128,
+    150,
+    200,
+    256,
+    300,
+    400,
+    512,
+    700,
+    1_024,
+    2_049,
+    5_001,
+)
 
 
 @torch.no_grad()
-def lift(network: ModuleNetwork, probes: Sequence[Frame]) -> Classifier | None:
-    """The classifier closest to the module in logits and attention, if one is close enough."""
-    used = {
-        name: network.get_parameter(name) for names in network.stages().values() for name in names
-    }
-    try:
-        anatomy = dissect(used, network.vectors)
-    except InterpError:
+def as_classifier(network: ModuleNetwork) -> Classifier | None:
+    """The classifier closest to the module on made-up texts, if one is close enough."""
+    wiring, longest = network.wiring, probes.longest(network.wiring)
+    if wiring.template.takes_sentences or wiring.sample_inputs or wiring.attention.is_per_class:
         return None
     # Halved and doubled embeddings reach other parts of each activation than real words do.
-    scaled = [
-        (network.embed(frame.ids) * torch.where(frame.present[..., None], scale, 1.0), frame)
-        for frame in probes
-        for scale in (1.0, 0.5, 2.0)
-    ]
-    inputs, expected = [], []
-    for embedded, frame in scaled:
-        # Where the module amplifies rounding itself, not even its own spec would match it.
+    trials = list(product([*probes.lengths(wiring), 1, min(3, longest), longest], (1, 0.5, 2)))
+
+    @cache
+    def expected(length: int, scale: float) -> tuple[Tensor, Frame, Output] | None:
+        frame = probes.of_length(wiring, length)
+        embedded = network.embed(frame.ids) * torch.where(frame.present[..., None], scale, 1.0)
         output, nudged = (network.attend(embedded * by, frame) for by in (1, 1 + 2**-20))
-        if _distance(nudged, output) < TOLERANCE / 2:
-            inputs.append((embedded, frame))
-            expected.append(output)
-    if len(inputs) < len(scaled) / 2:
-        return None
-    best, least = None, TOLERANCE
-    for arrangement in anatomy.arrangements():
-        weights = anatomy.weights(arrangement)
-        # Copying the whole table for every candidate would take most of the time.
-        tableless = weights | {"embedding.weight": network.vectors[:1]}
-        for spec in _specs(anatomy, arrangement, network):
-            try:
-                candidate = assemble(replace(spec, vocabulary_size=1), tableless)
-            except InterpError:
+        # Where the module amplifies rounding itself, not even its own spec would match it.
+        return (embedded, frame, output) if nudged.distance(output) < TOLERANCE / 2 else None
+
+    def distance(candidate: Classifier) -> float:
+        found = []
+        for embedded, frame, output in filter(None, starmap(expected, trials)):
+            found.append(candidate.attend(embedded, frame).distance(output))
+            if found[-1] >= TOLERANCE:
                 break
-            worst = 0.0
-            for pair, wanted in zip(inputs, expected, strict=True):
-                if not (worst := max(_distance(candidate.attend(*pair), wanted), worst)) < least:
-                    break
-            else:
-                best, least = (spec, weights | {"embedding.weight": network.vectors}), worst
+        return max(found) if len(found) > len(trials) / 2 else np.inf
+
+    best, least = None, TOLERANCE
+    with suppress(InterpError):  # No spec has such weights, or fails on a text as the module does.
+        for candidate, spec, weights in _candidates(network):
+            if (found := distance(candidate)) < least:
+                best, least = (spec, weights), found
     if best is None:
         return None
     classifier = assemble(*best)
@@ -66,13 +79,58 @@ def lift(network: ModuleNetwork, probes: Sequence[Frame]) -> Classifier | None:
     return classifier
 
 
-def _distance(actual: Output, wanted: Output) -> float:
-    logits = (actual.logits - wanted.logits).abs().max() / (1 + wanted.logits.abs().max())
-    return torch.maximum(logits, (actual.attention - wanted.attention).abs().sum()).item()
+def _candidates(network: ModuleNetwork) -> Iterator[tuple[Classifier, Spec, dict[str, Tensor]]]:
+    """Building a classifier, with the whole table, for each spec would take most of the time."""
+    names = [name for stage in network.stages().values() for name in stage]
+    anatomy = dissect({name: network.get_parameter(name) for name in names}, network.vectors)
+    for arrangement in anatomy.arrangements():
+        weights, specs = anatomy.weights(arrangement), list(_specs(anatomy, arrangement, network))
+        tableless = weights | {"embedding.weight": network.vectors[:1]}
+        with suppress(InterpError):
+            candidates = [
+                assemble(replace(spec, vocabulary_size=1), tableless) for spec in specs[:1]
+            ]
+            for candidate, spec in product(candidates, specs):
+                for part in (candidate, candidate.encoder, candidate.attention, candidate.head):
+                    part.spec = spec
+                yield candidate, spec, weights
+
+
+@torch.no_grad()
+def first_difference(model: Model) -> str | None:
+    """Where a model's classifier differs from its module, on the whole vocabulary and many lengths.
+
+    A checkpoint holds the classifier alone, and so has no later check.
+    """
+    classifier, network = model.on(CPU).classifier, model.wrapped
+    if not (classifier and isinstance(network, ModuleNetwork)):
+        return None
+    wiring = network.wiring
+    words, size = probes.words(wiring.vocabulary), probes.longest(wiring, 200)
+    lengths = sorted({probes.longest(wiring, length) for length in SAVED_LENGTHS})
+    texts = [probes.text(wiring, length) for length in lengths]
+    texts += [Example(ids) for ids in np.array_split(words, -(-len(words) // size))]
+    for number, text in enumerate(texts):
+        frame = probes.frame(wiring, [text])
+        if not _is_reproduced(classifier, network, frame):
+            first, last = (wiring.vocabulary.tokens[at] for at in text.ids[[0, -1]])
+            words_tried = f"one of the words from {first!r} to {last!r}"
+            return f"a text of {len(text)} tokens" if number < len(lengths) else words_tried
+    return None
+
+
+def _is_reproduced(classifier: Network, network: ModuleNetwork, frame: Frame) -> bool:
+    try:
+        own, ours = network.call_plainly(frame), classifier(frame)
+    except InterpError:
+        return False
+    # A mask on a word shows in the logarithms, also where that word would have had little weight.
+    ratios = (ours.attention.clamp(min=1e-30) / own.attention.clamp(min=1e-30)).log().abs()
+    return bool(ratios.max() < 1) and network.agrees(ours, own, frame)
 
 
 def _specs(anatomy: Anatomy, arrangement: Arrangement, network: ModuleNetwork) -> Iterator[Spec]:
-    if arrangement.settings["outputs"] != network.read_logits.outputs:
+    if arrangement.settings["outputs"] != network.wiring.outputs.count:
         return
     scores = [name for name, count in SCORE_LAYERS.items() if count == arrangement.score_layers]
     open_choices: dict[str, Sequence[Any]] = {

@@ -1,114 +1,143 @@
-"""Gives a module vectors of our choosing where it looks up its words.
-
-Each token travels under a stand-in id of its own, past the end of any vocabulary. However the
-module transposes, sorts or packs its ids, the lookup finds the right vector. Padding keeps its id.
-"""
+"""Watches where a module looks up its words, and can give it other vectors there."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from interp.models.network import BLANK, Frame
+from interp.adopt.wrapping.origins import FIRST, Origins, VectorOrigins
+from interp.data.vocabulary import Vocabulary
+from interp.errors import InterpError
 
-FIRST_STAND_IN = 2**23  # It and the 8 million after it are exact in float32 too.
-PADDING_CODE = -1.0
-_LOOKUPS = {"embedding": (1, 0), "__getitem__": (0, 1)}  # Where the table and the ids stand.
-_COMPARISONS = ("eq", "ne", "__eq__", "__ne__", "isin", "lt", "gt", "le", "ge")
-
-
-def stand_ins(frame: Frame) -> Tensor:
-    places = torch.arange(frame.ids.numel(), device=frame.ids.device).view_as(frame.ids)
-    return torch.where(frame.present, places + FIRST_STAND_IN, frame.ids.clamp(min=0))
+LOOKUPS = ("embedding", "__getitem__", "index_select")
 
 
 class Lookup:
-    """Only watches: `tables` gathers the matrices in which the module looks up whole numbers."""
+    """`ids` [rows, time] are what the module is given, and a position counts through all of them.
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
-        self.tables: list[Tensor] = []
-        self.ids: list[Tensor] = []
-
-    def intercept(self, name: str, args: tuple, kwargs: dict) -> Any:
-        """What the call gives in place of its own result, or None."""
-        if found := _table_and_ids(name, args):
-            self.tables.append(found[0])
-            self.ids.append(found[1])
-        return None
-
-
-class Substitution(Lookup):
-    """`embedded` [rows, time, size] has the columns of all `tables`, side by side.
-
-    Each table comes with its width; None is one that the module computes in each call. If
-    `is_coded`, `embedded` has a single number for each token, which is spread over every column.
+    With `embedded` [rows, time, size], each token gets its vector from there. That holds the
+    columns of `tables` side by side. A table is None if the module computes it, beside its width.
     """
 
     def __init__(
         self,
-        tables: Sequence[tuple[Tensor | None, int]],
-        embedded: Tensor,
-        frame: Frame,
-        pad: int | None,
-        is_coded: bool,
+        ids: Tensor,
+        vocabulary: Vocabulary,
+        embedded: Tensor | None = None,
+        tables: Sequence[tuple[Tensor | None, int]] = (),
     ) -> None:
-        super().__init__(embedded.device)
-        self._tables, self._rows, self._is_coded = tables, embedded.flatten(0, 1), is_coded
-        self._frame, self._pad = frame, pad
+        self.ids, self.vocabulary, self.embedded, self._tables = ids, vocabulary, embedded, tables
+        self.id_origins, self.vector_origins = Origins(), VectorOrigins()
+        self.seen: list[Tensor] = []  # The matrices that were asked for words of the text.
+        self.word_inputs: set[int] = set()  # The further inputs that hold words too.
+        self._positions: list[Tensor] = []
 
-    def intercept(self, name: str, args: tuple, kwargs: dict) -> Any:
-        if name in _COMPARISONS and _are_ids(args[0]) and len(args) == 2 and not kwargs:
-            other = args[1].to(args[0].device) if isinstance(args[1], Tensor) else args[1]
-            if name == "isin":
-                return torch.isin(self._real(args[0]), other)
-            if not isinstance(other, Tensor):
-                return getattr(self._real(args[0]), name)(other)
-        if not (found := _table_and_ids(name, args)):
+    @cached_property
+    def added(self) -> Tensor:
+        """Zeros in the vector of each token that the module adds. Their gradient shows its reach."""
+        assert self.embedded is not None
+        return torch.zeros_like(self.embedded[0, 0], requires_grad=self.embedded.requires_grad)
+
+    def watch(self, inputs: Sequence[Tensor]) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """Copies of the ids and of the further inputs, for the module."""
+        ids, copies = self.ids.clone(), tuple(each.clone() for each in inputs)
+        self.id_origins.mark(ids, self._numbers())
+        for index, each in enumerate(copies):
+            self.id_origins.mark(each, torch.tensor(-FIRST - index))
+        return ids, copies
+
+    def order(self, slots: int | None = None) -> Tensor:
+        """The positions whose words were looked up, in that order, and each once.
+
+        For so many `slots`, it has -1 for a token that the module added, or lacks the padding that
+        unpacking leaves out, whichever fits them.
+        """
+        looked_up = torch.cat(self._positions).tolist() if self._positions else []
+        once, ids = [at for at in dict.fromkeys(looked_up) if at >= 0], self.ids.flatten().tolist()
+        options = [once]
+        if slots is not None:
+            with_added = self._positions[0].tolist() if self._positions else []
+            is_whole = [at for at in with_added if at >= 0] == once
+            unpadded = [at for at in once if ids[at] != self.vocabulary.pad]
+            options = [with_added if is_whole else once] + ([unpadded] if unpadded != once else [])
+        fitting = (each for each in options if len(each) == slots)
+        return torch.tensor(next(fitting, options[0]), dtype=torch.long)
+
+    def asked(self, name: str, args: tuple) -> tuple[Tensor, Tensor] | None:
+        """The table and the ids, if the operation looks up words."""
+        if name == "index_select":
+            args = (args[0], args[2]) if len(args) == 3 and args[1] == 0 else ()
+        if len(args) < 2:
             return None
-        matrix, ids = found
+        table, ids = args[1::-1] if name == "embedding" and _are_ids(args[0]) else args[:2]
+        if not (_are_ids(ids) and table.dim() == 2 and table.is_floating_point()):
+            return None
+        if self.id_origins.of(ids) is None and not self.seen:
+            self._recognise(ids)
+        return None if self.id_origins.of(ids) is None else (table, ids)
+
+    def vectors(self, table: Tensor, ids: Tensor) -> Tensor | None:
+        """None leaves the lookup to the module."""
+        numbers = self.id_origins.of(ids)
+        assert numbers is not None
+        is_word_table = len(table) == len(self.vocabulary)
+        if is_word_table:
+            self.word_inputs.update((-FIRST - numbers[numbers <= -FIRST]).tolist())
+        if not (numbers >= FIRST).any():
+            return None
+        self.seen.append(table)
+        columns = self._columns(table)
+        if not is_word_table or (self._tables and columns is None):
+            return None
+        ids = ids.to(self.ids.device)
+        positions = self._unchanged(numbers.to(ids.device) - FIRST, ids)
+        self._positions.append(positions.flatten())
+        if self.embedded is None:
+            return None
+        own = self.embedded.flatten(0, 1)[:, columns]
+        vectors = nn.functional.embedding(positions.clamp(min=0), own)
+        added = positions < 0  # By the module, as padding for instance.
+        if added.any():
+            constants = table.detach()[ids.long()] + self.added[columns]
+            vectors = torch.where(added[..., None], constants, vectors)
+        if len(self._tables) == 1 and set(ids[added].tolist()) <= {self.vocabulary.pad}:
+            self.vector_origins.mark(vectors, positions)
+        return vectors
+
+    def _numbers(self) -> Tensor:
+        return FIRST + torch.arange(self.ids.numel(), device=self.ids.device).view_as(self.ids)
+
+    def _recognise(self, ids: Tensor) -> None:
+        """Ids that went through NumPy or a list, and came back as they were."""
+        for own, numbers in ((self.ids, self._numbers()), (self.ids.T, self._numbers().T)):
+            if own.shape == ids.shape and (own == ids.to(own.device)).all():
+                self.id_origins.mark(ids, numbers)
+                return
+
+    def _columns(self, table: Tensor) -> slice | None:
         first = 0
-        for table, width in self._tables:
-            is_computed = (
-                table is None and not isinstance(matrix, nn.Parameter) and name == "embedding"
-            )
-            if matrix is table or (is_computed and matrix.shape[1] == width):
-                return self._look_up(matrix, ids.to(self.device), first)
+        for known, width in self._tables:
+            is_computed = known is None and not isinstance(table, nn.Parameter)
+            if table is known or (is_computed and table.shape[1] == width):
+                return slice(first, first + width)
             first += width
         return None
 
-    @torch.enable_grad()  # Modules often look up frozen vectors under no_grad.
-    def _look_up(self, table: Tensor, ids: Tensor, first: int) -> Tensor:
-        places, width = ids - FIRST_STAND_IN, table.shape[1]
-        is_ours = places >= 0
-        if self._is_coded:
-            codes = self._rows[:, 0].take(places.clamp(min=0))
-            return torch.where(is_ours, codes, PADDING_CODE)[..., None].expand(*ids.shape, width)
-        ours = self._rows[:, first : first + width].index_select(0, places.clamp(min=0).flatten())
-        ours = ours.view(*ids.shape, width)
-        others = nn.functional.embedding(ids.masked_fill(is_ours, 0), table.detach())
-        return torch.where(is_ours[..., None], ours, others)
-
-    def _real(self, ids: Tensor) -> Tensor:
-        """For a mask that the module makes from its ids. No token of a text passes for padding."""
-        words = self._frame.ids.flatten().to(ids.device)
-        real = words[(ids.long() - FIRST_STAND_IN).clamp(0, len(words) - 1)].to(ids.dtype)
-        is_word = (real != BLANK) & (real != (BLANK if self._pad is None else self._pad))
-        return torch.where((ids >= FIRST_STAND_IN) & is_word, real, ids)
+    def _unchanged(self, positions: Tensor, ids: Tensor) -> Tensor:
+        """-1 for a token that is not the text's, or that the module turned into padding."""
+        given = self.ids.flatten()[positions.clamp(min=0)]
+        changed = (positions >= 0) & (given != ids)
+        if changed.any():
+            for old, new in zip(given[changed].tolist(), ids[changed].tolist(), strict=True):
+                if new != self.vocabulary.pad:
+                    raise InterpError(
+                        f"The module changes token ids before it looks them up ({old} to {new}), "
+                        "so a word's embedding does not explain it. Do that in the tokenizer."
+                    )
+        return positions.clamp(min=-1).masked_fill(changed, -1)
 
 
 def _are_ids(value: Any) -> bool:
-    return (
-        isinstance(value, Tensor) and value.dtype in (torch.int64, torch.int32) and value.dim() > 0
-    )
-
-
-def _table_and_ids(name: str, args: tuple) -> tuple[Tensor, Tensor] | None:
-    if name not in _LOOKUPS or len(args) < 2:
-        return None
-    table, ids = (args[at] for at in _LOOKUPS[name])
-    if not _are_ids(ids):
-        table, ids = ids, table  # torch.embedding takes them the other way round.
-    is_table = isinstance(table, Tensor) and table.is_floating_point() and table.dim() == 2
-    return (table, ids) if is_table and _are_ids(ids) else None
+    return isinstance(value, Tensor) and value.dtype in (torch.int64, torch.int32)

@@ -1,177 +1,240 @@
 """A user's module behind the interface that the engine uses."""
 
 import copy
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from interp.adopt.wrapping.attention_maps import AttentionMap, TwoLevels
-from interp.adopt.wrapping.logits import LogitReadout
-from interp.adopt.wrapping.runner import Host, Runner, tensor_named
-from interp.adopt.wrapping.tracing import UNCHANGED, Changes, RowOfTrace, Trace, kind_of
+from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
+from interp.adopt.wrapping.attention_search import Search, usual_positions
+from interp.adopt.wrapping.calling import OwnModule
+from interp.adopt.wrapping.outputs import operations_to_keep, read_logits
+from interp.adopt.wrapping.tracing import Changes, Override, Trace
+from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example
-from interp.devices import is_out_of_memory
-from interp.errors import InterpError, first_line
+from interp.errors import InterpError
 from interp.models.network import Frame, Levels, Network, Output
+
+TOLERANCE = 2e-4  # See `Output.distance`.
+REMEMBERED_LAYOUTS = 1_024
+_ONLY_RETURNED = "The module returns its attention, but where it uses it is unknown."
+
+
+class _Layouts(dict[bytes, Layout]):
+    """By text. A copy of the network may get other weights, and so starts without them."""
+
+    def __deepcopy__(self, memo: dict) -> "_Layouts":
+        return _Layouts()
 
 
 class ModuleNetwork(Network):
-    """Probing sets the attributes that say what the module can do."""
-
-    mixes_lengths: bool = False
-    """Whether padding changes nothing, so that texts of different lengths may share a batch."""
-
-    attention_per_class: bool = False
-    padding_is_unknown: bool = False  # It matters, and nothing says how long it was in training.
-    _usual: Changes = UNCHANGED
-    _is_coded: bool = False
     layers: dict[str, list[str]]
-    probe: Example  # A made-up text that it can read.
-    calls_plain_rnns: bool = False  # Whether it calls torch's LSTM or GRU.
+    """The names of each stage's parameters."""
 
-    def __init__(
-        self,
-        host: Host,
-        runner: Runner,
-        logits: LogitReadout,
-        attention: AttentionMap,
-        table: Tensor,
-    ) -> None:
-        """`table` has the words' vectors. It is used unless one tensor of the module holds them."""
+    frozen: frozenset[str] = frozenset()
+    """Parameters that the user does not train."""
+
+    key_prefix: str = ""
+    """Of the keys in the user's state_dict, where the module came inside a wrapper."""
+
+    _overrides: Mapping[str, Override] = {}
+
+    def __init__(self, own: OwnModule, wiring: Wiring, table: Tensor | None = None) -> None:
+        """`table` has the words' vectors, unless one tensor of the module holds them."""
         super().__init__()
-        self.host, self.runner = host, runner
-        self.read_logits, self.attention = logits, attention
-        self.one_logit, self.is_hierarchical = logits.outputs == 1, isinstance(attention, TwoLevels)
-        self._table_name = runner.tables[0].name if len(runner.tables) == 1 else None
-        self.register_buffer("table", None if self._table_name else table)
-        sources = [logits.source, *attention.sources]
-        self._kinds = {kind_of(source) for source in sources if isinstance(source, str)}
-        self.layers = {}
+        self.own, self.layers = own, {}
+        self.register_buffer("table", table)
+        self._wire(wiring)
+
+    def _wire(self, wiring: Wiring) -> None:
+        self.wiring, self._layouts = wiring, _Layouts()
+        self.pad_to, self.pad_side = wiring.padding.length, wiring.padding.side
+        self.reads_padding, self.least_tokens = wiring.padding.is_read, wiring.least_tokens
+        self.one_logit = wiring.outputs.count == 1
+        self.is_hierarchical = wiring.attention.has_two_levels
+        self.attention_obstacle = None if wiring.attention.can_be_replaced else _ONLY_RETURNED
+
+    def rewired(self, **changes: object) -> "ModuleNetwork":
+        other = copy.copy(self)
+        other._wire(replace(self.wiring, **changes))  # type: ignore[arg-type]
+        return other
+
+    def through(self, overrides: Mapping[str, Override]) -> "ModuleNetwork":
+        """The same network with other code in the place of some of torch's functions."""
+        other = copy.copy(self)
+        other._overrides = overrides
+        return other
 
     def extra_repr(self) -> str:
-        sources = [self.read_logits.source, *self.attention.sources]
-        names = [source if isinstance(source, str) else "function" for source in sources]
-        return f"{names}, {self.pad_to}, {self.pad_side}, {self.runner.least_grid}"
+        return repr(self.wiring)
 
     @property
     def vectors(self) -> Tensor:
-        return (
-            tensor_named(self.host, self._table_name)
-            if self._table_name
-            else self.get_buffer("table")
-        )
+        table = self._buffers["table"]
+        return self.own.tensor_named(self.wiring.tables[0].name or "") if table is None else table
 
     @property
     def architecture(self) -> str:
-        return f"the user's own {type(self.host.module).__name__}"
+        return f"the user's own {type(self.own.module).__name__}"
 
     def stages(self) -> dict[str, list[str]]:
         return self.layers
+
+    def trainable(self) -> list[nn.Parameter]:
+        used = {name for names in self.layers.values() for name in names} - self.frozen
+        return [parameter for name, parameter in self.named_parameters() if name in used]
+
+    def own_weights(self) -> dict[str, Tensor]:
+        return dict(self.own.module.state_dict(prefix=self.key_prefix))
 
     def batch_key(self, text: Example) -> Hashable:
         shapes = tuple(each.shape for each in text.inputs)
         if text.groups is not None:  # The grid is padded to its fullest sentence.
             words = np.bincount(text.groups, minlength=1)
             return len(text), np.count_nonzero(words), words.max(), shapes
-        return None if self.mixes_lengths or self.pad_to else len(text), shapes
+        return None if self.wiring.batches.mix_lengths or self.pad_to else len(text), shapes
 
-    def through(self, changes: Changes, is_coded: bool = False) -> "ModuleNetwork":
-        """The same network with other code in the place of some of torch's; see `Substitution`."""
-        other = copy.copy(self)
-        other._usual, other._is_coded = changes, is_coded
-        return other
-
-    def trace(self, embedded: Tensor, frame: Frame, changes: Changes = UNCHANGED) -> Trace:
-        if self._usual is not UNCHANGED:
-            changes = replace(self._usual, replace=changes.replace)
-        with _failures_named(frame):
-            return self.runner.trace(
-                self.host, embedded, frame, self._kinds, changes, self._is_coded
-            )
+    def trace(
+        self,
+        embedded: Tensor | None,
+        frame: Frame,
+        changes: Changes | None = None,
+        first_row: int = 0,
+    ) -> Trace:
+        """One call. Without `embedded`, the module is only watched."""
+        changes = changes or Changes()
+        changes = replace(changes, overrides={**self._overrides, **changes.overrides})
+        return self.own.call(self.wiring, frame, embedded, changes, first_row)
 
     def run(self, embedded: Tensor, frame: Frame, hold: bool = False) -> Tensor:
-        size = 1 if hold else self.runner.rows.most or len(embedded)
-        logits = []
-        for piece, own in self._pieces(embedded, frame, size):
-            held = self.attention.names(self.trace(piece.detach(), own)) if hold else []
-            trace = self.trace(piece, own, Changes(dict.fromkeys(held, Tensor.detach)))
-            logits.append(self.read_logits(trace, len(piece)))
+        outputs, logits = self.wiring.outputs, []
+        size = 1 if hold else self.wiring.batches.most or len(embedded)
+        for first, piece, own in self._pieces(embedded, frame, size):
+            held = self.layout(self.trace(piece.detach(), own), own).sources if hold else []
+            changes = Changes(
+                replacements=dict.fromkeys(held, Tensor.detach), keep=operations_to_keep(outputs)
+            )
+            logits.append(read_logits(self.trace(piece, own, changes, first), outputs, len(piece)))
         return torch.cat(logits)
 
+    @torch.no_grad()
+    def logits(self, frame: Frame) -> Tensor:
+        return self.run(self.embed(frame.ids), frame)
+
     def attend(self, embedded: Tensor, frame: Frame) -> Output:
-        logits, attention = [], []
         # One row at a time: inside a module, the rows of a batch may be in any order.
-        for piece, own in self._pieces(embedded, frame, 1):
-            trace = self.trace(piece, own)
-            attention.append(self._channels(trace, own, frame.ids.shape[1]))
-            logits.append(self.read_logits(trace, 1).clone())
-        return Output(torch.cat(logits), torch.stack(attention))
+        rows = [
+            self._read(self.trace(piece, own, None, first), own, frame.ids.shape[1])
+            for first, piece, own in self._pieces(embedded, frame, 1)
+        ]
+        return Output(*map(torch.cat, zip(*rows, strict=True)))
 
-    def _channels(self, trace: Trace, row: Frame, time: int) -> Tensor:
-        with _failures_named(row):
-            hops = self.attention.read(trace, row).to(row.ids.device)
-        if not self.is_hierarchical and ((hops.sum(1) - 1).abs() > 1e-3).any():
-            raise InterpError("The module's attention does not sum to one on this text.")
-        channels = hops if self.attention_per_class else hops.mean(0, keepdim=True)
-        return torch.nn.functional.pad(channels, (0, time - hops.shape[1]))
+    @torch.no_grad()
+    def call_plainly(self, frame: Frame) -> Output:
+        """The module's own result for one text, with nothing of ours in its place."""
+        return self._read(self.own.call(self.wiring, frame), frame, frame.ids.shape[1])
 
-    def attend_together(self, embedded: Tensor, frame: Frame) -> Output:
-        """Cuts the batch's tensors into rows, if that agrees with two rows run alone."""
-        count, time = frame.ids.shape
-        if count < max(4, self.runner.rows.least) or self.runner.rows.most:
-            return self.attend(embedded, frame)
-        chosen = torch.tensor([0, count // 2], device=embedded.device)
-        with torch.no_grad():
-            alone = self.trace(embedded[:1], frame.rows(slice(1)))
-            expected = self.attend(embedded[chosen], frame.rows(chosen)).attention
-        whole = self.trace(embedded, frame)
-        with suppress(InterpError, RuntimeError, LookupError):
-            rows = [
-                self._channels(RowOfTrace(whole, alone, row), frame.rows(slice(row, row + 1)), time)
-                for row in range(count)
-            ]
-            if torch.allclose((attention := torch.stack(rows))[chosen], expected, atol=1e-5):
-                return Output(self.read_logits(whole, count), attention)
-        return self.attend(embedded, frame)
-
-    def own_weights(self) -> dict[str, Tensor]:
-        return dict(self.host.module.state_dict())
-
-    def levels(self, frame: Frame) -> Levels:
-        assert isinstance(self.attention, TwoLevels)
-        words, sentences = self.attention.parts(self.trace(self.embed(frame.ids), frame))
-        cells = self.attention.cells(frame, words.shape[1])
-        return Levels(
-            *(each.cpu().numpy() for each in (cells[0], words[cells], sentences[cells[0]]))
+    @torch.no_grad()
+    def agrees(self, ours: Output, own: Output, frame: Frame) -> bool:
+        """Whether a result for one text is the module's `own`, up to rounding."""
+        difference = ours.distance(own)
+        if difference <= TOLERANCE:
+            return True
+        # Near a tipping point of its state, an RNN amplifies its own rounding as much as ours.
+        embedded = self.embed(frame.ids)
+        nudged = (self.attend(embedded * (1 + by), frame) for by in (2**-21, -(2**-20)))
+        return difference <= 10 * max(
+            each.distance(self.attend(embedded, frame)) for each in nudged
         )
 
-    def _pieces(self, embedded: Tensor, frame: Frame, size: int) -> Iterator[tuple[Tensor, Frame]]:
-        """Each without the padding that only longer rows of other pieces needed."""
-        if size >= len(embedded):
-            yield embedded, frame
-            return
-        for start in range(0, len(embedded), size):
-            rows = slice(start, start + size)
-            own = frame.rows(rows)
-            time = self.pad_to or int(own.present.sum(1).max())
-            yield (
-                embedded[rows, :time],
-                own._replace(ids=own.ids[:, :time], present=own.present[:, :time]),
+    def _read(self, trace: Trace, frame: Frame, time: int) -> Output:
+        logits = read_logits(trace, self.wiring.outputs, 1).clone()  # It may be a kernel's buffer.
+        if not logits.isfinite().all():
+            raise InterpError(
+                "The model's output on this text is NaN or infinite. Check its weights."
             )
+        hops = self.layout(trace, frame).read(trace)
+        return Output(
+            logits, self._channels(nn.functional.pad(hops, (0, time - hops.shape[1]))[None])
+        )
 
+    def _channels(self, hops: Tensor) -> Tensor:
+        return hops if self.wiring.attention.is_per_class else hops.mean(1, keepdim=True)
 
-@contextmanager
-def _failures_named(frame: Frame) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, InterpError) or is_out_of_memory(error):
-            raise
-        raise InterpError(
-            f"The module failed on a text of {int(frame.present[0].sum())} tokens "
-            f"({first_line(error)}). If it has a longest length, pass `max_tokens=`."
-        ) from error
+    def layout(self, trace: Trace, frame: Frame) -> Layout:
+        """Of the text in `frame`, of which `trace` is a call. It is searched for unless obvious."""
+        usual = self.wiring.attention
+        if usual.is_all_used:
+            weights = [Weights(source, axis) for source, axis in usual.axes.items()]
+            positions = [usual_positions(trace, usual, each) for each in weights]
+            parts = [
+                (each, at) for each, at in zip(weights, positions, strict=True) if at is not None
+            ]
+            if len(parts) == len(weights):
+                return OneLevel(tuple(parts), frame.ids.shape[1])
+        given = [
+            frame.ids,
+            frame.present,
+            *frame.inputs,
+            *([] if frame.groups is None else [frame.groups]),
+        ]
+        key = b"|".join(each.cpu().numpy().tobytes() for each in given)
+        if (found := self._layouts.get(key)) is None:
+            found = Search(self.own, self.wiring, frame, self.embed(frame.ids)).find()
+            if len(self._layouts) < REMEMBERED_LAYOUTS:
+                self._layouts[key] = found
+        return found
+
+    def attend_together(self, embedded: Tensor, frame: Frame) -> Output:
+        """Cuts the batch's attention into rows, if that agrees with two rows that run alone."""
+        count, batches = len(embedded), self.wiring.batches
+        if count < max(4, batches.least) or batches.most:
+            return self.attend(embedded, frame)
+        chosen = torch.tensor([count // 2, count - 1], device=embedded.device)
+        with torch.no_grad():
+            ((_, piece, longest),) = self._pieces(embedded[:1], frame.rows(slice(1)), 1)
+            alone = self.trace(piece, longest)
+            layout = self.layout(alone, longest)
+            expected = self.attend(embedded[chosen], frame.rows(chosen)).attention
+        whole = self.trace(embedded, frame)
+        if (
+            isinstance(layout, OneLevel)
+            and (rows := layout.read_batch(whole, alone, count)) is not None
+        ):
+            attention = self._channels(rows)
+            if attention.shape[1:] == expected.shape[1:] and attention[chosen].allclose(
+                expected, atol=1e-5
+            ):
+                return Output(read_logits(whole, self.wiring.outputs, count), attention)
+        return self.attend(embedded, frame)
+
+    def levels(self, frame: Frame) -> Levels:
+        trace = self.trace(self.embed(frame.ids), frame)
+        layout = self.layout(trace, frame)
+        if isinstance(layout, TwoLevels):
+            sentence, word_weights, sentence_weights = layout.levels(trace)
+        else:  # One sentence, or sentences of one word: the other level has nothing to weigh.
+            sentence, word_weights = torch.zeros_like(frame.ids[0]), layout.read(trace)[0]
+            sentence_weights = torch.ones_like(word_weights)
+            if frame.groups is not None and frame.groups.any():
+                word_weights, sentence_weights = sentence_weights, word_weights
+        sentence = sentence if frame.groups is None else frame.groups[0]
+        return Levels(
+            *(each.detach().cpu().numpy() for each in (sentence, word_weights, sentence_weights))
+        )
+
+    def _pieces(
+        self, embedded: Tensor, frame: Frame, size: int
+    ) -> Iterator[tuple[int, Tensor, Frame]]:
+        """Each with its first row's number, and without padding that only other pieces needed."""
+        if size >= len(embedded) and (self.pad_to or frame.present[:, -1].any()):
+            yield 0, embedded, frame
+            return
+        for first in range(0, len(embedded), size):
+            own = frame.rows(slice(first, first + size))
+            time = self.pad_to or int(own.present.sum(1).max())
+            own = own._replace(ids=own.ids[:, :time], present=own.present[:, :time])
+            yield first, embedded[first : first + size, :time], own

@@ -1,126 +1,113 @@
-"""Settles how texts are padded for a module: as stated, as its example is, or not at all."""
+"""How texts are padded for a module: as stated, as its example is, or not at all."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-import numpy as np
 from torch import Tensor
 
-from interp.adopt.wrapping import traits
-from interp.adopt.wrapping.connecting import Connection
+from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.probes import Probes
 from interp.adopt.wrapping.tracing import close
-from interp.data.example import Example
-from interp.devices import full_precision
+from interp.adopt.wrapping.wiring import Padding
 from interp.errors import InterpError
-from interp.models.batching import make_batch
-from interp.models.model import Model
 from interp.models.spec import PadSide
 
 
-class Padding(NamedTuple):
-    probes: Probes  # With the length and the side.
-    effect: float | None = None  # See `traits.padding_effect`.
-    least_grid: tuple[int, int] = (1, 1)
-    cut: tuple[int | None, int | None] = (None, None)  # The most sentences, and words in each.
-    notes: tuple[str, ...] = ()
+def side_of(present: Tensor) -> PadSide | None:
+    """On which side a batch is padded, if it is."""
+    if present.all():
+        return None
+    return "right" if present[..., 0].sum() >= present[..., -1].sum() else "left"
 
 
-def settle_padding(
-    connection: Connection, pad_to: int | tuple[int, int] | None, side: PadSide | None
-) -> Padding:
-    network, probes = connection.network, connection.attempt.probes
-    shown = None if connection.lesson is None or pad_to is not None else connection.lesson.present
-    if probes.grid:
-        return _of_documents(connection, shown)
-    if probes.pad_to:
-        return Padding(probes)
-    side = side or (None if shown is None else traits.side_of(shown))
-    effect = traits.padding_effect(network, probes, side or "right")
-    if not effect or pad_to == 0:
-        return Padding(probes, effect if side != "left" else None)
+def _matters(network: ModuleNetwork, **more: object) -> bool:
+    """Whether more padding changes the output. A module that fails on it never had any."""
+    wiring = network.wiring
+    padded = network.rewired(padding=replace(wiring.padding, **more))  # type: ignore[arg-type]
+    for length in probes.lengths(wiring):
+        texts = [probes.text(wiring, length)]
+        try:
+            logits = padded.logits(probes.frame(padded.wiring, texts))
+        except InterpError:
+            continue
+        if not close(logits, network.logits(probes.frame(wiring, texts))):
+            return True
+    return False
+
+
+def settle(network: ModuleNetwork, shown: Tensor | None, side: PadSide | None) -> Padding:
+    """For a module that takes any length. `shown` is False where the user's example is padded."""
+    wiring = network.wiring
+    if wiring.template.takes_sentences:
+        return _settle_grid(network, shown)
+    side = side or (None if shown is None else side_of(shown)) or "right"
+    roomy = probes.lengths(wiring)[-1] + wiring.vocabulary.markers + 5
+    if wiring.vocabulary.pad is None or not _matters(network, length=roomy, side=side):
+        return Padding()
     if shown is None or shown.all():
-        network.padding_is_unknown = True
-        note = (
-            f"Padding changes the module's output: on made-up texts, a probability by up to "
-            f"{effect:.2g}. Texts are explained without any. If it was trained on texts padded "
-            "to a fixed length, pass `pad_to=` or `example=`."
-        )
-        return Padding(probes, effect, notes=(note,))
-    time = shown.shape[1]
-    note = (
-        f"Texts are padded and cut to {time} tokens, as the example is. If your code pads each "
-        "batch to its longest text instead, pass `pad_to=0`."
-    )
-    may_be_by_batch = shown.all(1).sum() == 1
-    return Padding(
-        replace(probes, pad_to=time, pad_side=side or "right"), notes=(note,) * int(may_be_by_batch)
-    )
+        return Padding(is_assumed=True)
+    # A batch that is padded to its longest text has one full row, or rows of nearly one length.
+    lengths, time = shown.sum(1), shown.shape[1]
+    full = int((lengths == time).sum())
+    return Padding(time, side, is_assumed=full == 1 or bool(full and lengths.min() >= 0.8 * time))
 
 
-def _of_documents(connection: Connection, shown: Tensor | None) -> Padding:
+def _settle_grid(network: ModuleNetwork, shown: Tensor | None) -> Padding:
     """A grid that the example never fills is fixed. One that it fills may be just large enough."""
-    network, probes = connection.network, connection.attempt.probes
-    runner = network.runner
-    if runner.least_grid != (1, 1):
-        return Padding(probes, None, runner.least_grid, runner.least_grid)
-    matters = [_grid_padding_matters(network, probes, grid) for grid in ((9, 1), (1, 9))]
+    matters = [_matters(network, grid=grid) for grid in ((9, 1), (1, 9))]
     if shown is None:
-        note = (
-            "Padding changes the module's output, and a text is padded only to its own longest "
-            "sentence. If it was trained on a fixed size, pass `pad_to=(sentences, words)`."
-        )
-        return Padding(probes, notes=(note,) * any(matters))
-    least: list[int] = [1, 1]
+        return Padding(is_assumed=any(matters))
+    grid: list[int] = [1, 1]
     cut: list[int | None] = [None, None]
     for axis, lines in enumerate((shown.any(-1), shown[shown.any(-1)])):
         if matters[axis] and not lines.all():
-            least[axis] = lines.shape[1]
+            grid[axis] = lines.shape[1]
             cut[axis] = None if lines.all(1).any() else lines.shape[1]
-    note = (
-        f"Texts are padded to at least {least[0]} sentences of {least[1]} words, as the example "
-        "is. If your code also cuts them to a size, state it with `pad_to=(sentences, words)`."
-    )
-    is_open = any(size > 1 and not most for size, most in zip(least, cut, strict=True))
-    return Padding(probes, None, (least[0], least[1]), (cut[0], cut[1]), (note,) * is_open)
+    is_open = any(matter and not most for matter, most in zip(matters, cut, strict=True))
+    return Padding(grid=(grid[0], grid[1]), cut=(cut[0], cut[1]), is_assumed=is_open)
 
 
-def _grid_padding_matters(network: ModuleNetwork, probes: Probes, grid: tuple[int, int]) -> bool:
-    frame, runner = probes.of_length(probes.lengths[0]), network.runner
-    plain = traits.logits_of(network, frame)
-    network.runner = replace(runner, least_grid=grid)
-    try:
-        return traits.can_read(network, frame) and not close(
-            traits.logits_of(network, frame), plain
-        )
-    finally:
-        network.runner = runner
-
-
-def padding_notes(model: Model, texts: Sequence[Example]) -> list[str]:
-    """How much padding would change on real texts, if it matters and its length is unknown."""
-    network = model.wrapped
-    if not (isinstance(network, ModuleNetwork) and network.padding_is_unknown and texts):
-        return []
-    longest, device = max(map(len, texts)), network.vectors.device
-    length = longest + max(5, longest // 10) + model.vocabulary.markers
-    try:
-        with full_precision(device):
-            frames = [
-                make_batch([text], model.vocabulary, pad_to).frame(device)
-                for pad_to in (0, length)
-                for text in texts
-            ]
-            logits = np.array([traits.logits_of(network, frame)[0].tolist() for frame in frames])
-    except InterpError:
-        return []
-    plain, padded = np.split(logits, 2)
-    moved = np.abs(model.task.probabilities(plain) - model.task.probabilities(padded)).max(1)
-    predictions = [[set(model.task.predictions(row)) for row in each] for each in (plain, padded)]
-    changed = np.mean([first != second for first, second in zip(*predictions, strict=True)])
-    return [
-        f"Padding {len(texts)} of these texts to {length} tokens moves a probability by "
-        f"{moved.mean():.2g} on average, and changes {changed:.0%} of their predictions."
+def is_read(network: ModuleNetwork) -> bool:
+    """Whether another vector in the padding's place changes the output."""
+    wiring, pad = network.wiring, network.wiring.vocabulary.pad
+    if pad is None:
+        return False
+    text = probes.text(wiring, probes.lengths(wiring)[0])
+    if not (wiring.padding.length or wiring.template.takes_sentences):
+        wiring = replace(wiring, padding=Padding(len(text) + wiring.vocabulary.markers + 5))
+    padded, frame = network.rewired(padding=wiring.padding), probes.frame(wiring, [text])
+    tables = [
+        each
+        for each in network.state_dict().values()
+        if each.shape[:-1] == network.vectors.shape[:1]
     ]
+    originals = [table[pad].clone() for table in tables]
+    try:
+        before = padded.logits(frame)
+        for table in tables:
+            table[pad] += 1
+        return not close(padded.logits(frame), before)
+    except InterpError:
+        return False
+    finally:
+        for table, original in zip(tables, originals, strict=True):
+            table[pad] = original
+
+
+def assumption(network: ModuleNetwork) -> str:
+    """What was assumed, and how to state it instead."""
+    padding = network.wiring.padding
+    if network.wiring.template.takes_sentences:
+        return (
+            "Padding changes the module's output, and its size in training is unknown. Pass "
+            "`pad_to=(sentences, words)`, or `pad_to=0` to pad each text only to its longest sentence."
+        )
+    if padding.length:
+        return (
+            f"The example is padded to {padding.length} tokens, the length of its longest text. If "
+            f"every batch is, pass `pad_to={padding.length}`; if each is padded to its own longest "
+            "text, pass `pad_to=0`."
+        )
+    return (
+        "Padding changes the module's output, and texts are explained without any. If it was "
+        "trained on a fixed length, pass `pad_to=` or a padded batch as `example=`; if not, `pad_to=0`."
+    )

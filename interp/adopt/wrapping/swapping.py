@@ -1,17 +1,22 @@
 """Runs a module on one text with other weights in the place of its attention."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.tracing import Changes
+from interp.adopt.wrapping.outputs import operations_to_keep, raw_logits, read_logits
+from interp.adopt.wrapping.placement import RNN_CALLS, is_packed
+from interp.adopt.wrapping.tracing import Changes, Override, Trace
 from interp.devices import batch_bytes, full_precision, is_out_of_memory
 from interp.errors import InterpError
 from interp.models.network import Frame
+
+_READ_OUT = ("numpy", "__array__", "tolist")
 
 
 class Swap:
@@ -22,61 +27,74 @@ class Swap:
     """
 
     def __init__(self, network: ModuleNetwork, frame: Frame) -> None:
-        self._network, self._frame = network, frame
+        self._network, self._frame, self._outputs = network, frame, network.wiring.outputs
         self._embedded = network.embed(frame.ids).detach()
-        self._results: dict[int, tuple[Tensor, ...]] = {}
+        self._results: dict[int, Any] = {}
         self._is_mappable = True
         with full_precision(frame.ids.device), torch.enable_grad():
-            self._trace = network.trace(self._embedded, frame, Changes(run_rnn=self._first_run))
-            self.weights = network.attention.read(self._trace, frame).detach().double()
-            self._sizes = [each.numel() for results in self._results.values() for each in results]
-            if network.is_hierarchical:  # Find the RNN calls that read what attention pooled.
+            self._trace = network.trace(self._embedded, frame, Changes(_numbered(self._remember)))
+            self._layout = network.layout(self._trace, frame)
+            self._raw = raw_logits(self._trace, self._outputs)
+            self.weights = self._layout.read(self._trace).detach().double()
+            if sum(self._trace.counts[name] for name in RNN_CALLS) > 1:
+                # Forget the RNN calls that read what the attention weighed.
                 self._results.clear()
-                self._one(self.weights.clone().requires_grad_(), Changes(run_rnn=self._first_run))
+                self._one(self.weights.clone().requires_grad_(), self._remember)
 
-    def _first_run(self, number: int, function: Callable, args: tuple) -> Any:
-        results = function(*args)
-        if not results[0].requires_grad:
-            self._results[number] = tuple(each.clone() for each in results)
-        return results
+    def _remember(self, number: int, trace: Trace, function: Callable, *args: Any) -> Any:
+        result = trace.run(function, *args)
+        if function.__name__ in _READ_OUT:
+            self._results[number] = result
+        elif not result[0].requires_grad:
+            self._results[number] = tuple(each.clone() for each in result)
+        return result
 
-    def _later_run(self, number: int, function: Callable, args: tuple) -> Any:
+    def _recall(self, number: int, trace: Trace, function: Callable, *args: Any) -> Any:
+        if function.__name__ in _READ_OUT:
+            # Trials cannot be read out under vmap. The module gets what it read out before.
+            return self._results.get(number) if self._is_mappable else None
         if number in self._results:  # Copies, since the module may change them in place.
             return tuple(each.clone() for each in self._results[number])
-        return (
-            _TrialsAsRows.apply(args[0], function, _Opaque(args))
-            if self._is_mappable
-            else function(*args)
-        )
+        if self._is_mappable:
+            return _TrialsAsRows.apply(args[0], partial(trace.run, function), _Opaque(args))
+        return None
 
-    def _one(self, weights: Tensor, changes: Changes) -> Tensor:
-        network, source = self._network, self._network.read_logits.source
-        is_traced = isinstance(source, str) and "#" in source and not network.is_hierarchical
-        changes = replace(
-            changes,
-            replace=network.attention.replacements(self._trace, self._frame, weights),
-            stop_after=self._trace.from_the_start(str(source)) if is_traced else None,
+    def _one(self, weights: Tensor, override: Override) -> Tensor:
+        source = self._raw or self._outputs.source
+        changes = Changes(
+            _numbered(override) | {"data": lambda trace, function, tensor: tensor},
+            self._layout.replacements(self._trace, weights),
+            source.removesuffix(".input") if isinstance(source, str) else None,
+            operations_to_keep(self._outputs),
         )
-        return network.read_logits(network.trace(self._embedded, self._frame, changes), 1)[0]
+        trace = self._network.trace(self._embedded, self._frame, changes)
+        return read_logits(trace, self._outputs, 1, self._raw)[0]
 
     def logits(self, trials: Tensor) -> Tensor:
         """Weights [trials, hops, time] to logits [trials, classes]."""
-        device = self._frame.ids.device
+        device, run = self._frame.ids.device, partial(self._one, override=self._recall)
         with full_precision(device):
             if self._is_mappable:
-                changes = Changes(run_rnn=self._later_run, is_mapped=True)
-                floats = max([*self._sizes, 8 * self._embedded.numel(), self.weights.numel()])
-                at_once = 1 + batch_bytes(device) // 64 // floats
+                floats = max(each.numel() for each in self._trace.tensors.values())
+                floats = max(floats, 8 * self._embedded.numel(), self.weights.numel())
+                pieces = trials.split(1 + batch_bytes(device) // 64 // floats)
                 try:
-                    mapped = torch.vmap(lambda each: self._one(each, changes))
-                    return torch.cat([mapped(piece) for piece in trials.split(at_once)])
+                    return torch.cat([torch.vmap(run)(piece) for piece in pieces])
                 except (InterpError, RuntimeError) as error:
                     if is_out_of_memory(error):
                         raise
                     self._is_mappable = False  # It writes into a tensor of its own, for instance.
-            return torch.stack(
-                [self._one(each, Changes(run_rnn=self._later_run)) for each in trials]
-            )
+            return torch.stack([run(each) for each in trials])
+
+
+def _numbered(override: Override) -> dict[str, Override]:
+    """For one call. The override is told the number of each RNN call and read-out."""
+    numbers = count()
+
+    def run(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
+        return None if kwargs else override(next(numbers), trace, function, *args)
+
+    return dict.fromkeys([*RNN_CALLS, *_READ_OUT], run)
 
 
 class _Opaque:
@@ -100,12 +118,12 @@ class _TrialsAsRows(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, axes: tuple, inputs: Tensor, function: Callable, call: _Opaque) -> Any:
         trials, (_, *rest) = info.batch_size, call.args
-        is_packed = isinstance(rest[0], Tensor) and rest[0].dim() == 1
-        axis = 0 if is_packed or rest[-1] else 1  # The last argument is batch_first.
-        if is_packed:
+        packed = is_packed(call.args)
+        axis = 0 if packed or rest[-1] else 1  # The last argument is batch_first.
+        if packed:
             rest[0] = rest[0] * trials
-        first = rest[is_packed]
-        rest[is_packed] = (
+        first = rest[packed]
+        rest[packed] = (
             first.repeat_interleave(trials, 1)
             if isinstance(first, Tensor)
             else [each.repeat_interleave(trials, 1) for each in first]

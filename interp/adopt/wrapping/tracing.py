@@ -1,143 +1,171 @@
-"""Names the tensors that a module makes, and puts others in their place."""
+"""Watches one call of a module: names the tensors that it makes, and puts others in their place."""
 
-import re
 import types
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.wrapping.lookup import Lookup
-from interp.adopt.wrapping.placement import RNN_CALLS, Placement
+from interp.adopt.wrapping.lookup import LOOKUPS, Lookup
+from interp.adopt.wrapping.placement import RNN_CALLS, Placement, tensors_in
+from interp.adopt.wrapping.wiring import Source
+from interp.errors import InterpError
 
-Source = str | Callable[[Any], Any]
-"""The name of a traced tensor, or a function of what `forward` returned."""
+Override = Callable[..., Any]
+"""Gets the trace, torch's function and its arguments. It gives the result, or None to decline."""
 
-RunRnn = Callable[[int, Callable, tuple], Any]
-"""Stands in for torch's RNN. It gets the call's number, the function and its arguments."""
-
+ACTIVATIONS = ("softmax", "log_softmax", "sigmoid", "log_sigmoid")
 _DATA = Tensor.data.__get__  # type: ignore[attr-defined]
-_KINKED = re.compile(r"relu|^a?(max|min)|max_pool|^abs|clamp|clip|hard|topk|threshold")
-_READ_OUT = ("numpy", "__array__", "tolist")
+# Operations whose order of entries depends on values, and so can differ from text to text.
+_SHUFFLES = {"__getitem__", "__setitem__", "index_select", "gather", "take", "take_along_dim"}
+_SHUFFLES |= {"roll", "sort", "topk", "scatter", "scatter_", "index_copy", "masked_select"}
 
 
-class Finished(BaseException):
+class Stopped(BaseException):
     """Ends a call early, past any `except Exception` in the module."""
 
 
 @dataclass(frozen=True)
 class Changes:
-    """What a trace does other than watch. Names count from the start, as "softmax#0" does."""
+    """What a trace does beyond watching."""
 
-    replace: Mapping[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
-    run_rnn: RunRnn | None = None
-    faster: Mapping[str, Callable] = field(default_factory=dict)  # By name; None declines a call.
+    overrides: Mapping[str, Override] = field(default_factory=dict)  # By the function's name.
+    replacements: Mapping[Source, Callable[[Tensor], Tensor]] = field(default_factory=dict)
     stop_after: str | None = None
-    is_mapped: bool = False  # Under vmap, where a tensor's values cannot be read out.
-
-
-UNCHANGED = Changes()
-
-
-def kind_of(name: str) -> str:
-    """ "softmax#0.input" is of the kind "softmax.input"."""
-    function, _, number = name.partition("#")
-    return function + ".input" * number.endswith(".input")
+    keep: Container[str] | None = None  # The operations whose results are kept; None keeps all.
 
 
 class Trace(Placement):
-    """`trace[name]` is a tensor: "softmax#0", the last one "softmax#-1", "softmax#0.input", or
-    "output[1]". Only the kinds in `keep` are kept; None keeps all."""
+    """`trace["softmax#0"]` is the result of the first softmax, and "softmax#0.input" what went into
+    it. "output[1]" is the second thing that `forward` returned.
 
-    def __init__(
-        self,
-        lookup: Lookup,
-        keep: Container[str] | None,
-        changes: Changes,
-        through_detach: bool,
-    ) -> None:
-        super().__init__(lookup.device)
-        self.lookup, self._keep, self._changes = lookup, keep, changes
-        self._through_detach = through_detach
-        self.calls: dict[str, list[Tensor]] = defaultdict(list)
+    Gradients pass where the module cuts them, since its output still depends on those tensors.
+    """
+
+    def __init__(self, lookup: Lookup, changes: Changes, first_row: int = 0) -> None:
+        super().__init__(lookup.ids.device)
+        self.lookup, self._changes = lookup, changes
+        self.first_row = first_row  # Where the call is one piece of a larger batch.
+        self._passes_gradients = torch.is_grad_enabled() and lookup.embedded is not None
+        self.tensors: dict[str, Tensor] = {}
         self.counts: Counter[str] = Counter()
-        self.order: list[str] = []
-        self.has_kinks = False
         self.output: Any = None
+        self.shuffles = False  # Whether it reorders by values, as gather does.
+        self.shortens = False  # Whether a convolution leaves steps out; see `STEP_BY_STEP`.
+        self.uses_of_ids: set[str] = set()  # Other than lookups, moves and masks.
+        self.own_fault: Exception | None = None  # Raised by our code, and not by the module's.
+        self._module_fault: Exception | None = None
+
+    @property
+    def has_rnn(self) -> bool:
+        return any(name.removesuffix("_cell") in RNN_CALLS for name in self.counts)
 
     def __getitem__(self, source: Source) -> Tensor:
         if not isinstance(source, str):
             return torch.as_tensor(source(self.output))
-        if source.startswith("output"):
-            return dict(returned(self.output))[source]
-        return self.calls[kind_of(source)][int(source.partition("#")[2].removesuffix(".input"))]
-
-    def from_the_start(self, name: str) -> str:
-        function, _, number = name.removesuffix(".input").partition("#")
-        return f"{function}#{int(number) % self.counts[function]}"
+        found = dict(returned(self.output)) if source.startswith("output") else self.tensors
+        if source not in found:
+            raise InterpError(f"On this text the module makes no tensor {source!r}.")
+        return found[source]
 
     def __torch_function__(
         self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
-        name, kwargs = getattr(function, "__name__", "op"), kwargs or {}
-        if (looked_up := self.lookup.intercept(name, args, kwargs)) is not None:
-            return looked_up
-        if name in RNN_CALLS:
-            self.counts["rnn"] += 1
-            if self._changes.run_rnn:
-                return self._changes.run_rnn(self.counts["rnn"], self._bound(function), args)
-        if _KINKED.search(name) and args and isinstance(args[0], Tensor):
-            self.has_kinks |= args[0].is_floating_point()
+        name = "data" if function == _DATA else getattr(function, "__name__", "")
+        try:
+            result = self._result(name, function, args, kwargs or {})
+        except Exception as error:
+            if error is not self._module_fault:
+                self.own_fault = error
+            raise
+        made = result[0] if isinstance(result, tuple | list) and result else result
+        if not (isinstance(made, Tensor) and made.is_floating_point()):
+            return result
+        return self._record(name.strip("_"), result, args)
+
+    def run(self, function: Callable, /, *args: Any, **kwargs: Any) -> Any:
+        """Torch's own function. What it raises is the module's fault."""
+        try:
+            return self.placed(function, *args, **kwargs)
+        except Exception as error:
+            self._module_fault = error
+            raise
+
+    def _result(self, name: str, function: Callable, args: tuple, kwargs: dict) -> Any:
+        lookup = self.lookup
+        if name in LOOKUPS and (asked := lookup.asked(name, args)):
+            vectors = lookup.vectors(*asked)
+            return self.run(function, *args, **kwargs) if vectors is None else vectors
         if name in _OPENED:
             with self:
-                return _OPENED[name]()(*args, **kwargs)
-        if self._through_detach and name == "_set_grad_enabled":
-            return None
-        if name == "detach" or function == _DATA:
-            cannot_cut = self._changes.is_mapped and function == _DATA
-            if self._through_detach or cannot_cut:
-                return args[0]
-        try:
-            faster = self._changes.faster.get(" ".join([name, *kwargs]))
-            result = faster(*args, **kwargs) if faster else None
-            result = self.placed(function, args, kwargs) if result is None else result
-        except RuntimeError:
-            if not (self._changes.is_mapped and name in _READ_OUT):
-                raise
-            return function(torch.zeros(args[0].shape))
-        if isinstance(result, Tensor) and result.is_floating_point():
-            return self._record(name.strip("_"), result, args)
+                opened = self.run(_OPENED[name](), *args, **kwargs)
+            return self.run(function, *args, **kwargs) if lookup.embedded is None else opened
+        override = self._changes.overrides.get(name)
+        result = override(self, function, *args, **kwargs) if override else None
+        if result is None and self._passes_gradients:
+            if name == "_set_grad_enabled":
+                return None
+            if name in ("data", "detach", "detach_") and args[0].requires_grad:
+                return _Data.apply(args[0]) if name == "data" else args[0]
+        if result is None:
+            result = self.run(function, *args, **kwargs)
+        self._follow(name, function, args, kwargs, result)
         return result
 
-    def _bound(self, function: Callable) -> Callable:
-        def run(*args: Any) -> Any:
-            return self.placed(function, args, {})
+    def _follow(
+        self, name: str, function: Callable, args: tuple, kwargs: dict, result: Any
+    ) -> None:
+        if name in ("__get__", "size", "dim", "__len__") or not args:
+            return
+        repeat = partial(self.placed, function)
+        if self.lookup.id_origins.follow(name, repeat, args, kwargs, result):
+            self.uses_of_ids.add(name.strip("_"))
+        self.lookup.vector_origins.follow(name, repeat, args, result)
+        if name in _SHUFFLES and args[0].is_floating_point() and args[0].dim() > 1:
+            self.shuffles |= _can_reorder(name, (*args[1:], *kwargs.values()))
 
-        run.__name__ = function.__name__
-        return run
-
-    def _record(self, kind: str, result: Tensor, args: tuple) -> Tensor:
-        name = f"{kind}#{self.counts[kind]}"
-        self.counts[kind] += 1
-        if name in self._changes.replace:
-            result = self._changes.replace[name](result)
-        if self._keep is None or kind in self._keep:
-            self.calls[kind].append(result)
-            self.order.append(name)
-        if (
-            kind.endswith(("softmax", "sigmoid"))
-            and args
-            and (self._keep is None or f"{kind}.input" in self._keep)
-        ):
-            self.calls[f"{kind}.input"].append(args[0])
+    def _record(self, operation: str, result: Any, args: tuple) -> Any:
+        name = f"{operation}#{self.counts[operation]}"
+        self.counts[operation] += 1
+        if not isinstance(result, Tensor):
+            return result
+        if name in self._changes.replacements:
+            result = self._changes.replacements[name](result)
+        if self._changes.keep is None or operation in self._changes.keep:
+            if operation in ACTIVATIONS and args:
+                self.tensors[f"{name}.input"] = args[0]
+            self.tensors[name] = result
         if name == self._changes.stop_after:
-            raise Finished
+            raise Stopped
         return result
+
+
+def _can_reorder(name: str, arguments: tuple) -> bool:
+    if name == "__setitem__" and not isinstance(arguments[1], Tensor):
+        return False  # It fills in a constant, as a mask does.
+    indices = arguments[0] if isinstance(arguments[:1] and arguments[0], tuple) else arguments
+    is_list = any(isinstance(each, list | np.ndarray) and len(each) > 1 for each in indices)
+    has_indices = any(
+        each.numel() > 1 and not each.is_floating_point() for each in tensors_in(indices)
+    )
+    return name in ("roll", "sort", "topk") or is_list or has_indices
+
+
+class _Data(torch.autograd.Function):
+    """`tensor.data`, which may be changed in place unnoticed, but with a gradient."""
+
+    @staticmethod
+    def forward(context: Any, tensor: Tensor) -> Tensor:
+        return tensor.data
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return gradient
 
 
 def _plain_attention(
@@ -150,7 +178,10 @@ def _plain_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Tensor:
-    scores = query @ key.transpose(-2, -1) * (scale or query.shape[-1] ** -0.5)
+    if enable_gqa:
+        groups = query.shape[-3] // key.shape[-3]
+        key, value = key.repeat_interleave(groups, -3), value.repeat_interleave(groups, -3)
+    scores = query @ key.transpose(-2, -1) * (query.shape[-1] ** -0.5 if scale is None else scale)
     if is_causal:
         attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
     if attn_mask is not None:
@@ -191,28 +222,5 @@ def returned(value: Any, name: str = "output") -> Iterator[tuple[str, Tensor]]:
 
 def close(first: Tensor, second: Tensor) -> bool:
     return first.numel() == second.numel() and torch.allclose(
-        first.flatten().cpu(), second.flatten().cpu(), rtol=1e-4, atol=1e-5
+        first.flatten().float().cpu(), second.flatten().float().cpu(), rtol=1e-4, atol=1e-5
     )
-
-
-def feeds(early: Tensor, late: Tensor) -> bool:
-    if not (early.requires_grad and late.requires_grad):
-        return False
-    (gradient,) = torch.autograd.grad(late.sum(), early, retain_graph=True, allow_unused=True)
-    return gradient is not None
-
-
-class RowOfTrace(Trace):
-    """One row's part of a batch's tensors, along each axis that is shorter for a row `alone`."""
-
-    def __init__(self, whole: Trace, alone: Trace, row: int) -> None:
-        self.counts, self._whole, self._alone, self._row = whole.counts, whole, alone, row
-
-    def __getitem__(self, source: Source) -> Tensor:
-        tensor, single = self._whole[source], self._alone[source]
-        if tensor.dim() > single.dim():  # A squeeze() took the rows' axis.
-            return tensor.select(int(tensor.shape[1:] != single.shape), self._row)
-        for axis, size in enumerate(single.shape):
-            if tensor.shape[axis] != size:
-                tensor = tensor.narrow(axis, self._row * size, size)
-        return tensor

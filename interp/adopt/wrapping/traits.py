@@ -1,239 +1,123 @@
-"""What a connected module can and cannot do, found by trying."""
+"""What a wired module can and cannot do, found by trying."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.wrapping.arguments import Convention, Given
-from interp.adopt.wrapping.attention_maps import OverTokens
+from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.probes import LENGTHS, Probes
+from interp.adopt.wrapping.outputs import read_logits
 from interp.adopt.wrapping.swapping import Swap
-from interp.adopt.wrapping.tracing import Changes, close
+from interp.adopt.wrapping.tracing import close
+from interp.adopt.wrapping.wiring import Attention, Batches
 from interp.errors import InterpError
 from interp.models.network import STAGES, Frame
-from interp.models.spec import PadSide
 
-_FAILURES = (InterpError, RuntimeError)
-
-
-def logits_of(network: ModuleNetwork, frame: Frame) -> Tensor:
-    with torch.no_grad():
-        return network.run(network.embed(frame.ids), frame)
+_KINKED = ("relu", "max", "min", "abs", "clamp", "clip", "hard", "topk", "threshold")
 
 
 def can_read(network: ModuleNetwork, frame: Frame) -> bool:
     try:
-        with torch.no_grad():
-            return bool(network(frame).logits.isfinite().all())
-    except _FAILURES:
+        network.call_plainly(frame)
+    except InterpError:
         return False
-
-
-def side_of(present: Tensor) -> PadSide | None:
-    """On which side a batch is padded, if it is."""
-    if present.all():
-        return None
-    return "right" if present[..., 0].sum() >= present[..., -1].sum() else "left"
-
-
-def _attention_beyond(
-    network: ModuleNetwork, probes: Probes, hidden: Callable[[Tensor], Tensor]
-) -> float:
-    """The attention on the tokens that `hidden` marks, when the module is told they are padding."""
-    frame, runner = probes.of_length(probes.lengths[1]), network.runner
-    marked = hidden(frame.present.cumsum(1)) & frame.present
-
-    class Misled(Convention):
-        def __call__(self, module: nn.Module, given: Given) -> object:
-            return runner.convention(module, given._replace(present=given.present & ~marked))
-
-    with torch.no_grad():
-        trace = replace(runner, convention=Misled()).trace(
-            network.host, network.embed(frame.ids), frame
-        )
-        told = frame._replace(present=frame.present & ~marked)
-        return network.attention.read(trace, told).mean(0)[marked[0]].sum().item()
-
-
-def attention_on_masked(network: ModuleNetwork, probes: Probes) -> float:
-    """A mask of the right form keeps attention off what it marks."""
-    convention = network.runner.convention
-    if (
-        not {"mask", "padding"} & {slot.role for slot in convention.slots}
-        or network.is_hierarchical
-    ):
-        return 0.0
-    try:
-        return round(_attention_beyond(network, probes, lambda count: count > count.max() // 2), 2)
-    except Exception:  # Not every module takes such a mask.
-        return 0.5
-
-
-def require_lengths(network: ModuleNetwork, probes: Probes) -> None:
-    """Only lengths keep the attention off everything past them."""
-    try:
-        is_lengths = (
-            _attention_beyond(network, probes, lambda count: count > count.max() // 2) < 1e-4
-        )
-    except Exception:
-        is_lengths = False
-    if not is_lengths:
-        raise InterpError(
-            "The module takes a pair, and does not use its second part as the texts' lengths. Give "
-            "one batch as your code passes it, with `example=`, and if that part comes from the "
-            "data, name its columns with `inputs=`."
-        )
-
-
-def keeps_rows_apart(network: ModuleNetwork, probes: Probes) -> bool:
-    """Sorting routines change their order of equal lengths with the size of the batch."""
-    for rows in (2, 24):
-        frame = probes.of_length(probes.lengths[0], rows)
-        try:
-            alone = [logits_of(network, frame.rows(slice(row, row + 1))) for row in range(rows)]
-            if not close(logits_of(network, frame), torch.cat(alone)):
-                return False
-        except _FAILURES:
-            return False
     return True
 
 
-def padding_effect(network: ModuleNetwork, probes: Probes, side: PadSide = "right") -> float | None:
-    """The most that a probability moves when a text is padded. None if it cannot be."""
-    if probes.vocabulary.pad is None or probes.grid:
-        return None
-    changes = []
-    for length in probes.lengths:
-        text = probes.text(length)
-        try:
-            plain, padded = (
-                logits_of(network, probes.padded(text, extra, side)) for extra in (0, length)
-            )
-        except _FAILURES:
-            return None
-        moved = (plain.softmax(1) - padded.softmax(1)).abs().max().item()
-        changes.append(0.0 if close(plain, padded) else max(moved, 1e-6))
-    return max(changes)
-
-
-def takes_ragged_batches(network: ModuleNetwork, probes: Probes) -> bool:
-    texts = [probes.text(length) for length in sorted(probes.lengths, reverse=True)]
-    try:
-        alone = [logits_of(network, probes.frame(text)) for text in texts]
-        return close(logits_of(network, probes.frame(*texts)), torch.cat(alone))
-    except _FAILURES:
-        return False
-
-
-def reads_padding(network: ModuleNetwork, probes: Probes) -> bool:
-    """Whether another vector in the padding's place changes the output."""
-    if (pad := probes.vocabulary.pad) is None:
-        return False
-    text = probes.text(probes.lengths[0])
-    frame = probes.frame(text) if probes.pad_to or probes.grid else probes.padded(text, 5)
-    tables = [
-        each
-        for each in network.host.state_dict().values()
-        if each.shape[:1] == network.vectors.shape[:1] and each.dim() == 2
-    ]
-    originals = [table[pad].clone() for table in tables]
-    try:
-        before = logits_of(network, frame)
-        for table in tables:
-            table[pad] += 1
-        return not close(logits_of(network, frame), before)
-    except _FAILURES:
-        return False
-    finally:
-        for table, original in zip(tables, originals, strict=True):
-            table[pad] = original
-
-
-def least_tokens(network: ModuleNetwork, probes: Probes) -> int:
+def least_tokens(network: ModuleNetwork) -> int:
+    short = range(1, probes.lengths(network.wiring)[0])
     readable = (
-        count for count in range(1, LENGTHS[0]) if can_read(network, probes.of_length(count))
+        count for count in short if can_read(network, probes.of_length(network.wiring, count))
     )
-    return next(readable, LENGTHS[0])
+    return next(readable, short.stop)
 
 
-def calls_plain_rnns(network: ModuleNetwork, probes: Probes) -> bool:
-    names = set()
+def find_batches(network: ModuleNetwork) -> Batches:
+    """Which texts can share a batch, and still get the logits that they get alone."""
+    wiring, lengths = network.wiring, probes.lengths(network.wiring)
 
-    def note(number: int, function: Callable, args: tuple) -> object:
-        names.add(function.__name__)
-        return function(*args)
-
-    logits_of(network.through(Changes(run_rnn=note)), probes.of_length(probes.lengths[0]))
-    return bool(names & {"lstm", "gru"})
-
-
-def attention_obstacle(network: ModuleNetwork, probes: Probes) -> str | None:
-    """Other weights must reach the logits, and its own must change nothing."""
-    if all(isinstance(source, str) and "#" in source for source in network.attention.sources):
-        frame = probes.of_length(probes.lengths[1])
-        swap = Swap(network, frame)
-        trials = swap.weights[None].clone().requires_grad_()
-        logits = swap.logits(trials)
-        if logits.requires_grad and close(logits, logits_of(network, frame)):
-            return None
-    return "The module returns its attention, but where it uses it is unknown."
-
-
-def has_attention_per_class(network: ModuleNetwork, probes: Probes) -> bool:
-    """Whether each output depends on a hop of its own, and on no other."""
-    if (
-        network.attention_obstacle
-        or network.one_logit
-        or not isinstance(network.attention, OverTokens)
-    ):
-        return False
-    swap = Swap(network, probes.of_length(probes.lengths[1]))
-    if len(swap.weights) != network.read_logits.outputs or network.attention.query_axis is not None:
-        return False
-    trials = swap.weights[None].clone().requires_grad_()
-    logits = swap.logits(trials)[0]
-    for output in (0, len(logits) - 1):
-        (gradient,) = torch.autograd.grad(logits[output], trials, retain_graph=True)
-        if gradient[0].any(1).nonzero().flatten().tolist() != [output]:
+    def can_share(lengths: Sequence[int]) -> bool:
+        texts = [probes.text(wiring, length, seed) for seed, length in enumerate(lengths)]
+        alone = [network.logits(probes.frame(wiring, [text])) for text in texts]
+        try:
+            return close(network.logits(probes.frame(wiring, texts)), torch.cat(alone))
+        except InterpError:
             return False
-    return True
 
-
-def find_layers(network: ModuleNetwork, probes: Probes) -> dict[str, list[str]]:
-    """The encoder feeds the attention and, beside it, the logits. Unused weights have no stage."""
-    frame = probes.of_length(probes.lengths[1])
-    parameters = dict(network.named_parameters())
-    embedded = network.embed(frame.ids).detach()
-
-    def feeding(tensor: Tensor) -> set[str]:
-        if not tensor.requires_grad:
-            return set()
-        gradients = torch.autograd.grad(
-            tensor.sum(), [*parameters.values()], allow_unused=True, retain_graph=True
-        )
-        return {name for name, each in zip(parameters, gradients, strict=True) if each is not None}
-
-    network.requires_grad_(True)
-    try:
-        trace = network.trace(embedded, frame, Changes())
-        used, attention = (
-            feeding(network.read_logits(trace, 1)),
-            feeding(network.attention.read(trace, frame)),
-        )
-        beside = feeding(network.run(embedded, frame, hold=not network.attention_obstacle))
-    finally:
-        network.requires_grad_(False)
-    rnns = tuple(
-        f"{name}."
-        for name, part in network.named_modules()
-        if isinstance(part, nn.RNNBase | nn.RNNCellBase)
+    # Sorting routines change their order of equal lengths with the size of the batch.
+    if not (can_share(lengths[:1] * 2) and can_share(lengths[:1] * 20)):
+        return replace(wiring.batches, most=1)
+    can_pad = wiring.vocabulary.pad is not None and not wiring.template.takes_sentences
+    return replace(
+        wiring.batches, mix_lengths=can_pad and not wiring.batches.most and can_share(lengths[::-1])
     )
-    encoder = {name for name in used if name.startswith(rnns)} | (attention & beside)
-    stages = used - attention - encoder, attention - encoder, encoder
-    return {
-        stage: [name for name in parameters if name in names]
-        for stage, names in zip(STAGES, stages, strict=True)
+
+
+def has_kinks(operations: Iterable[str]) -> bool:
+    return any(part in name.replace("softmax", "") for name in operations for part in _KINKED)
+
+
+def use_of_attention(network: ModuleNetwork) -> Attention:
+    """It can be replaced if other weights reach the logits, and its own change nothing."""
+    usual, reached = network.wiring.attention, []
+    if not all(isinstance(source, str) and "#" in source for source in usual.axes):
+        return usual
+    for frame in probes.usual(network.wiring)[1:]:
+        swap = Swap(network, frame)
+        weights = swap.weights[None].clone().requires_grad_()
+        logits = swap.logits(weights)[0]
+        if not (logits.requires_grad and close(logits, network.logits(frame))):
+            return usual
+        gradients = [
+            torch.autograd.grad(each, weights, None, True)[0][0] for each in logits[[0, -1]]
+        ]
+        reached.append([gradient.any(1).nonzero()[:, 0].tolist() for gradient in gradients])
+    count, is_used = network.wiring.outputs.count, any(first or last for first, last in reached)
+    is_per_class = len(swap.weights) == count > 1 and [[0], [count - 1]] in reached
+    return replace(usual, can_be_replaced=is_used, is_per_class=is_per_class)
+
+
+def _feeding(tensor: Tensor, network: ModuleNetwork) -> set[str]:
+    """The names of the parameters that it depends on."""
+    named = {name: each for name, each in network.named_parameters() if each.requires_grad}
+    if not tensor.requires_grad:
+        return set()
+    gradients = torch.autograd.grad(tensor.sum(), [*named.values()], None, True, allow_unused=True)
+    return {name for name, each in zip(named, gradients, strict=True) if each is not None}
+
+
+def find_layers(network: ModuleNetwork) -> dict[str, list[str]]:
+    """The encoder feeds the attention and, beside it, the logits. Unused weights have no stage."""
+    frame = probes.usual(network.wiring)[1]
+    embedded, can_hold = network.embed(frame.ids), not network.attention_obstacle
+    with network.own.gradients_by_parameters(True):
+        used, attention = (_feeding(each, network) for each in network.attend(embedded, frame))
+        beside = _feeding(network.run(embedded, frame, can_hold), network)
+    in_rnns = {
+        name
+        for prefix, part in network.named_modules()
+        if isinstance(part, nn.RNNBase | nn.RNNCellBase)
+        for name, _ in part.named_parameters(prefix)
     }
+    encoder = (used & in_rnns) | (attention & beside)
+    stages = used - attention - encoder, attention - encoder, encoder
+    tables = [f"own.{table.name}" for table in network.wiring.tables]
+    names = [name for name, _ in network.named_parameters() if name not in tables]
+    return {
+        stage: [n for n in names if n in own] for stage, own in zip(STAGES, stages, strict=True)
+    }
+
+
+def frozen_parameters(network: ModuleNetwork, original: nn.Module) -> frozenset[str]:
+    """Those that the user's own training leaves alone: by their flag, or under no_grad.
+
+    A module that is frozen as a whole is so for inference, which says nothing of its parts.
+    """
+    names = {name for name, _ in network.named_parameters()}
+    flagged = {name for name, each in original.named_parameters("own.module") if each.requires_grad}
+    with network.own.gradients_by_parameters(True):
+        trace = network.trace(None, probes.usual(network.wiring)[1])
+        reached = _feeding(read_logits(trace, network.wiring.outputs, 1), network)
+    return frozenset(names - ((flagged or names) & (reached or names)))

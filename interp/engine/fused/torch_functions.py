@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from interp.adopt.wrapping.tracing import Override, Trace
 from interp.engine.fused.matmul import Packed, matmul
 from interp.engine.fused.memory import Workspace
 from interp.engine.fused.weights import Linear
@@ -14,8 +15,8 @@ from interp.engine.fused.weights import Linear
 LEAST_OUTPUTS, LEAST_ROWS = 16, 64  # Below either, torch's own linear layer is as fast.
 
 
-def faster_functions(packed: dict[int, Linear], rounded: Workspace | None) -> dict[str, Callable]:
-    """By the name of torch's function and its keywords. None leaves a call to torch.
+def faster_functions(packed: dict[int, Linear], rounded: Workspace | None) -> dict[str, Override]:
+    """By the name of torch's function. None leaves a call to torch.
 
     `packed` keeps the linear layers' weights from one call to the next.
     """
@@ -36,15 +37,19 @@ def faster_functions(packed: dict[int, Linear], rounded: Workspace | None) -> di
         product = product.transpose(0, 1).contiguous() if is_time_major else product
         return product if bias is None else product.add_(bias)
 
-    return {
+    faster = {
         "linear": linear,
         "bmm": _with_vectors,
         "matmul": _with_vectors,
         "_pack_padded_sequence": _packed,
         "_pad_packed_sequence": _unpacked,
         "index_select": _in_order,
-        "sort descending": _sorted_lengths,
     }
+    return {name: _positional(each) for name, each in faster.items()} | {"sort": _sorted_lengths}
+
+
+def _positional(faster: Callable) -> Override:
+    return lambda trace, function, *args, **kwargs: None if kwargs else faster(*args)
 
 
 def _with_vectors(left: Tensor, right: Tensor) -> Tensor | None:
@@ -79,16 +84,7 @@ def _packed(values: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor,
     if not (len(lengths) == values.shape[1] and (lengths == len(values)).all()):
         return None
     sizes = torch.full((len(values),), len(lengths))
-    if values.dim() == 3 and values.stride(2) == 0:
-        return first_column(values).flatten()[:, None].expand(-1, values.shape[2]), sizes
     return values.flatten(0, 1), sizes
-
-
-def first_column(values: Tensor) -> Tensor:
-    """Of an expanded tensor, taken from what was expanded, so that no gradient is as wide."""
-    if values.stride(-1) or values._base is None or not values._base.requires_grad:
-        return values[..., 0]
-    return values._base.as_strided(values.shape[:-1], values.stride()[:-1], values.storage_offset())
 
 
 def _unpacked(
@@ -100,10 +96,11 @@ def _unpacked(
     return values.transpose(0, 1) if batch_first else values, torch.full((values.shape[1],), time)
 
 
-def _sorted_lengths(lengths: Tensor, *axis: int, descending: bool) -> Any:
+def _sorted_lengths(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
     """torch would shuffle more than 16 equal lengths, and the states would be copied to match."""
-    is_lengths = lengths.dim() == 1 and not lengths.is_floating_point()
-    return lengths.sort(descending=descending, stable=True) if is_lengths else None
+    if kwargs != {"descending": True} or args[0].dim() != 1 or args[0].is_floating_point():
+        return None
+    return args[0].sort(descending=True, stable=True)
 
 
 def _in_order(values: Tensor, axis: int, index: Tensor) -> Tensor | None:

@@ -1,6 +1,6 @@
 """The kernels in the place of torch's own LSTM and GRU calls, packed or not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from interp.engine.fused.buffers import Inputs
 from interp.engine.fused.encoder import EncoderPass
 from interp.engine.fused.memory import Workspace, zeros
+from interp.engine.fused.projections import Projections
 from interp.engine.fused.weights import Stack, narrow, widen
+from interp.models.network import BLANK
 
 
 class RnnCall(NamedTuple):
@@ -45,6 +47,11 @@ class RnnCall(NamedTuple):
         sizes, batch_first = (args[1], False) if is_packed else (None, args[8])
         return cls(args[0], sizes, first, parameters, layers, 1 + both, batch_first)
 
+    @property
+    def key(self) -> tuple[int, ...]:
+        """Two RNNs may share some of their weights."""
+        return (self.directions, *map(id, self.parameters))
+
     def stack(self) -> Stack:
         each = len(self.parameters) // (self.layers * self.directions)
         groups = [self.parameters[at : at + each] for at in range(0, len(self.parameters), each)]
@@ -55,27 +62,37 @@ class RnnCall(NamedTuple):
         stack: Stack,
         workspace: Workspace,
         values: Tensor,
-        inputs_of: Callable[[Tensor], list[Inputs]] | None,
+        by_word: tuple[Projections, Tensor] | None,
         rounded: bool,
     ) -> tuple[Tensor, ...]:
-        """What torch's call would give. `values` are the call's inputs or, with `inputs_of`, their
-        codes; the gradient by a code is then that by its alpha."""
+        """What torch's call would give. `values` are the call's inputs.
+
+        With `by_word`, the inputs are those words on their paths, and `values` are their alphas.
+        """
         rows, taken = self.first[0].shape[1], None
         if self.batch_sizes is None:
-            values = values.transpose(0, 1) if self.batch_first else values
-            lengths = np.full(rows, len(values))
+            lengths = np.full(rows, values.shape[self.batch_first])
         else:
             is_active = torch.arange(rows) < self.batch_sizes[:, None]
             lengths, taken = is_active.sum(0).numpy(), is_active.flatten().nonzero()[:, 0]
-            if not is_active.all():
-                values = values.new_zeros(is_active.numel(), *values.shape[1:]).index_copy(
-                    0, taken, values
-                )
-            values = values.unflatten(0, is_active.shape)
+
+        def time_first(each: Tensor, filler: int) -> Tensor:
+            if taken is None:
+                return each.transpose(0, 1) if self.batch_first else each
+            if len(taken) < is_active.numel():
+                whole = each.new_full((is_active.numel(), *each.shape[1:]), filler)
+                each = whole.index_copy(0, taken, each)
+            return each.unflatten(0, is_active.shape)
+
+        values, inputs = time_first(values, 0), None
+        if by_word:
+            projections, words = by_word
+            alphas = np.ascontiguousarray(values.detach().numpy())
+            inputs = projections.inputs(time_first(words, BLANK).numpy(), alphas)
         first = torch.stack(list(self.first))
         record = torch.is_grad_enabled() and (values.requires_grad or first.requires_grad)
         encoder = EncoderPass(stack, workspace, lengths, record, len(values), rounded)
-        states, finals = _Recurrence.apply(values, first, encoder, inputs_of)
+        states, finals = _Recurrence.apply(values, first, encoder, inputs)
         if taken is None:
             states = states.transpose(0, 1) if self.batch_first else states
         else:
@@ -91,21 +108,21 @@ class _Recurrence(torch.autograd.Function):
         values: Tensor,
         first: Tensor,
         encoder: EncoderPass,
-        inputs_of: Callable[[Tensor], list[Inputs]] | None,
+        inputs: list[Inputs] | None,
     ) -> tuple[Tensor, Tensor]:
         """`values` have time first. `first` is [hidden and cell, layers * sides, rows, size]."""
         context.encoder, context.to_inputs, size = (
             encoder,
-            inputs_of is None,
+            inputs is None,
             encoder.stack.hidden_size,
         )
         carried = _like(first, encoder.carried)
         carried[:] = first.detach().numpy()
-        if inputs_of is None:
+        if inputs is None:
             vectors = widen(values.detach().flatten(0, 1).numpy(), encoder.stack.input_size)
             encoder.forward(encoder.project(np.ascontiguousarray(vectors)))
         else:
-            encoder.forward(inputs_of(values.detach()))
+            encoder.forward(inputs)
         states = narrow(encoder.states, size).reshape(encoder.time, encoder.rows, -1)
         return torch.from_numpy(np.ascontiguousarray(states)), torch.from_numpy(carried.copy())
 

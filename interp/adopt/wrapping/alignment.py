@@ -1,0 +1,134 @@
+"""Measures which token each slot of an attention belongs to, with backward passes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+
+from interp.adopt.wrapping.lookup import Lookup
+from interp.adopt.wrapping.tracing import Trace
+from interp.errors import InterpError
+
+NOTHING = np.log(1e-6)  # The reach of a token that has none, where a slot's strongest has 0.
+MOST_TOKENS = 8_000
+_CLEAR = np.log(100)
+
+
+def reach(slots: Tensor, lookup: Lookup, order: Tensor) -> NDArray:
+    """How much each slot depends on the token at each position of `order`, as logarithms."""
+    if len(slots) * len(order) > MOST_TOKENS**2:
+        raise InterpError(
+            f"This module's attention is matched to the words of each text, for up to "
+            f"{MOST_TOKENS:,} tokens. Pass `max_tokens=`."
+        )
+    if not slots.requires_grad:
+        return np.full((len(slots), len(order)), NOTHING)
+    strength = _in_shared_passes(slots, lookup, order, 8)
+    is_blurred = (strength > NOTHING).sum() > 4 * max(strength.shape)
+    if is_blurred and 8 < len(slots) <= 512:
+        strength = _in_shared_passes(slots, lookup, order, len(slots))
+    return strength
+
+
+def _in_shared_passes(slots: Tensor, lookup: Lookup, order: Tensor, base: int) -> NDArray:
+    """There is a pass for each value of each digit of a slot's number.
+
+    A token reaches a slot as much as it does in the weakest of that slot's passes.
+    """
+    signs = np.random.default_rng(0).choice([-1, 1], len(slots))  # Nothing cancels by design.
+    digits, found = np.arange(len(slots)), None
+    while found is None or digits.any():
+        passes = []
+        for value in range(min(base, digits.max() + 1)):
+            seed = torch.from_numpy(signs * (digits % base == value)).to(slots)
+            inputs: Any = lookup.embedded, lookup.added
+            own, added = torch.autograd.grad(slots, inputs, seed, True, materialize_grads=True)
+            sizes = torch.cat([own[0], added[None]]).cpu().double().norm(dim=1)
+            passes.append(sizes[order].nan_to_num(0, 0, 0).float().numpy())
+        of_slots = np.stack(passes)[digits % base]
+        found, digits = of_slots if found is None else np.minimum(found, of_slots), digits // base
+    shares = found / found.max(1, keepdims=True).clip(min=1e-37)
+    return np.log(shares.clip(min=1e-7)).clip(min=NOTHING)
+
+
+def _contrast(strength: NDArray) -> NDArray:
+    """How far each pair stands out from what is usual for its slot and for its token."""
+    for axis in (1, 0):
+        if strength.shape[axis] > 1:
+            strength = strength - np.quantile(strength, 0.4, axis, method="lower", keepdims=True)
+    return strength
+
+
+def is_over_tokens(strength: NDArray) -> bool:
+    """Whether the slots have tokens of their own. Constant weights do if the numbers agree."""
+    slots, tokens = strength.shape
+    if (strength == NOTHING).all():
+        return slots == tokens
+    contrast = _contrast(strength)
+    in_order = contrast[np.arange(slots), _best_run(strength, [0, tokens - slots])].mean()
+    is_in_order = slots > 3 and in_order > np.log(1.5 if slots == tokens else 3)
+    return is_in_order or contrast.max(1).mean() > _CLEAR
+
+
+def is_pooled(strength: NDArray, columns: NDArray) -> bool:
+    """Whether most slots are also reached by tokens that got no slot."""
+    others = np.setdiff1d(np.arange(strength.shape[1]), columns)
+    is_strong = (_contrast(strength) > _CLEAR) & (strength > -_CLEAR)
+    return is_strong[:, others].any(1).mean() > 0.5
+
+
+def _own(strength: NDArray, columns: NDArray) -> NDArray:
+    return np.where(columns >= 0, strength[np.arange(len(columns)), columns], NOTHING)
+
+
+def _best_run(strength: NDArray, offsets: Iterable[int], reversible: bool = True) -> NDArray:
+    """Slots that follow the tokens one by one from some offset, forwards or backwards."""
+    slots, tokens = strength.shape
+    runs = [(np.arange(slots) + offset) % max(slots, tokens) for offset in offsets]
+    runs = [np.where(run < tokens, run, -1) for run in runs]
+    runs += [run[::-1] for run in runs if reversible]
+    return max(runs, key=lambda run: _own(strength, run).sum())
+
+
+def _is_unique(strength: NDArray, columns: NDArray) -> bool:
+    """Whether no two slots could change tokens with little loss."""
+    paired = np.flatnonzero(columns >= 0)
+    losses = _own(strength, columns)[paired, None] - strength[paired][:, columns[paired]]
+    losses = losses + losses.T  # It is exactly zero between tokens that the module added.
+    return bool(((losses > np.log(4)) | (losses == 0)).all())
+
+
+def match(strength: NDArray, trace: Trace) -> NDArray | None:
+    """For each slot the column of its token in `strength`, or -1. None if that is in doubt.
+
+    Self-attention and hand-written cells blur the reach. So the usual order, or its reverse, gives
+    way to another only where that is clearly better.
+    """
+    slots, tokens = strength.shape
+    may_reverse = "flip" in trace.counts or not trace.has_rnn
+    found, anyhow = _best_run(strength, [0, tokens - slots], may_reverse), np.full(slots, -1)
+    rows, columns = linear_sum_assignment(strength, maximize=True)
+    anyhow[rows] = np.where(strength[rows, columns] > NOTHING, columns, -1)
+
+    def gain(rival: NDArray) -> float:
+        gains = (_own(strength, rival) - _own(strength, found))[rival != found]
+        return gains.mean() if len(gains) else 0.0
+
+    def gaps(columns: NDArray) -> int:
+        return int((_own(strength, columns) < NOTHING / 2).sum())
+
+    caution, shifted = 1 if trace.has_rnn else 10, _best_run(strength, range(max(slots, tokens)))
+    if gain(shifted) > np.log(1.5 * caution) or gaps(shifted) < gaps(found):
+        found = shifted
+    if gain(anyhow) > np.log(4 * caution) and _is_unique(strength, anyhow):
+        found = anyhow
+    if gain(anyhow) > (1e-3 if trace.shuffles else np.log(4 * caution)):
+        return None
+    if (strength > NOTHING).any():
+        found = np.where(_own(strength, found) > NOTHING, found, -1)
+    contrast = _contrast(strength)  # A module may read a token twice.
+    return np.where((found < 0) & (contrast.max(1) > _CLEAR), contrast.argmax(1), found)

@@ -1,0 +1,71 @@
+"""The ways of calling a module that the names in its signature allow."""
+
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import torch
+from torch import nn
+
+from interp.adopt.wrapping.arguments import Argument, Call, Template
+from interp.errors import InterpError
+
+LENGTHS_NAME = re.compile(r"(^|_)(seq|x|sent)?_?len(s|gths?)?($|_)|^l$", re.IGNORECASE)
+SECOND_OF_PAIR = "its second part"
+_MASK_NAME = re.compile("mask", re.IGNORECASE)
+_STATE_NAME = re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE)
+_TIME_FIRST = (1, 0)
+
+
+def _forms_of_input(index: int) -> list[Argument]:
+    """Numbers or ids, as a row for each text or as one value."""
+    forms = product((torch.float32, torch.int64), ((), (-1,)))
+    return [Argument("input", dtype, shape=shape, index=index) for dtype, shape in forms]
+
+
+def _forms_of(name: str, inputs: Sequence[str]) -> list[Argument | None]:
+    if name in inputs:
+        return [*_forms_of_input(inputs.index(name))]
+    if LENGTHS_NAME.search(name):
+        return [Argument("lengths")]
+    if _MASK_NAME.search(name):
+        forms = product((torch.bool, torch.float32), ((), _TIME_FIRST), ((), (-1,), (1,)))
+        return [Argument(content, *form) for form in forms for content in ("mask", "padding mask")]
+    return [None] if _STATE_NAME.search(name) else []
+
+
+def templates_for_call(call: Call, inputs: Sequence[str], takes_sentences: bool) -> list[Template]:
+    """The user's function gets each further input as a keyword."""
+    args = Argument("words"), Argument("lengths"), Argument("mask")
+    return [
+        Template(args, dict(zip(inputs, forms, strict=True)), call, takes_sentences)
+        for forms in product(*map(_forms_of_input, range(len(inputs))))
+    ]
+
+
+def templates_from_names(module: nn.Module, inputs: Sequence[str]) -> Iterator[Template]:
+    """The most usual first."""
+    keywords = {}
+    for name, parameter in list(inspect.signature(module.forward).parameters.items())[1:]:
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        forms, is_required = _forms_of(name, inputs), parameter.default is parameter.empty
+        if is_required and not forms:
+            raise InterpError(
+                f"The module's forward needs {name!r}, and its name does not say what that is. "
+                "Give one batch as your code passes it, with `example=`; or if it comes from the "
+                "data, name its columns with `inputs=`."
+            )
+        if forms and (is_required or parameter.default is None or name in inputs):
+            keywords[name] = forms
+    # An input that is no parameter's can only travel in a tuple with the words.
+    unnamed = [_forms_of_input(at) for at, name in enumerate(inputs) if name not in keywords]
+    lengths = Argument("lengths", unconfirmed=SECOND_OF_PAIR)
+    beside_words = [*product(*unnamed)] if unnamed else [(), (lengths,)]
+    for takes_sentences, others, axes in product((False, True), beside_words, ((), _TIME_FIRST)):
+        words = Argument("words", axes=axes)
+        for values in product(*keywords.values()):
+            first = (words, *others) if others else words
+            kwargs = dict(zip(keywords, values, strict=True))
+            yield Template((first,), kwargs, takes_sentences=takes_sentences)

@@ -1,0 +1,168 @@
+"""Checks a back end against a user's module itself, called plainly on the user's own texts.
+
+Whatever is faster than that call is a shortcut: a built-in architecture in the module's place, the
+kernels, a GPU, a batch. Where one differs on any text, the whole job does without it.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.data.example import Example
+from interp.devices import CPU
+from interp.engine.backend import Backend
+from interp.engine.choosing import backend_on, make_backend
+from interp.engine.fused.workers import in_parallel
+from interp.engine.options import Options
+from interp.engine.padding_check import check_padding
+from interp.engine.plain import pose
+from interp.errors import InterpError
+from interp.models.model import Encoded, Model
+from interp.models.network import Output
+from interp.progress import Progress, silent
+from interp.records import ModuleCheck
+
+BLOCK = 250
+EVERY_LENGTH, GROWTH = 12, 1.5  # Shortened texts have each length up to the first, and then fewer.
+PATH_POINTS, PATH_TOLERANCE = np.array([0.15, 0.5, 0.85], np.float32), 2e-3
+
+Results = list[tuple[Example, Output]]
+
+
+class _Differs(Exception):
+    """Says on what."""
+
+
+def checked_backend(
+    model: Model,
+    options: Options,
+    texts: Iterable[Encoded],
+    deletes_words: bool = True,
+    progress: Progress = silent,
+) -> Backend:
+    """The fastest back end that gives the module's own results on these texts."""
+    module = model.wrapped
+    if not isinstance(module, ModuleNetwork):
+        return make_backend(model, options)
+    different, is_any_cut = {}, False
+    for text in texts:
+        different[text.example.digest()] = text.example
+        is_any_cut |= text.truncated > 0
+    own, failures = _own_results(model, module, list(different.values()), progress)
+    readable = [text for text, _ in own]
+    notes = check_padding(model, module, readable, is_any_cut)
+    shortened = _shortened(readable, module.least_tokens) if deletes_words else []
+    altered, failed_altered = _own_results(model, module, shortened, silent)
+    for backend, shortcut in _backends(model, module, options):
+        try:
+            if failed_altered and backend.model.classifier:
+                raise _Differs("a shortened text, which the module cannot read")
+            difference = _largest_difference(backend, module, own + altered)
+            _compare_paths(backend, module, readable)
+        except _Differs as where:
+            notes.append(f"{shortcut} differed from the module on {where}, and was not used.")
+            continue
+        backend.notes, backend.failures = (*backend.notes, *notes), failures
+        backend.module_check = ModuleCheck(
+            texts=len(own),
+            shortened=len(altered),
+            difference=difference,
+            ran_as="a built-in architecture" if backend.model.classifier else "the module itself",
+            wiring=backend.model.wiring.lines(),
+        )
+        return backend
+    raise InterpError(
+        "The module gives other results when it is called again, or with its embedding in our "
+        f"hands, so none can be reported. {notes[-1]} Check it for random numbers and kept state."
+    )
+
+
+def _backends(
+    model: Model, module: ModuleNetwork, options: Options
+) -> Iterator[tuple[Backend, str]]:
+    """Ever plainer, each with the shortcut that the next one does without."""
+    if model.classifier:
+        yield make_backend(model, options), "The faster, built-in form of this architecture"
+    model, plain = replace(model, network=module), replace(options, engine="captum")
+    backend = make_backend(model, options)
+    if backend.name != "captum" or backend.model.device != CPU:
+        yield backend, f"The {backend.name} engine on {backend.model.device.type}"
+        backend = backend_on(CPU, model, plain)
+    yield backend, "A batch of several texts"
+    alone = module.rewired(batches=replace(module.wiring.batches, most=1, mix_lengths=False))
+    yield (
+        backend_on(CPU, replace(model, network=alone, wrapped=alone), plain),
+        "A call for one text",
+    )
+
+
+def _own_results(
+    model: Model, module: ModuleNetwork, texts: Sequence[Example], progress: Progress
+) -> tuple[Results, dict[bytes, str]]:
+    """On the texts' own tokens, and why the module fails on the others."""
+
+    def call(text: Example) -> Output | str:
+        batch = model.batch([text])
+        try:
+            logits, attention = module.call_plainly(batch.frame(CPU))
+        except InterpError as failure:
+            return str(failure)
+        return Output(logits, attention[..., batch.ranked[0]])
+
+    results: list[Output | str] = []
+    for start in range(0, len(texts), BLOCK):
+        progress("Checking against the module", start, len(texts))
+        results += in_parallel(call, texts[start : start + BLOCK], torch.get_num_threads())
+        progress("Checking against the module", len(results), len(texts))
+    pairs = list(zip(texts, results, strict=True))
+    failures = {text.digest(): each for text, each in pairs if isinstance(each, str)}
+    return [(text, each) for text, each in pairs if isinstance(each, Output)], failures
+
+
+def _shortened(texts: Sequence[Example], least: int) -> list[Example]:
+    """With words deleted at random, down to the shortest text that the module can read."""
+    random, found, length = np.random.default_rng(0), [], least
+    while longer := [text for text in texts if len(text) > length]:
+        text = longer[random.integers(len(longer))]
+        found.append(text.only(np.sort(random.choice(len(text), length, replace=False))))
+        if length > np.median([len(each) for each in texts]):
+            break
+        length = length + 1 if length < EVERY_LENGTH else int(GROWTH * length)
+    return found
+
+
+def _largest_difference(backend: Backend, module: ModuleNetwork, results: Results) -> float:
+    largest = 0.0
+    for start in range(0, len(results), BLOCK):
+        texts, expected = zip(*results[start : start + BLOCK], strict=True)
+        try:
+            logits, attention = backend.forward(texts)
+            # A module's attention is read a text at a time, and deletions run in batches.
+            batched = logits if backend.model.classifier else backend.logits(texts)
+        except InterpError:
+            raise _Differs("a text that only the module could read") from None
+        for text, own, weights, *both in zip(
+            texts, expected, attention, logits, batched, strict=True
+        ):
+            ours = Output(torch.from_numpy(np.array(both)), torch.from_numpy(weights.T)[None])
+            if not module.agrees(ours, own, backend.model.batch([text]).frame(CPU)):
+                raise _Differs(f"a text of {len(text):,} token{'s' if len(text) > 1 else ''}")
+            largest = max(largest, ours.distance(own))
+    return largest
+
+
+def _compare_paths(backend: Backend, module: ModuleNetwork, texts: Sequence[Example]) -> None:
+    """Integrated gradients read vectors that are no word's. One point may lie on a spike."""
+    for text in sorted(texts, key=len)[:1]:
+        problem = pose(
+            replace(backend.model, network=module), text, 0, backend.target, backend.baseline
+        )
+        alphas = torch.from_numpy(PATH_POINTS)[:, None, None]
+        with torch.no_grad():
+            own = problem.target(problem.baseline.lerp(problem.embedded, alphas)).numpy()
+        ours, _ = backend.gradients([text] * len(alphas), [0] * len(alphas), PATH_POINTS)
+        if np.median(np.abs(ours - own) / (1 + np.abs(own))) > PATH_TOLERANCE:
+            raise _Differs("the path from the baseline to a text")
