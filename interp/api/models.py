@@ -12,10 +12,11 @@ from torch import Tensor, nn
 
 from interp import defaults
 from interp.adopt import importing
+from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Call
 from interp.adopt.wrapping.lifting import first_difference
-from interp.adopt.wrapping.wiring import Source
-from interp.adopt.wrapping.wrap import WrapOptions, wrap_module
+from interp.adopt.wrapping.stated import WrapOptions
+from interp.adopt.wrapping.wrap import wrap_module
 from interp.api.entry import entry_point
 from interp.data.embeddings import read_vectors
 from interp.data.hugging_face import HuggingFaceTokenizer, is_hugging_face

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from interp.adopt.tracing.placement import Placement
 from interp.adopt.weight_files import is_of_the_loss, plain_key, read_state
-from interp.adopt.wrapping.placement import Placement
 from interp.devices import CPU
 from interp.errors import InterpError, blaming, listing
 from interp.files import require_file

@@ -27,7 +27,7 @@ from interp.records import ModuleCheck
 
 BLOCK = 250
 EVERY_LENGTH, GROWTH = 12, 1.5  # Shortened texts have each length up to the first, and then fewer.
-PATH_POINTS, PATH_TOLERANCE = np.array([0.15, 0.5, 0.85], np.float32), 2e-3
+PATH_POINTS, PATH_TOLERANCE = np.array([0.15, 0.5, 0.85], np.float32), 5e-4
 
 Results = list[tuple[Example, Output]]
 
@@ -160,9 +160,9 @@ def _compare_paths(backend: Backend, module: ModuleNetwork, texts: Sequence[Exam
         problem = pose(
             replace(backend.model, network=module), text, 0, backend.target, backend.baseline
         )
-        alphas = torch.from_numpy(PATH_POINTS)[:, None, None]
+        points = (problem.baseline.lerp(problem.embedded, float(at)) for at in PATH_POINTS)
         with torch.no_grad():
-            own = problem.target(problem.baseline.lerp(problem.embedded, alphas)).numpy()
-        ours, _ = backend.gradients([text] * len(alphas), [0] * len(alphas), PATH_POINTS)
+            own = np.array([problem.target(point).item() for point in points])
+        ours, _ = backend.gradients([text] * len(own), [0] * len(own), PATH_POINTS)
         if np.median(np.abs(ours - own) / (1 + np.abs(own))) > PATH_TOLERANCE:
             raise _Differs("the path from the baseline to a text")

@@ -56,9 +56,8 @@ def check_padding(
     changes = f"changes {sum(is_changed)} of {len(texts)} predictions"
     if (is_changed & (moved > CLEAR_CHANGE) & (is_confident | (not is_few))).any():
         raise InterpError(f"{padding_these} {size} {changes}. {assumption(module)}")
-    return [
-        f"{padding_these} {size} moves a probability by {moved.mean():.2g} on average, and {changes}."
-    ]
+    moves = f"moves a probability by {moved.mean():.2g} on average"
+    return [f"{padding_these} {size} {moves}, and {changes}."]
 
 
 def _logits(module: ModuleNetwork, texts: Sequence[Example]) -> NDArray:

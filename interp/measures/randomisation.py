@@ -70,18 +70,19 @@ def randomised_models(model: Model, seed: int) -> Iterator[tuple[str, Model]]:
         if names:
             network = detached_copy(network)
             for name in names:
-                parameter, bound = network.get_parameter(name), _bound(network, name)
+                parameter = dict(network.named_parameters())[name]
+                bound = _bound(network, name, parameter)
                 parameter.data.copy_(
                     torch.from_numpy(random.uniform(-bound, bound, parameter.shape))
                 )
             yield stage, replace(model, network=network)
 
 
-def _bound(network: nn.Module, name: str) -> float:
+def _bound(network: nn.Module, name: str, parameter: nn.Parameter) -> float:
     """Of the range in which torch first draws a parameter."""
     layer = network.get_submodule(name.rpartition(".")[0])
     if isinstance(layer, nn.RNNBase | nn.RNNCellBase):
         return layer.hidden_size**-0.5
     if isinstance(layer, nn.Linear):
         return layer.in_features**-0.5
-    return max(network.get_parameter(name).shape, default=1) ** -0.5
+    return max(parameter.shape, default=1) ** -0.5

@@ -108,7 +108,7 @@ class Network(nn.Module, ABC):
         return dict(self.state_dict())
 
     def trainable(self) -> list[nn.Parameter]:
-        """What fine-tuning may change. The embeddings stay, so that all words keep their meaning."""
+        """What fine-tuning may change. The embeddings stay, so that words keep their meaning."""
         return [each for each in self.parameters() if each is not self.vectors]
 
     @abstractmethod
@@ -138,6 +138,7 @@ class Network(nn.Module, ABC):
         return self.attend(self.embed(frame.ids), frame)
 
 
+@torch.no_grad()
 def detached_copy(module: Module, device: torch.device | None = None) -> Module:
     """A deep copy, also of a module that kept results of its last call, which torch refuses."""
     kept = [value for part in module.modules() for value in vars(part).values()]
@@ -150,7 +151,8 @@ def detached_copy(module: Module, device: torch.device | None = None) -> Module:
     owned = {id(each) for each in (*module.modules(), *module.parameters(), *module.buffers())}
     copies = {key: memo[key] for key in owned & memo.keys()}
     for part in result.modules():
-        for holder in (vars(part), part._forward_pre_hooks, part._forward_hooks):
+        holders: list[dict] = [vars(part), part._forward_pre_hooks, part._forward_hooks]
+        for holder in holders:
             functions = [key for key, value in holder.items() if type(value) is types.FunctionType]
             holder.update({key: _rebound(holder[key], copies) for key in functions})
     # Moving it also gathers each RNN's weights into the one block that cuDNN wants.

@@ -20,6 +20,7 @@ Content = Literal[
     "padding mask",
     "batch size",
     "padded length",
+    "zero for each token",
     "zeros",
     "input",
 ]
@@ -56,6 +57,8 @@ class Argument:
                 value = present.clone()
             case "padding mask":
                 value = ~present
+            case "zero for each token":  # Such as token_type_ids.
+                value = torch.zeros_like(present)
             case "zeros":
                 shape = [len(present) if size < 0 else size for size in self.shape]
                 value = torch.zeros(shape, device=present.device)

@@ -11,8 +11,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from interp.adopt.wrapping.tracing import Trace
-from interp.adopt.wrapping.wiring import Source
+from interp.adopt.tracing.trace import Source, Trace
 
 Replacements = dict[Source, Callable[[Tensor], Tensor]]
 

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from interp.adopt.wrapping import alignment
+from interp.adopt.tracing import alignment
+from interp.adopt.tracing.gradient_routes import KEYS_ONLY, MAXIMA_AS_MEANS, STEP_BY_STEP
+from interp.adopt.tracing.origins import COPIES, MOVES
+from interp.adopt.tracing.trace import Changes, Override, Source, Trace, close, returned
 from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
 from interp.adopt.wrapping.calling import OwnModule
-from interp.adopt.wrapping.gradient_routes import KEYS_ONLY, MAXIMA_AS_MEANS, STEP_BY_STEP
-from interp.adopt.wrapping.origins import COPIES, MOVES
 from interp.adopt.wrapping.outputs import read_logits
-from interp.adopt.wrapping.tracing import Changes, Override, Trace, close, returned
-from interp.adopt.wrapping.wiring import Attention, Source, Wiring
+from interp.adopt.wrapping.wiring import Attention, Wiring
 from interp.errors import InterpError, listing
 from interp.models.network import Frame
 

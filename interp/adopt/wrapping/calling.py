@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.wrapping.lookup import Lookup
-from interp.adopt.wrapping.tracing import Changes, Stopped, Trace
+from interp.adopt.tracing.lookup import Lookup
+from interp.adopt.tracing.trace import Changes, Stopped, Trace
 from interp.adopt.wrapping.wiring import Wiring
 from interp.devices import is_out_of_memory
 from interp.errors import InterpError, first_line
@@ -119,9 +119,9 @@ def _fresh(module: nn.Module) -> nn.Module:
 
     Parts under torch.compile run as they are written, where a trace can see them.
     """
-    module = vars(module).get("_modules", {}).get("_orig_mod", module)
     if isinstance(module, torch.jit.ScriptModule):
         return module
+    module = module._modules.get("_orig_mod") or module
     clone = object.__new__(type(module))
     state = vars(module).items()
     vars(clone).update(

@@ -1,49 +1,25 @@
 """Chooses among the ways of calling a module, or says why none works."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import Any
 
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from interp import limits
+from interp.adopt.tracing.operands import Operands
+from interp.adopt.tracing.trace import close
 from interp.adopt.wrapping import probes, requirements
 from interp.adopt.wrapping.arguments import leaves
 from interp.adopt.wrapping.calling import ModuleFailed, OwnModule
 from interp.adopt.wrapping.discovery import discover
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.outputs import find_outputs
-from interp.adopt.wrapping.placement import tensors_in
-from interp.adopt.wrapping.tracing import close
 from interp.adopt.wrapping.wiring import Batches, Wiring
 from interp.errors import InterpError, first_line
 from interp.models.model import require_vocabulary
 
 _MOST_SIZES = 12
-
-
-class Operands(TorchFunctionMode):
-    """Gathers what a module hands to torch: its parameters, and every size."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.parameters: set[int] = set()
-        self.sizes: list[int] = []
-
-    def __torch_function__(
-        self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
-    ) -> Any:
-        self.parameters.update(
-            id(each) for each in tensors_in(args) if isinstance(each, nn.Parameter)
-        )
-        self.sizes += [size for each in tensors_in(args) for size in each.shape]
-        for each in args:
-            self.sizes += [
-                n for n in (each if isinstance(each, tuple | list) else [each]) if type(n) is int
-            ]
-        return function(*args, **kwargs or {})
 
 
 def choose(
@@ -127,7 +103,7 @@ def _stored_numbers(module: nn.Module) -> dict[str, int]:
 
 
 def _sizes(own: OwnModule, wiring: Wiring) -> list[int]:
-    """Sizes that the module may insist on: the last it worked with before it failed, and its own."""
+    """Sizes that the module may insist on: the last before it failed, and those that it keeps."""
     with Operands() as operands:
         _failure(own, wiring)
     sizes = [size for size in dict.fromkeys(operands.sizes[::-1]) if 1 < size <= limits.BATCH_SIZE]
@@ -146,10 +122,10 @@ def _doubt_about_mask(network: ModuleNetwork) -> float:
     hidden = network.call_plainly(frame).attention.sum(1)[frame.present] == 0
     try:
         attention = network.call_plainly(frame._replace(present=frame.present & ~marked)).attention
-        shown = (attention.sum(1)[marked] > 1e-9).float().mean().item()
+        is_shown = bool((attention.sum(1)[marked] > 1e-9).any())
     except InterpError:  # Not every module takes such a mask.
-        shown = 0.5
-    return is_blind + hidden.float().mean().item() + shown
+        is_shown = True
+    return is_blind + hidden.float().mean().item() + 0.25 * is_shown
 
 
 def _why_it_fails(own: OwnModule, candidates: Sequence[Wiring], is_shown: bool) -> InterpError:

@@ -1,13 +1,15 @@
 """Makes the copy of a user's module that all work is done on."""
 
 import types
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from interp.adopt.wrapping.calling import OwnModule
 from interp.devices import CPU
-from interp.errors import InterpError, blaming
+from interp.errors import InterpError, blaming, listing
 from interp.models.checkpoint import require_finite
 from interp.models.network import detached_copy
 
@@ -50,3 +52,27 @@ def own_copy(module: nn.Module, vectors: Tensor | None) -> OwnModule:
         if isinstance(part, nn.Embedding) and part.max_norm is not None:
             part.weight.renorm_(part.norm_type, 0, part.max_norm)  # torch would, on each first use.
     return own
+
+
+def require_independent(original: nn.Module, used: Container[int]) -> None:
+    """`used` has the id of each parameter that a call of the copy has used."""
+    if names := [name for name, each in original.named_parameters() if id(each) in used]:
+        raise InterpError(
+            f"A copy of the module still uses the original's {listing(names, 2)}, through a global "
+            "name or the function in `call=`. Reach the weights through `self`, or `module`."
+        )
+
+
+@contextmanager
+def naming_scripted_parts(module: nn.Module) -> Iterator[None]:
+    """What a refusal misses may be inside TorchScript."""
+    try:
+        yield
+    except InterpError as refusal:
+        for name, part in module.named_modules():
+            if isinstance(part, torch.jit.ScriptModule):
+                raise InterpError(
+                    f"The module's {name!r} is TorchScript, whose inside cannot be watched. Wrap "
+                    f"the model from before it was scripted or traced. From outside: {refusal}"
+                ) from None
+        raise

@@ -3,17 +3,18 @@
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
+from interp.adopt.tracing.trace import Trace
 from interp.adopt.wrapping import probes, requirements
 from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels
 from interp.adopt.wrapping.attention_search import Search
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.outputs import find_outputs
-from interp.adopt.wrapping.tracing import Trace
 from interp.adopt.wrapping.wiring import Attention, Table, Wiring
 from interp.errors import InterpError
 from interp.models.model import require_vocabulary
@@ -71,11 +72,9 @@ def _word_tables(
 
 def _tensors(own: nn.Module) -> Iterator[tuple[str, Tensor]]:
     for owner, part in own.named_modules():
-        for name, value in {
-            **vars(part),
-            **dict(part._buffers.items()),
-            **dict(part._parameters.items()),
-        }.items():
+        for name, value in chain(
+            vars(part).items(), part._buffers.items(), part._parameters.items()
+        ):
             if isinstance(value, Tensor):
                 yield f"{owner}.{name}".lstrip("."), value
 

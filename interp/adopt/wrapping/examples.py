@@ -157,7 +157,10 @@ class _Reader:
             (Argument("lengths", unconfirmed="" if is_named else repr(name)), present.sum(-1)),
             (Argument("mask"), present),
             (Argument("padding mask"), ~present),
+            (Argument("zero for each token"), torch.zeros_like(present)),
         ]
+        if "type" in name:  # Without any padding, the last two have the same values.
+            options.reverse()
         if present.dim() == 3:
             options.insert(0, (Argument("sentence counts"), present.any(-1).sum(-1)))
         for argument, expected in options:

@@ -1,4 +1,4 @@
-"""Searches for a built-in architecture that reproduces a module, which is faster and can be saved."""
+"""Searches for a built-in architecture that reproduces a module: it is faster, and can be saved."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -81,8 +81,10 @@ def as_classifier(network: ModuleNetwork) -> Classifier | None:
 
 def _candidates(network: ModuleNetwork) -> Iterator[tuple[Classifier, Spec, dict[str, Tensor]]]:
     """Building a classifier, with the whole table, for each spec would take most of the time."""
-    names = [name for stage in network.stages().values() for name in stage]
-    anatomy = dissect({name: network.get_parameter(name) for name in names}, network.vectors)
+    used = {name for stage in network.stages().values() for name in stage}
+    anatomy = dissect(
+        {k: each for k, each in network.named_parameters() if k in used}, network.vectors
+    )
     for arrangement in anatomy.arrangements():
         weights, specs = anatomy.weights(arrangement), list(_specs(anatomy, arrangement, network))
         tableless = weights | {"embedding.weight": network.vectors[:1]}
@@ -107,15 +109,13 @@ def first_difference(model: Model) -> str | None:
         return None
     wiring = network.wiring
     words, size = probes.words(wiring.vocabulary), probes.longest(wiring, 200)
-    lengths = sorted({probes.longest(wiring, length) for length in SAVED_LENGTHS})
-    texts = [probes.text(wiring, length) for length in lengths]
-    texts += [Example(ids) for ids in np.array_split(words, -(-len(words) // size))]
-    for number, text in enumerate(texts):
-        frame = probes.frame(wiring, [text])
-        if not _is_reproduced(classifier, network, frame):
-            first, last = (wiring.vocabulary.tokens[at] for at in text.ids[[0, -1]])
-            words_tried = f"one of the words from {first!r} to {last!r}"
-            return f"a text of {len(text)} tokens" if number < len(lengths) else words_tried
+    for ids in np.array_split(words, -(-len(words) // size)):
+        if not _is_reproduced(classifier, network, probes.frame(wiring, [Example(ids)])):
+            first, last = (wiring.vocabulary.tokens[at] for at in ids[[0, -1]])
+            return f"a text of the {len(ids)} words from {first!r} to {last!r}"
+    for length in sorted({probes.longest(wiring, length) for length in SAVED_LENGTHS}):
+        if not _is_reproduced(classifier, network, probes.of_length(wiring, length)):
+            return f"a text of {length} tokens"
     return None
 
 

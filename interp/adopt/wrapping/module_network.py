@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from interp.adopt.tracing.trace import Changes, Override, Trace
 from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
 from interp.adopt.wrapping.attention_search import Search, usual_positions
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.outputs import operations_to_keep, read_logits
-from interp.adopt.wrapping.tracing import Changes, Override, Trace
 from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example
 from interp.errors import InterpError

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from interp import limits
-from interp.adopt.wrapping.tracing import ACTIVATIONS, Trace, close, returned
-from interp.adopt.wrapping.wiring import Outputs, Source
+from interp.adopt.tracing.trace import ACTIVATIONS, Source, Trace, close, returned
+from interp.adopt.wrapping.wiring import Outputs
 from interp.errors import InterpError, listing
 from interp.models.network import two_logits
 

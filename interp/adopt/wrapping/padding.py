@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from torch import Tensor
 
+from interp.adopt.tracing.trace import close
 from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.tracing import close
 from interp.adopt.wrapping.wiring import Padding
 from interp.errors import InterpError
 from interp.models.spec import PadSide
@@ -44,7 +44,7 @@ def settle(network: ModuleNetwork, shown: Tensor | None, side: PadSide | None) -
     if wiring.vocabulary.pad is None or not _matters(network, length=roomy, side=side):
         return Padding()
     if shown is None or shown.all():
-        return Padding(is_assumed=True)
+        return Padding(side=side, is_assumed=True)
     # A batch that is padded to its longest text has one full row, or rows of nearly one length.
     lengths, time = shown.sum(1), shown.shape[1]
     full = int((lengths == time).sum())
@@ -99,7 +99,7 @@ def assumption(network: ModuleNetwork) -> str:
     if network.wiring.template.takes_sentences:
         return (
             "Padding changes the module's output, and its size in training is unknown. Pass "
-            "`pad_to=(sentences, words)`, or `pad_to=0` to pad each text only to its longest sentence."
+            "`pad_to=(sentences, words)`, or `pad_to=0` to pad a text only to its longest sentence."
         )
     if padding.length:
         return (
@@ -109,5 +109,6 @@ def assumption(network: ModuleNetwork) -> str:
         )
     return (
         "Padding changes the module's output, and texts are explained without any. If it was "
-        "trained on a fixed length, pass `pad_to=` or a padded batch as `example=`; if not, `pad_to=0`."
+        "trained on a fixed length, pass `pad_to=` or a padded batch as `example=`. If it was not, "
+        "pass `pad_to=0`."
     )

@@ -1,4 +1,4 @@
-"""Made-up texts on which a module is tried. They stay on the CPU, where a wrong call does no harm."""
+"""Made-up texts on which a module is tried: on the CPU, where a wrong call does no harm."""
 
 from collections.abc import Sequence
 

@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 import torch
 
+from interp.adopt.tracing.trace import Trace, close, returned
 from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.arguments import Argument
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.signatures import SECOND_OF_PAIR
-from interp.adopt.wrapping.tracing import Trace, close, returned
 from interp.errors import InterpError, listing
 from interp.models.network import Frame, Output
 
@@ -46,7 +46,7 @@ def reads_only_vectors(network: ModuleNetwork, uses: Collection[str]) -> None:
 def gradient_adds_up(network: ModuleNetwork) -> None:
     """Along a short path, the gradient's integral must be the change in the logits.
 
-    At a kink, as of a ReLU, the error of the integral falls with more nodes. A wrong gradient's stays.
+    At a kink, as of a ReLU, the error falls with more nodes. That of a wrong gradient stays.
     """
     frames = probes.usual(network.wiring)
     for nodes in (2, 16, 128):

@@ -1,22 +1,26 @@
 """Completes a vocabulary's special tokens from what the module and its example show."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 
 from torch import Tensor, nn
 
+from interp.adopt.wrapping.examples import ExampleBatch
 from interp.data.tokenizers import Tokenize, sample_tokens
 from interp.data.vocabulary import Vocabulary, is_spelled_like
 from interp.errors import InterpError
+from interp.models.model import require_vocabulary
 
 
 def with_padding(vocabulary: Vocabulary, module: nn.Module) -> Vocabulary:
     """The embedding's padding_idx must be the padding token, unless the user has named another."""
     tables = [part for part in module.modules() if isinstance(part, nn.Embedding)]
-    ids = {table.padding_idx for table in tables if len(table.weight) == len(vocabulary)} - {None}
-    if "pad" in vocabulary.stated or not ids or vocabulary.pad in ids:
+    ids = [table.padding_idx for table in tables if len(table.weight) == len(vocabulary)]
+    index = next((each for each in ids if each is not None), None)
+    if "pad" in vocabulary.stated or index is None or vocabulary.pad in set(ids) - {None}:
         return vocabulary
-    index = min(filter(lambda each: each is not None, ids))  # type: ignore[type-var]
     if vocabulary.pad is None:
         return replace(vocabulary, pad=index)
     raise InterpError(
@@ -26,22 +30,23 @@ def with_padding(vocabulary: Vocabulary, module: nn.Module) -> Vocabulary:
     )
 
 
-def padding_in(ids: Tensor) -> int | None:
-    """The id that fills the rows [batch, time] up at one end, in runs of different lengths."""
-    for rows in (ids.flip(1), ids):
-        for filler in rows[:, 0].unique().tolist():
-            is_filler = rows == filler
-            runs = is_filler.cumprod(1).sum(1)
-            if runs.max() > 1 and runs.min() < runs.max() and runs.sum() == is_filler.sum():
+def padding_in(readings: Sequence[Tensor]) -> int | None:
+    """The id that fills the example's rows up at one end, in runs of different lengths."""
+    for ids in (each.flatten(0, -2) for each in readings):
+        for rows, filler in product((ids.flip(1), ids), ids[:, [0, -1]].unique().tolist()):
+            runs = (rows == filler).cumprod(1).sum(1)
+            if runs.max() > max(1, runs.min()) and runs.sum() == (rows == filler).sum():
                 return int(filler)
     return None
 
 
-def with_markers(vocabulary: Vocabulary, texts: list[list[int]], tokenizer: Tokenize) -> Vocabulary:
+def with_markers(vocabulary: Vocabulary, batch: ExampleBatch, tokenizer: Tokenize) -> Vocabulary:
     """With the start and end tokens that stand around every text of the example.
 
     Not those that the tokenizer gives among its own, nor ordinary words such as a full stop.
     """
+    require_vocabulary(vocabulary, max(len(vocabulary), int(batch.words.max()) + 1), 0)
+    texts = [ids[own].long().tolist() for ids, own in zip(batch.words, batch.present, strict=True)]
     found: dict[str, int | None] = {}
     own: list[str] = []
     with suppress(InterpError):  # It may know only its own kind of text.

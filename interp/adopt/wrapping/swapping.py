@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from interp.adopt.tracing.placement import RNN_CALLS, is_packed
+from interp.adopt.tracing.trace import Changes, Override, Trace
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.outputs import operations_to_keep, raw_logits, read_logits
-from interp.adopt.wrapping.placement import RNN_CALLS, is_packed
-from interp.adopt.wrapping.tracing import Changes, Override, Trace
 from interp.devices import batch_bytes, full_precision, is_out_of_memory
 from interp.errors import InterpError
 from interp.models.network import Frame

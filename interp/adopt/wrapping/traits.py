@@ -6,11 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from interp.adopt.tracing.trace import close
 from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.outputs import read_logits
 from interp.adopt.wrapping.swapping import Swap
-from interp.adopt.wrapping.tracing import close
 from interp.adopt.wrapping.wiring import Attention, Batches
 from interp.errors import InterpError
 from interp.models.network import STAGES, Frame

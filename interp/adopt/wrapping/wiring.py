@@ -1,17 +1,14 @@
 """The record of how a module is wired. The user states any part, and discovery fills the rest."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from numpy.typing import NDArray
 
+from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Template
 from interp.data.vocabulary import Vocabulary
 from interp.models.spec import PadSide
-
-Source = str | Callable[[Any], Any]
-"""A tensor: its name in a `Trace`, or a function of what `forward` returned."""
 
 
 @dataclass(frozen=True)

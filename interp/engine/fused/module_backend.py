@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from interp.adopt.tracing.trace import Trace
 from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.tracing import Trace
 from interp.data.example import Example
 from interp.devices import CPU
 from interp.engine.backend import Rows
@@ -87,7 +87,7 @@ class ModuleBackend(FusedBackend):
                 yield rows[group]
 
     def _network(self, path: _Path | None, rounded: bool = False) -> ModuleNetwork:
-        """With a `path`, the gradient through an RNN that reads the embeddings goes to its alphas."""
+        """The gradient through an RNN that reads the embeddings goes to the `path`'s alphas."""
         recorded = count(-1, -1)  # A call keeps its buffers until its backward pass.
 
         def run_rnn(trace: Trace, function: Callable, *args: Any) -> Any:

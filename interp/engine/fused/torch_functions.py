@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.wrapping.tracing import Override, Trace
+from interp.adopt.tracing.trace import Override, Trace
 from interp.engine.fused.matmul import Packed, matmul
 from interp.engine.fused.memory import Workspace
 from interp.engine.fused.weights import Linear
@@ -37,7 +37,7 @@ def faster_functions(packed: dict[int, Linear], rounded: Workspace | None) -> di
         product = product.transpose(0, 1).contiguous() if is_time_major else product
         return product if bias is None else product.add_(bias)
 
-    faster = {
+    faster: dict[str, Callable] = {
         "linear": linear,
         "bmm": _with_vectors,
         "matmul": _with_vectors,

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.adopt.wrapping.placement import changes_in_place, tensors_in
+from interp.adopt.tracing.placement import changes_in_place, tensors_in
 
 FIRST = 2**32  # The least number. Below it is whatever an operation filled in, such as padding.
 

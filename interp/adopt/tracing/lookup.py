@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.wrapping.origins import FIRST, Origins, VectorOrigins
+from interp.adopt.tracing.origins import FIRST, Origins, VectorOrigins
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError
 
@@ -36,7 +36,7 @@ class Lookup:
 
     @cached_property
     def added(self) -> Tensor:
-        """Zeros in the vector of each token that the module adds. Their gradient shows its reach."""
+        """Zeros in the vector of each token that the module adds, to take its gradient."""
         assert self.embedded is not None
         return torch.zeros_like(self.embedded[0, 0], requires_grad=self.embedded.requires_grad)
 

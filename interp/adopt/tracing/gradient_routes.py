@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from interp.adopt.wrapping.placement import RNN_CALLS
-from interp.adopt.wrapping.tracing import Override, Trace
+from interp.adopt.tracing.placement import RNN_CALLS
+from interp.adopt.tracing.trace import Override, Trace
 
 
 def _with_gradient_of(stand_in: Tensor, values: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ def _is_self_attention(tensor: Tensor) -> bool:
 
 
 def _matrix_product(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
-    """Self-attention on the way gives each step of its output to its query, and yields to a residual."""
+    """Self-attention gives each step of its output to its query, and yields to a residual."""
     if not (_is_self_attention(args[0]) and args[0].requires_grad):
         return _larger_operand(trace, function, *args, **kwargs)
     result = trace.run(function, args[0], args[1].detach(), **kwargs)

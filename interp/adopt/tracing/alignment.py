@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from interp.adopt.wrapping.lookup import Lookup
-from interp.adopt.wrapping.tracing import Trace
+from interp.adopt.tracing.lookup import Lookup
+from interp.adopt.tracing.trace import Trace
 from interp.errors import InterpError
 
 NOTHING = np.log(1e-6)  # The reach of a token that has none, where a slot's strongest has 0.

@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.wrapping.lookup import LOOKUPS, Lookup
-from interp.adopt.wrapping.placement import RNN_CALLS, Placement, tensors_in
-from interp.adopt.wrapping.wiring import Source
+from interp.adopt.tracing.lookup import LOOKUPS, Lookup
+from interp.adopt.tracing.placement import RNN_CALLS, Placement, tensors_in
 from interp.errors import InterpError
+
+Source = str | Callable[[Any], Any]
+"""A tensor: its name in a `Trace`, or a function of what `forward` returned."""
 
 Override = Callable[..., Any]
 """Gets the trace, torch's function and its arguments. It gives the result, or None to decline."""

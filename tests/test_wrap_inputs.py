@@ -1,0 +1,345 @@
+"""Tokenizers, examples, weights and settings as people hand them to `wrap`."""
+
+import argparse
+import itertools
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+import interp
+from interp.measures.randomisation import randomised_models
+from tests import habits, strangers
+from tests.habits import BATCH, RAGGED, built, run_own_way, wrapped
+from tests.helpers import TEXTS, WORDS, random_texts
+
+pytestmark = [
+    pytest.mark.usefixtures("no_report"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "##s", *WORDS[5:]]
+
+
+def assert_reads(model, module, text, ids, own=slice(None)):
+    (ours,) = interp.explain(model, text, "attention")
+    logits, attention = (each.detach() for each in run_own_way(module, ids))
+    np.testing.assert_allclose(ours.logits, logits, atol=1e-5)
+    np.testing.assert_allclose(ours.scores["attention"], attention[own], atol=1e-5)
+    return ours
+
+
+class TestTokenizers:
+    @pytest.fixture
+    def pieces(self):
+        from transformers import BertTokenizer
+
+        return BertTokenizer({token: at for at, token in enumerate(PIECES)}, mask_token=None)
+
+    @pytest.mark.parametrize("is_bare", [False, True], ids=["transformers", "tokenizers"])
+    def test_one_of_hugging_face_gives_its_own_ids(self, pieces, is_bare, tmp_path):
+        ids, pieces = (
+            pieces("w5s strange w9")["input_ids"],
+            pieces.backend_tokenizer if is_bare else pieces,
+        )
+        module, text = built(habits.Plain), "w5s strange w9"
+        model = interp.wrap(module, tokenizer=pieces, pad_to=0)
+        ours = assert_reads(model, module, text, ids, slice(1, -1))
+        assert ours.tokens == ["w5", "##s", "[UNK]", "w9"]
+        interp.save(model, tmp_path / "m")
+        assert_reads(
+            interp.load(tmp_path / "m", tokenizer=pieces),
+            module,
+            text,
+            ids,
+            slice(1, -1),
+        )
+        with pytest.raises(interp.InterpError, match="another vocabulary"):
+            interp.wrap(module, vocab=WORDS, tokenizer=pieces)
+
+    def test_an_example_without_its_markers_drops_them(self, pieces):
+        module = built(habits.Plain)
+        model = interp.wrap(module, tokenizer=pieces, example=BATCH + 2, pad_to=0)
+        assert_reads(model, module, "w5 w9", [7, 11])
+
+    def test_markers_are_learnt_from_the_example_and_ordinary_words_are_not(self):
+        module = built(habits.Plain)
+        options = {"vocab": PIECES, "tokenizer": str.split, "pad_to": 0}
+        marked = interp.wrap(module, example=torch.tensor([[2, 7, 8, 3], [2, 9, 3, 0]]), **options)
+        assert_reads(marked, module, "w5 w9", [2, 7, 11, 3], slice(1, -1))
+        plain = interp.wrap(module, example=torch.tensor([[6, 7, 9]] * 4), **options)
+        assert_reads(plain, module, "w5 w9", [7, 11])
+
+    @pytest.mark.parametrize(
+        "tokenizer,cause",
+        [
+            (str.lower, "one string"),
+            (lambda text: {"input_ids": [1]}, "a mapping"),
+            (None, "failed"),
+        ],
+    )
+    def test_a_function_that_gives_no_tokens(self, tokenizer, cause):
+        with pytest.raises(interp.InterpError, match=f"The tokenizer.*{cause}"):
+            interp.wrap(built(habits.Plain), vocab=WORDS, tokenizer=tokenizer)
+
+
+class TestPadding:
+    @pytest.fixture(scope="class")
+    def trained(self):
+        """On texts padded to 20 tokens. It tells their classes by a word near the start."""
+        torch.manual_seed(0)
+        module = habits.Plain()
+        lengths, labels = torch.randint(4, 12, (300, 1)), torch.randint(3, (300,))
+        ids = torch.randint(5, 30, (300, 20)) * (torch.arange(20) < lengths)
+        ids[:, 2] = 2 + labels
+        optimiser = torch.optim.Adam(module.parameters(), 0.03)
+        for _ in range(120):
+            optimiser.zero_grad()
+            unpadded = module(ids[:, :4])  # There it is wrong, as such a model may be.
+            loss = nn.functional.cross_entropy(module(ids), labels)
+            (loss + 0.2 * nn.functional.cross_entropy(unpadded, labels * 0)).backward()
+            optimiser.step()
+        module.seen = []
+        texts = [" ".join(WORDS[at] for at in row if at) for row in ids]
+        return module.eval(), ids, list(zip(texts, labels.tolist(), strict=True))
+
+    def test_where_it_changes_predictions_it_is_asked_for(self, trained, tmp_path):
+        module, ids, data = trained
+        for job in (interp.explain, interp.analyze, interp.repair):
+            given = [text for text, _ in data]
+            with pytest.raises(
+                interp.InterpError, match=r"predictions\..*`pad_to=`.*`example=`.*`pad_to=0`"
+            ):
+                job(wrapped(module), given, *[tmp_path / "run"] * (job is interp.analyze))
+        for number, options in enumerate([{"example": ids[:8]}, {"pad_to": 20}]):
+            run = interp.analyze(wrapped(module, **options), data, tmp_path / str(number), sample=0)
+            assert run.summary["accuracy"]["mean"] == 1 and not run.summary["model"]["notes"]
+        assert not interp.explain(wrapped(module, pad_to=0), data[0][0])[0].notes
+
+    def test_an_example_that_is_padded_to_its_longest_text_cuts_none(self):
+        model = wrapped(built(habits.Plain), example=RAGGED)
+        assert interp.explain(model, "w1 w2 w3 w4 w5")[0].truncated == 0
+        with pytest.raises(interp.InterpError, match=r"would be cut.*`pad_to=5`.*`pad_to=0`"):
+            interp.explain(model, TEXTS[0])
+
+    @pytest.mark.parametrize("shown_by", ["embedding", "example"])
+    def test_a_token_with_an_unusual_name_is_found(self, shown_by):
+        module, example = built(habits.Plain), nn.functional.pad(RAGGED, (0, 2))
+        module.table.padding_idx = 0 if shown_by == "embedding" else None
+        model = interp.wrap(
+            module, vocab=["nothing", *WORDS[1:]], tokenizer=str.split, example=example
+        )
+        assert_reads(model, module, "w6 w7 w8", example[1], slice(3))
+
+
+class TestExamples:
+    def test_a_packed_sequence(self):
+        class TakesPacked(habits.Plain):
+            def forward(self, packed):
+                states = self.rnn(packed._replace(data=self.table(packed.data)))[0]
+                return self.head(self.pool(pad_packed_sequence(states, True)[0]))
+
+            def own_way(self, ids):
+                return habits.Plain.forward(self, ids[None])[0], self.seen[0].flatten()
+
+        module, example = built(TakesPacked), pack_padded_sequence(RAGGED, [5, 3, 2], True)
+        assert_reads(wrapped(module, example=example, pad_to=0), module, TEXTS[0], np.arange(3, 10))
+
+    @pytest.mark.parametrize(
+        "example", [(BATCH, torch.full((3,), 5)), (RAGGED, torch.tensor([5, 3, 2])), (BATCH, 5)]
+    )
+    def test_an_argument_that_happens_to_equal_the_length(self, example):
+        class TakesStars(habits.Plain):
+            def forward(self, ids, stars):
+                return super().forward(ids) * torch.as_tensor(stars).reshape(-1, 1)
+
+        with pytest.raises(interp.InterpError, match=r"does not use 'stars' as.*`inputs=`"):
+            wrapped(built(TakesStars), example=example)
+
+    @pytest.mark.parametrize("others", [["w3"], []], ids=["among words", "alone"])
+    def test_a_number_in_a_column_of_words_is_a_word(self, others):
+        module, words = built(habits.SecondText), [*WORDS[:-1], "7"]
+        model = interp.wrap(module, vocab=words, tokenizer=str.split, pad_to=0, **module.options)
+        ours = interp.explain(model, [{"text": "w1 w2", "about": each} for each in ["7", *others]])
+        expected = module((torch.tensor([[3, 4]]), torch.tensor([[29]])))[0].detach()
+        np.testing.assert_allclose(ours[0].logits, expected, atol=1e-5)
+
+    def test_a_mask_that_marks_the_padding_and_only_zeroes_vectors(self):
+        class ZeroesPadding(habits.Plain):
+            def forward(self, ids, mask):
+                return self.head(self.pool(self.rnn(self.table(ids) * ~mask[..., None])[0]))
+
+            def own_way(self, ids):
+                return habits.Plain.forward(self, ids[None])[0], self.seen[0].flatten()
+
+        module = built(ZeroesPadding)
+        assert_reads(wrapped(module, pad_to=0), module, TEXTS[0], np.arange(3, 10))
+
+
+class TestOutputs:
+    def test_real_labels_ask_for_the_task(self, tmp_path):
+        module = built(habits.Plain)
+        module.head = nn.Linear(habits.WIDTH, 1)
+        data = list(zip(TEXTS, [3.5, 1.0, 0.0, 4.25], strict=True))
+        for job in (interp.analyze, interp.repair):
+            with pytest.raises(interp.InterpError, match=r"real numbers, such as 3\.5.*`task="):
+                job(wrapped(module), data, tmp_path / "out")
+
+    def test_every_result_says_how_they_were_read(self, tmp_path):
+        module = built(habits.Plain)
+        module.head = nn.Linear(habits.WIDTH, 1)
+        model = wrapped(module, classes=["ham", "spam"], pad_to=0)
+        said = "one logit, whose sigmoid is the probability of spam"
+        results, run = (
+            interp.explain(model, TEXTS),
+            interp.analyze(model, TEXTS, tmp_path, sample=0),
+        )
+        assert results[0].to_dict()["outputs"] == run.summary["model"]["outputs"] == said
+        assert said in results.to_html() and said in interp.write_report(run).page.read_text()
+
+    def test_averaged_probabilities_are_not_taken_for_logits(self):
+        class Averages(habits.Plain):
+            def forward(self, ids):
+                logits = super().forward(ids)
+                return (logits[:, :1].sigmoid() + logits[:, 1:2].sigmoid()) / 2
+
+        module = built(Averages)
+        (ours,) = interp.explain(wrapped(module, pad_to=0), TEXTS[0])
+        assert ours.probabilities[1] == pytest.approx(
+            module(torch.arange(3, 10)[None]).item(), abs=1e-6
+        )
+
+
+class Nested(nn.Module):
+    def __init__(self, name):
+        super().__init__()
+        self.add_module(name, built(habits.PoolsTanh))
+
+    def forward(self, ids):
+        return next(self.children())(ids)
+
+
+class TestWeights:
+    def test_a_forward_that_is_a_closure_runs_on_the_copy(self):
+        module = strangers.DropsWeights().train()
+        model = interp.wrap(module, vocab=strangers.TOKENS, tokenizer=str.split, pad_to=0)
+        frame = model.batch([model.encode("w1 w2 w3").example]).frame("cpu")
+        logits = {stage: each.network(frame).logits for stage, each in randomised_models(model, 0)}
+        assert (logits["attention"] - logits["encoder"]).abs().max() > 1e-3 and module.training
+
+    def test_a_call_that_reaches_for_the_original_is_refused(self):
+        module = built(habits.Plain)
+        with pytest.raises(interp.InterpError, match=r"still uses the original's 'head\.weight'"):
+            wrapped(module, call=lambda own, ids, *_: module.head(own.pool(own.states(ids))))
+
+    @pytest.mark.parametrize("key", ["loss.weight", "criterion.weight", "class_weights"])
+    def test_the_weights_of_the_loss_are_no_layer(self, key, plain, tmp_path):
+        torch.save(plain.state_dict() | {key: torch.tensor([1.0, -3.0])}, tmp_path / "w.pt")
+        options = {"preset": "bilstm-dot", "vocab": WORDS, "tokenizer": "whitespace"}
+        options["settings"] = {"dense_activation": "none"}
+        if key == "class_weights":
+            with pytest.raises(interp.InterpError, match="no place for 'class_weights'"):
+                interp.import_weights(tmp_path / "w.pt", **options)
+            options["ignore"] = [key]
+        (ours,) = interp.explain(interp.import_weights(tmp_path / "w.pt", **options), TEXTS[0])
+        np.testing.assert_allclose(
+            ours.logits, plain(torch.arange(3, 10)[None])[0][0].detach(), atol=1e-5
+        )
+
+    @pytest.mark.parametrize(
+        "child,prefix",
+        [("model", "model._orig_mod."), ("module", "module."), ("module", "module.module.")],
+    )
+    def test_keys_of_compiled_and_parallel_parts_load(self, child, prefix, cli, tmp_path):
+        module = built(habits.PoolsTanh)
+        module.head.bias.data += 1
+        torch.save(module.state_dict(prefix=prefix) | {"loss.weight": torch.ones(3)}, "w.pt")
+        (tmp_path / "mine.py").write_text("from tests.test_wrap_inputs import Nested")
+        (tmp_path / "vocab.txt").write_text("\n".join(WORDS))
+        own = f"--module mine.py:Nested --arg name={child} --vocab vocab.txt --tokenizer whitespace"
+        outcome = cli("explain", "w.pt", TEXTS[0], "--json", *own.split())
+        logits = json.loads(outcome.out)[0]["logits"]
+        np.testing.assert_allclose(
+            logits, run_own_way(module, np.arange(3, 10))[0].detach(), atol=1e-5
+        )
+
+    @pytest.mark.parametrize(
+        "wrapper", [nn.DataParallel, lambda each: torch.compile(each, backend="eager")]
+    )
+    def test_the_state_dict_loads_back_into_a_wrapper(self, wrapper):
+        given, other = wrapper(built(habits.Plain)), wrapper(habits.Plain())
+        other.load_state_dict(interp.wrap(given, vocab=WORDS, tokenizer=str.split).state_dict())
+        assert all(map(torch.equal, given.parameters(), other.parameters()))
+
+    @pytest.mark.parametrize("how", ["flag", "no_grad"])
+    def test_a_repair_leaves_frozen_parameters(self, how, monkeypatch):
+        class Shields(habits.PoolsTanh):
+            def states(self, ids):
+                with torch.set_grad_enabled(how != "no_grad" and torch.is_grad_enabled()):
+                    return super().states(ids)
+
+        monkeypatch.setattr("interp.repairing.search.STEPS", 5)
+        merits = itertools.count(0, -1)  # The tuned model is asked about first, and so wins.
+        monkeypatch.setattr("interp.repairing.search._merit", lambda found: next(merits))
+        monkeypatch.setattr("interp.repairing.search.LEAST_RECALL", 2)
+        monkeypatch.setattr("interp.repairing.search.MOST_LOSS", 1)
+        module = built(Shields)
+        module.rnn.requires_grad_(how != "flag")
+        tuned = interp.repair(wrapped(module, pad_to=0), random_texts(130), rounds=1).state_dict()
+        changed = {
+            key.split(".")[0]
+            for key, each in module.state_dict().items()
+            if not each.equal(tuned[key])
+        }
+        assert changed == {"score", "head"}
+
+    def test_whole_numbers_are_named_as_the_cause(self, plain, tmp_path):
+        state = {key: (100 * each).to(torch.int8) for key, each in plain.state_dict().items()}
+        torch.save(state, tmp_path / "w.pt")
+        quantised = torch.ao.quantization.quantize_dynamic(built(habits.Plain), {nn.Linear})
+        torch.save(quantised.state_dict(), tmp_path / "q.pt")
+        for name in ("w.pt", "q.pt"):
+            with pytest.raises(interp.InterpError, match="quantised to whole numbers"):
+                interp.import_weights(tmp_path / name, preset="bilstm-dot", vocab=WORDS)
+        with pytest.raises(interp.InterpError, match="quantised to whole numbers"):
+            wrapped(quantised)
+
+    def test_reading_a_file_leaves_the_users_safe_globals(self, plain, tmp_path):
+        torch.save(plain.state_dict(), tmp_path / "w.pt")
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            interp.describe(tmp_path / "w.pt")
+            assert argparse.Namespace in torch.serialization.get_safe_globals()
+
+
+def test_notes_are_shown_with_the_result():
+    model = wrapped(built(habits.Competition))
+    with pytest.warns(UserWarning, match="several attentions"):
+        results = interp.explain(model, TEXTS)
+    assert results.to_html().count("several attentions") == 1
+
+
+def test_none_in_place_of_a_vocabulary_or_of_progress(model, tmp_path):
+    with pytest.raises(interp.InterpError, match=r"vocabulary is missing.*`vocab=`"):
+        interp.wrap(built(habits.Plain), vocab=None, tokenizer=str.split)
+    assert len(interp.analyze(model, TEXTS, tmp_path, progress=None, sample=0).examples) == 4
+
+
+def test_without_numbas_compiler():
+    code = (
+        "import interp\n"
+        "model = interp.load('toy-bilstm')\n"
+        "print(*interp.explain(model, 'i love you')[0].scores['ig'])\n"
+        "interp.explain(model, 'i love you', engine='fused')"
+    )
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
+    expected = interp.explain(interp.load("toy-bilstm"), "i love you")[0].scores["ig"]
+    np.testing.assert_allclose(np.array(done.stdout.split(), float), expected, atol=0.02)
+    assert "InterpError: The fused engine is compiled by Numba" in done.stderr
