@@ -299,6 +299,26 @@ class MasksThroughData(Plain):
         return scores
 
 
+class Infers(Plain):
+    @torch.inference_mode()
+    def forward(self, ids):
+        return super().forward(ids)
+
+
+class ReadsTheTextTwice(Plain):
+    lengths = (12, 2, 1)
+
+    def forward(self, ids):
+        logits = super().forward(ids.repeat(1, 2))
+        self.seen = self.seen.view(len(ids), 2, -1).sum(1)
+        return logits
+
+
+class WeighsByPosition(Plain):
+    def scores(self, states, ids):
+        return torch.arange(ids.shape[1]).cos().expand_as(ids)[..., None]
+
+
 class DropsWeights(Plain):
     """Its RNN's forward is a closure."""
 

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import interp
+from interp.adopt.wrapping.swapping import Swap
 from interp.engine.fused.torch_rnn import RnnCall
 from tests import composed, strangers
 from tests.strangers import TOKENS, UNITS, WIDTH, Plain
@@ -52,6 +54,12 @@ def test_modules_that_are_composed_at_random():
 @pytest.mark.parametrize("seed", range(1, 6))
 def test_a_gradient_with_kinks_is_not_a_wrong_one(kind, seed):
     assert wrapped(built(kind, seed), lift=False).network.has_kinks
+
+
+@pytest.mark.parametrize("seed", [20, 388])
+def test_integrated_gradients_through_kinks_are_within_their_tolerance(seed):
+    """One has a jump whose error is underestimated, and one a ReLU that is on only briefly."""
+    assert composed.outcome(seed) == "right"
 
 
 def test_reading_backwards_changes_no_figure(tmp_path, no_report):
@@ -233,6 +241,16 @@ class Convolves(Plain):
         return self.rnn(self.front(self.table(ids).mT).mT)[0]
 
 
+class TagsItsWords(Plain):
+    def states(self, ids):
+        return self.rnn(self.table(ids) + torch.linspace(-1, 1, len(TOKENS))[ids][..., None])[0]
+
+
+class Checkpoints(Plain):
+    def states(self, ids):
+        return checkpoint(self.rnn, self.table(ids), use_reentrant=False)[0]
+
+
 class WordsWithoutSentences(Plain):
     """Attention inside stretches of four words, whose results are only averaged."""
 
@@ -249,6 +267,8 @@ class WordsWithoutSentences(Plain):
         (OverTheBatch, {}, "an axis of size one"),
         (OnlyIdle, {}, "softmax#0, cannot reach its output"),
         (RenamesWords, {}, "changes token ids before it looks them up"),
+        (TagsItsWords, {}, "reads token ids for more than its embedding"),
+        (Checkpoints, {}, "gradient checkpointing"),
         (ScriptedWhole, {}, "'inner' is TorchScript"),
         (Convolves, {}, "shortened by pooling or a convolution"),
         (WordsWithoutSentences, {}, "cannot be given to words"),
@@ -257,6 +277,24 @@ class WordsWithoutSentences(Plain):
 def test_a_refusal_has_the_true_cause(kind, options, cause):
     with pytest.raises(interp.InterpError, match=cause):
         wrapped(built(kind), **options)
+
+
+@pytest.mark.parametrize(
+    "kind", [strangers.ReadsTheTextTwice, strangers.CutsItself, strangers.WeighsByPosition]
+)
+def test_even_weights_are_spread_over_the_slots_that_there_are(kind):
+    module, ((row,), texts) = built(kind), drawn(kind.lengths[:1])
+    frame = (
+        (model := wrapped(module, lift=False)).batch([model.encode(texts[0]).example]).frame("cpu")
+    )
+    swap = Swap(model.network, frame)
+    ours = swap.logits(torch.full_like(swap.weights, 1 / row.shape[1])[None])
+    states = module.states(
+        row.repeat(1, 2) if kind is strangers.ReadsTheTextTwice else row[:, :1500]
+    )
+    weights = module.scores(states, row).softmax(1).view(-1, min(row.shape[1], 1500))
+    even = (weights / weights.sum(0) / weights.shape[1]).view(1, -1, 1)
+    np.testing.assert_allclose(ours, module.out((even * states).sum(1)).detach(), atol=1e-5)
 
 
 def test_a_bug_of_ours_is_not_blamed_on_the_module(monkeypatch):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import ParamSpec, TypeVar
 
 import torch
+from torch.utils.checkpoint import CheckpointError
 
 from interp.devices import CPU, exact_products, is_out_of_memory
 from interp.errors import InterpError, require_choice
@@ -72,6 +73,8 @@ def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
         try:
             with _plain_torch():
                 return function(*arguments, **options)
+        except CheckpointError as error:
+            raise InterpError("The module uses gradient checkpointing. Turn that off.") from error
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise

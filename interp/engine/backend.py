@@ -60,6 +60,7 @@ class Backend(ABC):
         self.model = model
         self.baseline = baseline_vector(model, options.baseline)
         self.target = Target(model, options.target)
+        self.checked: dict[bytes, tuple[NDArray, NDArray]] = {}  # What `forward` gave in the check.
 
     @abstractmethod
     def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
@@ -122,9 +123,12 @@ class Backend(ABC):
 
     def forward(self, texts: Sequence[Example]) -> tuple[NDArray, list[NDArray]]:
         """Logits [texts, classes], and each text's attention, [tokens, channels]."""
-        for text in texts if self.failures else ():
-            if cause := self.failures.get(text.digest()):
-                raise InterpError(cause)
+        digests = [text.digest() for text in texts] if self.module_check else []
+        for cause in filter(None, map(self.failures.get, digests)):
+            raise InterpError(cause)
+        if digests and all(digest in self.checked for digest in digests):
+            logits, attention = zip(*(self.checked[digest] for digest in digests), strict=True)
+            return np.array(logits), list(attention)
         return self._rows_and_tokens(texts, False, lambda _, batch: self._forward(batch))
 
     def logits(self, texts: Sequence[Example]) -> NDArray:

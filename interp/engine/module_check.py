@@ -4,13 +4,14 @@ Whatever is faster than that call is a shortcut: a built-in architecture in the 
 kernels, a GPU, a batch. Where one differs on any text, the whole job does without it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.adopt.wrapping.module_network import TOLERANCE, ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU
 from interp.engine.backend import Backend
@@ -19,13 +20,13 @@ from interp.engine.fused.workers import in_parallel
 from interp.engine.options import Options
 from interp.engine.padding_check import check_padding
 from interp.engine.plain import pose
-from interp.errors import InterpError
+from interp.errors import InterpError, first_line
 from interp.models.model import Encoded, Model
 from interp.models.network import Output
 from interp.progress import Progress, silent
 from interp.records import ModuleCheck
 
-BLOCK = 250
+BLOCK, SHARING, BATCHED = 250, 16, 8
 EVERY_LENGTH, GROWTH = 12, 1.5  # Shortened texts have each length up to the first, and then fewer.
 PATH_POINTS, PATH_TOLERANCE = np.array([0.15, 0.5, 0.85], np.float32), 5e-4
 
@@ -60,9 +61,12 @@ def checked_backend(
         try:
             if failed_altered and backend.model.classifier:
                 raise _Differs("a shortened text, which the module cannot read")
-            difference = _largest_difference(backend, module, own + altered)
+            difference = _compare(backend, module, own + altered)
+            if own and not backend.model.classifier:
+                _compare_batches(backend, module, own + altered)
             _compare_paths(backend, module, readable)
-        except _Differs as where:
+        except (_Differs, InterpError) as error:
+            where = error if isinstance(error, _Differs) else f"a text ({first_line(error)})"
             notes.append(f"{shortcut} differed from the module on {where}, and was not used.")
             continue
         backend.notes, backend.failures = (*backend.notes, *notes), failures
@@ -102,24 +106,42 @@ def _backends(
 def _own_results(
     model: Model, module: ModuleNetwork, texts: Sequence[Example], progress: Progress
 ) -> tuple[Results, dict[bytes, str]]:
-    """On the texts' own tokens, and why the module fails on the others."""
+    """Its results, and why it fails on the other texts. Texts of one length share a call."""
+    alike: dict[Hashable, list[Example]] = defaultdict(list)
+    for text in texts:
+        alike[len(text), module.batch_key(text)].append(text)
+    groups = [
+        each[at : at + SHARING] for each in alike.values() for at in range(0, len(each), SHARING)
+    ]
 
-    def call(text: Example) -> Output | str:
-        batch = model.batch([text])
-        try:
-            logits, attention = module.call_plainly(batch.frame(CPU))
-        except InterpError as failure:
-            return str(failure)
-        return Output(logits, attention[..., batch.ranked[0]])
+    def call(group: list[Example]) -> list[Output | str]:
+        batch = model.batch(group)
+        together = module.call_plainly_together(batch.frame(CPU)) if len(group) > 1 else None
+        if together is None:
+            return [_own_result(model, module, text) for text in group]
+        attention = together.attention[..., batch.ranked[0]]
+        return list(map(Output, together.logits.split(1), attention.split(1)))
 
-    results: list[Output | str] = []
-    for start in range(0, len(texts), BLOCK):
-        progress("Checking against the module", start, len(texts))
-        results += in_parallel(call, texts[start : start + BLOCK], torch.get_num_threads())
-        progress("Checking against the module", len(results), len(texts))
-    pairs = list(zip(texts, results, strict=True))
-    failures = {text.digest(): each for text, each in pairs if isinstance(each, str)}
-    return [(text, each) for text, each in pairs if isinstance(each, Output)], failures
+    found: dict[Example, Output | str] = {}
+    for start in range(0, len(groups), BLOCK):
+        block = groups[start : start + BLOCK]
+        progress("Checking against the module", len(found), len(texts))
+        for group, results in zip(
+            block, in_parallel(call, block, torch.get_num_threads()), strict=True
+        ):
+            found.update(zip(group, results, strict=True))
+        progress("Checking against the module", len(found), len(texts))
+    failures = {text.digest(): each for text, each in found.items() if isinstance(each, str)}
+    return [(text, each) for text in texts if isinstance(each := found[text], Output)], failures
+
+
+def _own_result(model: Model, module: ModuleNetwork, text: Example) -> Output | str:
+    batch = model.batch([text])
+    try:
+        logits, attention = module.call_plainly(batch.frame(CPU))
+    except InterpError as failure:
+        return str(failure)
+    return Output(logits, attention[..., batch.ranked[0]])
 
 
 def _shortened(texts: Sequence[Example], least: int) -> list[Example]:
@@ -134,24 +156,44 @@ def _shortened(texts: Sequence[Example], least: int) -> list[Example]:
     return found
 
 
-def _largest_difference(backend: Backend, module: ModuleNetwork, results: Results) -> float:
+def _compare(backend: Backend, module: ModuleNetwork, results: Results) -> float:
+    """The largest difference. The back end keeps its results, since the job needs them next."""
     largest = 0.0
     for start in range(0, len(results), BLOCK):
         texts, expected = zip(*results[start : start + BLOCK], strict=True)
-        try:
-            logits, attention = backend.forward(texts)
-            # A module's attention is read a text at a time, and deletions run in batches.
-            batched = logits if backend.model.classifier else backend.logits(texts)
-        except InterpError:
-            raise _Differs("a text that only the module could read") from None
-        for text, own, weights, *both in zip(
-            texts, expected, attention, logits, batched, strict=True
+        for text, own, logits, weights in zip(
+            texts, expected, *backend.forward(texts), strict=True
         ):
-            ours = Output(torch.from_numpy(np.array(both)), torch.from_numpy(weights.T)[None])
-            if not module.agrees(ours, own, backend.model.batch([text]).frame(CPU)):
-                raise _Differs(f"a text of {len(text):,} token{'s' if len(text) > 1 else ''}")
-            largest = max(largest, ours.distance(own))
+            ours = Output(torch.from_numpy(logits)[None], torch.from_numpy(weights.T)[None])
+            backend.checked[text.digest()] = logits, weights
+            largest = max(largest, _difference(backend.model, module, text, ours, own))
     return largest
+
+
+def _compare_batches(backend: Backend, module: ModuleNetwork, results: Results) -> None:
+    """Texts of all lengths, each beside another of its length, as deletions and paths are run."""
+    by_length = sorted(results, key=lambda pair: len(pair[0]))
+    chosen = [
+        by_length[at] for at in np.unique(np.linspace(0, len(results) - 1, BATCHED, dtype=int))
+    ]
+    others = [text.with_ids(text.ids[::-1]) for text, _ in chosen]
+    logits = torch.from_numpy(backend.logits([*others, *(text for text, _ in chosen)]))
+    for (text, own), ours in zip(chosen, logits[len(others) :], strict=True):
+        weights = torch.from_numpy(backend.checked[text.digest()][1].T)[None]
+        _difference(backend.model, module, text, Output(ours[None], weights), own)
+
+
+def _difference(
+    model: Model, module: ModuleNetwork, text: Example, ours: Output, own: Output
+) -> float:
+    """Raises if it is more than rounding, also when the module is called on this text alone."""
+    if (difference := ours.distance(own)) <= TOLERANCE:
+        return difference
+    if isinstance(alone := _own_result(model, module, text), Output):
+        difference = ours.distance(alone)
+        if difference <= TOLERANCE or difference <= module.rounding(model.batch([text]).frame(CPU)):
+            return difference
+    raise _Differs(f"a text of {len(text):,} token{'s' if len(text) > 1 else ''}")
 
 
 def _compare_paths(backend: Backend, module: ModuleNetwork, texts: Sequence[Example]) -> None:

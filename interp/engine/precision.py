@@ -11,11 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from interp.engine import quadrature
-from interp.engine.options import FIRST_NODES, Options
+from interp.engine.options import Options
 from interp.engine.quadrature import Doubles, Integral, Rule
 
-# A ReLU that turns on and off again between two nodes leaves no sign at either.
-KINKED_FIRST_NODES = 25
 TIGHT = 0.005  # Below this tolerance, everything is in float32.
 FINEST = 2.0**-16  # Between nodes closer than this, the rounding is all that one sees.
 NEAR_SPIKE = 2.0**-12  # Rounding moves a spike along the path, but by less than this.
@@ -39,13 +37,12 @@ Plan = Generator[Request, tuple[NDArray, NDArray], Integral]
 
 def plan(options: Options, end: float, can_round: bool, has_kinks: bool = False) -> Plan:
     """`end` is the target's value on the text itself."""
-    first = KINKED_FIRST_NODES if has_kinks else FIRST_NODES
     # Rounding can put a node on the other side of a kink. Only an adaptive rule makes up for it.
     can_round &= not (options.steps and has_kinks)
     if can_round and options.tolerance >= TIGHT:
         if options.steps is None:
             result = yield from _adaptive_with_exact_spikes(
-                options.tolerance, options.max_nodes, first
+                options.tolerance, options.max_nodes, has_kinks
             )
             if result.converged:
                 return result
@@ -55,7 +52,7 @@ def plan(options: Options, end: float, can_round: bool, has_kinks: bool = False)
                 return result
     if options.steps is None:
         return (
-            yield from _follow(quadrature.adaptive(options.tolerance, options.max_nodes, first))
+            yield from _follow(quadrature.adaptive(options.tolerance, options.max_nodes, has_kinks))
         )
     return (yield from _follow(quadrature.fixed(options.steps, end, options.tolerance)))
 
@@ -79,12 +76,12 @@ def _by_node(nodes: Doubles, answer: tuple[NDArray, NDArray]) -> Samples:
     return dict(zip(nodes, zip(*answer, strict=True), strict=True))
 
 
-def _adaptive_with_exact_spikes(tolerance: float, budget: int, first: int) -> Plan:
+def _adaptive_with_exact_spikes(tolerance: float, budget: int, has_kinks: bool) -> Plan:
     """Rounded until the rule closes in on a spike. It then starts again, in float32 near spikes.
 
     Halving leads it to the same nodes, so those on the smooth stretches serve twice.
     """
-    rule = quadrature.adaptive(tolerance, min(budget, MOST_ROUNDED_NODES), first)
+    rule = quadrature.adaptive(tolerance, min(budget, MOST_ROUNDED_NODES), has_kinks)
     nodes, samples = next(rule), Samples()
     while np.diff(np.union1d(list(samples), nodes)).min() >= FINEST:
         answer = yield Request(nodes, True)
@@ -96,7 +93,7 @@ def _adaptive_with_exact_spikes(tolerance: float, budget: int, first: int) -> Pl
             if result.converged:
                 return result
             break
-    rule = quadrature.adaptive(tolerance, min(budget, MOST_MIXED_NODES), first)
+    rule = quadrature.adaptive(tolerance, min(budget, MOST_MIXED_NODES), has_kinks)
     return (yield from _follow(rule, {node: samples[node] for node in _apart(sorted(samples))}))
 
 

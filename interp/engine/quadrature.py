@@ -18,6 +18,9 @@ from interp.engine.panels import weigh_panels
 Doubles = NDArray[np.float64]
 
 NARROWEST = 2.0**-23  # The network reads its nodes in float32.
+# A ReLU that turns on and off between two nodes leaves no sign at either. And where it jumps
+# between them, the true error is up to twice the estimate.
+KINKED_NODES, KINKED_FACTOR = 25, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +55,14 @@ def _relative(error: float, scores: Doubles) -> float:
     return float(error / max(np.abs(scores).sum(), 1e-30))
 
 
-def adaptive(tolerance: float, budget: int, first: int = FIRST_NODES) -> Rule:
+def adaptive(tolerance: float, budget: int, has_kinks: bool = False) -> Rule:
     """Halve the worst panels, the gaps between neighbouring nodes, until the error is small."""
+    first, factor = (KINKED_NODES, KINKED_FACTOR) if has_kinks else (FIRST_NODES, 1)
     nodes = _representable((1 - np.cos(np.linspace(0, np.pi, min(first, budget)))) / 2)
     values, integrand = yield nodes
     while True:
         weights, errors = weigh_panels(nodes, values, integrand)
+        errors = factor * errors
         scores = weighted_sum(weights, integrand)
         error = _relative(errors.sum(), scores)
         allowed = tolerance * np.abs(scores).sum()

@@ -14,24 +14,30 @@ from interp.adopt.tracing.trace import Trace
 from interp.errors import InterpError
 
 NOTHING = np.log(1e-6)  # The reach of a token that has none, where a slot's strongest has 0.
-MOST_TOKENS = 8_000
+MOST_TOKENS, MOST_SINGLE_PASSES = 8_000, 2_000
+_BASE = 8
 _CLEAR = np.log(100)
 
 
 def reach(slots: Tensor, lookup: Lookup, order: Tensor) -> NDArray:
     """How much each slot depends on the token at each position of `order`, as logarithms."""
-    if len(slots) * len(order) > MOST_TOKENS**2:
-        raise InterpError(
-            f"This module's attention is matched to the words of each text, for up to "
-            f"{MOST_TOKENS:,} tokens. Pass `max_tokens=`."
-        )
     if not slots.requires_grad:
         return np.full((len(slots), len(order)), NOTHING)
-    strength = _in_shared_passes(slots, lookup, order, 8)
-    is_blurred = (strength > NOTHING).sum() > 4 * max(strength.shape)
-    if is_blurred and 8 < len(slots) <= 512:
-        strength = _in_shared_passes(slots, lookup, order, len(slots))
+    _require_at_most(len(slots) * len(order), MOST_TOKENS)
+    strength = _in_shared_passes(slots, lookup, order, _BASE)
+    # Shared passes tell slots apart only if each token reaches a single one.
+    if len(slots) > _BASE and (strength[:, order.numpy() >= 0] > NOTHING).sum(0).max() > 1:
+        _require_at_most(len(slots) ** 2, MOST_SINGLE_PASSES)
+        return _in_shared_passes(slots, lookup, order, len(slots))
     return strength
+
+
+def _require_at_most(pairs: int, tokens: int) -> None:
+    if pairs > tokens**2:
+        raise InterpError(
+            f"This module's attention is matched to the words of each text, for up to {tokens:,} "
+            "tokens. Pass `max_tokens=`."
+        )
 
 
 def _in_shared_passes(slots: Tensor, lookup: Lookup, order: Tensor, base: int) -> NDArray:
@@ -130,5 +136,7 @@ def match(strength: NDArray, trace: Trace) -> NDArray | None:
         return None
     if (strength > NOTHING).any():
         found = np.where(_own(strength, found) > NOTHING, found, -1)
-    contrast = _contrast(strength)  # A module may read a token twice.
-    return np.where((found < 0) & (contrast.max(1) > _CLEAR), contrast.argmax(1), found)
+    # A module may read a token twice.
+    has_one_token = ((strength > NOTHING).sum(1) == 1) & trace.has_rnn
+    is_clear = has_one_token | (_contrast(strength).max(1) > _CLEAR)
+    return np.where((found < 0) & is_clear, strength.argmax(1), found)

@@ -135,6 +135,12 @@ KEYS_ONLY: dict[str, Override] = dict.fromkeys(("matmul", "bmm", "baddbmm"), _ke
 """In self-attention a slot is its key's, although each query reaches all slots."""
 
 
+def _linked(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
+    """Weights that ignore the words have no gradient of their own."""
+    result = trace.run(function, *args, **kwargs)
+    return result if result.requires_grad else result + trace.lookup.added[0]
+
+
 def _maximum_as_mean(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
     axes, result = kwargs.get("dim", args[1:2]), trace.run(function, *args, **kwargs)
     maxima, values = result if isinstance(result, Tensor) else result[0], args[0]
@@ -148,5 +154,8 @@ def _maximum_as_mean(trace: Trace, function: Callable, *args: Any, **kwargs: Any
     return maxima if isinstance(result, Tensor) else type(result)((maxima, *result[1:]))
 
 
-MAXIMA_AS_MEANS = dict.fromkeys("max amax max_pool1d adaptive_max_pool1d".split(), _maximum_as_mean)
+ALL_THAT_CAN_COUNT: dict[str, Override] = {
+    **dict.fromkeys("max amax max_pool1d adaptive_max_pool1d".split(), _maximum_as_mean),
+    "softmax": _linked,
+}
 """A hop that wins no maximum on one text can still reach the output."""

@@ -35,10 +35,12 @@ class Origins:
 
     def __init__(self) -> None:
         self._numbers: dict[torch.UntypedStorage, Tensor] = {}
+        self._dtypes: set[torch.dtype] = set()  # A quick way to pass over most tensors.
 
     def mark(self, tensor: Tensor, numbers: Tensor) -> None:
         if (storage := _storage(tensor)) is None:
             return
+        self._dtypes.add(tensor.dtype)
         size = storage.nbytes() // tensor.element_size()
         self._numbers[storage] = torch.zeros(size, dtype=torch.long, device=tensor.device)
         if (own := self.of(tensor)) is not None:
@@ -60,6 +62,9 @@ class Origins:
             each for at in places for each in tensors_in(args[at : at + 1]) if self._knows(each)
         ]
         made = next(iter(tensors_in(args[0] if changes_in_place(name) else result)), None)
+        if name in ("__getitem__", "take", "index_select", "gather") and not known:
+            is_by_ids = any(map(self._knows, tensors_in(args[1:])))  # As a lexicon is read.
+            return is_by_ids and made is not None and made.dtype != torch.bool
         if not known or made is None or made.dtype == torch.bool:
             return bool(known) and name in ("tolist", "numpy", "__array__")
         if name in MOVES and changes_in_place(name) and isinstance(args[places[-1]], Tensor):
@@ -78,7 +83,7 @@ class Origins:
         return False
 
     def _knows(self, tensor: Tensor) -> bool:
-        return _storage(tensor) in self._numbers
+        return tensor.dtype in self._dtypes and _storage(tensor) in self._numbers
 
     def _numbers_for(self, args: Any, places: Any) -> list[Any]:
         def numbers(value: Any) -> Any:

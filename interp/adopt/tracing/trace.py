@@ -79,6 +79,9 @@ class Trace(Placement):
         self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
         name = "data" if function == _DATA else getattr(function, "__name__", "")
+        if torch.is_inference_mode_enabled():  # It would keep gradients and origins from us.
+            with torch.inference_mode(False), torch.set_grad_enabled(self._passes_gradients):
+                return self.__torch_function__(function, types, args, kwargs)
         try:
             result = self._result(name, function, args, kwargs or {})
         except Exception as error:

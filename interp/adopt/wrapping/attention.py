@@ -64,19 +64,6 @@ class OneLevel:
     def read(self, trace: Trace) -> Tensor:
         return torch.cat([self.by_position(weights.read(trace), at) for weights, at in self.parts])
 
-    def read_batch(self, trace: Trace, alone: Trace, rows: int) -> Tensor | None:
-        """[rows, hops, time], if each row of a batch has the hops of one that ran `alone`."""
-        found = []
-        for weights, positions in self.parts:
-            tensor = trace.tensors.get(str(weights.source))
-            if tensor is None or tensor.numel() != rows * alone[weights.source].numel():
-                return None
-            if tensor.shape[weights.axis :][:1] != positions.shape:
-                return None
-            hops = self.by_position(weights.all_hops(tensor), positions).view(rows, -1, self.time)
-            found.append(hops if weights.hops is None else hops[:, weights.hops.to(hops.device)])
-        return torch.cat(found, 1)
-
     def by_position(self, slots: Tensor, positions: Tensor) -> Tensor:
         summed = slots.new_zeros(len(slots), self.time + 1)
         return summed.index_add(1, positions.to(slots.device) + 1, slots)[:, 1:].contiguous()
@@ -87,12 +74,14 @@ class OneLevel:
         shares = wanted.split([len(each) for each in originals])
         found: Replacements = {}
         for (weights, at), original, share in zip(self.parts, originals, shares, strict=True):
-            at = at.to(share.device)
-            slots_each = self.by_position(torch.ones_like(original[:1]), at)
-            if not slots_each.all():  # What is meant for tokens without a slot goes to the others.
-                kept = (share * slots_each.sign()).sum(1, keepdim=True).clamp(min=1e-300)
+            at, original = at.to(share.device), original.double() + 1e-300
+            own = self.by_position(original, at)
+            if not own.all():  # What is meant for tokens without a slot goes to the others.
+                kept = (share * own.sign()).sum(1, keepdim=True).clamp(min=1e-300)
                 share = share * (share.sum(1, keepdim=True) / kept).detach()
-            values = torch.where(at >= 0, (share / slots_each.clamp(min=1))[:, at], original)
+            # A token that is read twice divides its weight as it did.
+            parts = original / own[:, at].clamp(min=1e-300)
+            values = torch.where(at >= 0, share[:, at] * parts.clamp(max=1), original)
             found[weights.source] = partial(weights.put, values)
         return found
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from interp.adopt.tracing import alignment
-from interp.adopt.tracing.gradient_routes import KEYS_ONLY, MAXIMA_AS_MEANS, STEP_BY_STEP
+from interp.adopt.tracing.gradient_routes import ALL_THAT_CAN_COUNT, KEYS_ONLY, STEP_BY_STEP
 from interp.adopt.tracing.origins import COPIES, MOVES
 from interp.adopt.tracing.trace import Changes, Override, Source, Trace, close, returned
 from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
@@ -40,7 +40,7 @@ class Search:
     def __init__(self, own: OwnModule, wiring: Wiring, frame: Frame, embedded: Tensor) -> None:
         self._own, self._wiring, self._usual = own, wiring, wiring.attention
         self._frame, self._embedded = frame, embedded.detach().requires_grad_()
-        self.trace = own.call(wiring, frame, self._embedded, Changes(MAXIMA_AS_MEANS))
+        self.trace = own.call(wiring, frame, self._embedded, Changes(ALL_THAT_CAN_COUNT))
         self.candidates = list(self._distributions())
         self.used = self._reaching(read_logits(self.trace, wiring.outputs, 1))
         self.gate_sizes: set[int] = set()

@@ -36,6 +36,7 @@ def discover(own: OwnModule, wiring: Wiring, embedding: str | None) -> ModuleNet
     network = ModuleNetwork(own, wiring, joined)
     if not embedding and (uses := set().union(*(trace.uses_of_ids for trace in traces))):
         requirements.reads_only_vectors(network, uses)
+    requirements.backward_pass(network, frames[0])
     return network.rewired(attention=_attention(network, frames))
 
 

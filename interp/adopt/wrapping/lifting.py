@@ -13,7 +13,7 @@ from torch import Tensor
 
 from interp.adopt.anatomy import Anatomy, Arrangement, dissect
 from interp.adopt.wrapping import probes
-from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.adopt.wrapping.module_network import TOLERANCE, ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU
 from interp.errors import InterpError
@@ -23,7 +23,6 @@ from interp.models.model import Model
 from interp.models.network import Frame, Network, Output
 from interp.models.spec import CHOICES, SCORE_LAYERS, Spec
 
-TOLERANCE = 1e-4
 SAVED_LENGTHS = (
     *range(1, 66),
     80,
@@ -126,7 +125,8 @@ def _is_reproduced(classifier: Network, network: ModuleNetwork, frame: Frame) ->
         return False
     # A mask on a word shows in the logarithms, also where that word would have had little weight.
     ratios = (ours.attention.clamp(min=1e-30) / own.attention.clamp(min=1e-30)).log().abs()
-    return bool(ratios.max() < 1) and network.agrees(ours, own, frame)
+    distance = ours.distance(own)
+    return bool(ratios.max() < 1) and (distance <= TOLERANCE or distance <= network.rounding(frame))
 
 
 def _specs(anatomy: Anatomy, arrangement: Arrangement, network: ModuleNetwork) -> Iterator[Spec]:

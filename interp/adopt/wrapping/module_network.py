@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.tracing.trace import Changes, Override, Trace
+from interp.adopt.tracing.trace import Changes, Override, Trace, close
 from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
 from interp.adopt.wrapping.attention_search import Search, usual_positions
 from interp.adopt.wrapping.calling import OwnModule
@@ -18,9 +18,9 @@ from interp.data.example import Example
 from interp.errors import InterpError
 from interp.models.network import Frame, Levels, Network, Output
 
-TOLERANCE = 2e-4  # See `Output.distance`.
+TOLERANCE = 1e-4  # See `Output.distance`.
 REMEMBERED_LAYOUTS = 1_024
-_ONLY_RETURNED = "The module returns its attention, but where it uses it is unknown."
+_ONLY_RETURNED = "The module returns or computes its attention where it cannot be replaced."
 
 
 class _Layouts(dict[bytes, Layout]):
@@ -138,17 +138,32 @@ class ModuleNetwork(Network):
         return self._read(self.own.call(self.wiring, frame), frame, frame.ids.shape[1])
 
     @torch.no_grad()
-    def agrees(self, ours: Output, own: Output, frame: Frame) -> bool:
-        """Whether a result for one text is the module's `own`, up to rounding."""
-        difference = ours.distance(own)
-        if difference <= TOLERANCE:
-            return True
-        # Near a tipping point of its state, an RNN amplifies its own rounding as much as ours.
-        embedded = self.embed(frame.ids)
-        nudged = (self.attend(embedded * (1 + by), frame) for by in (2**-21, -(2**-20)))
-        return difference <= 10 * max(
-            each.distance(self.attend(embedded, frame)) for each in nudged
+    def call_plainly_together(self, frame: Frame) -> Output | None:
+        """The same for several texts. It may be wrong, where their rows or tokens change places."""
+        try:
+            return self._read_together(None, frame)
+        except InterpError:
+            return None
+
+    def _read_together(self, embedded: Tensor | None, frame: Frame) -> Output | None:
+        usual, batches, (rows, time) = self.wiring.attention, self.wiring.batches, frame.ids.shape
+        if batches.most or rows < batches.least or not (usual.is_in_order and usual.is_all_used):
+            return None
+        trace = self.trace(embedded, frame)
+        logits = read_logits(trace, self.wiring.outputs, rows)
+        parts = [Weights(source, axis).read(trace) for source, axis in usual.axes.items()]
+        if not logits.isfinite().all() or any(p.shape[1] != time or len(p) % rows for p in parts):
+            return None
+        return Output(
+            logits, self._channels(torch.cat([p.reshape(rows, -1, time) for p in parts], 1))
         )
+
+    @torch.no_grad()
+    def rounding(self, frame: Frame) -> float:
+        """How far rounding can move a text's result. An RNN amplifies it near a tipping point."""
+        embedded = self.embed(frame.ids)
+        own, *nudged = (self.attend(embedded * by, frame) for by in (1, 1 + 2**-21, 1 - 2**-20))
+        return 10 * max(each.distance(own) for each in nudged)
 
     def _read(self, trace: Trace, frame: Frame, time: int) -> Output:
         logits = read_logits(trace, self.wiring.outputs, 1).clone()  # It may be a kernel's buffer.
@@ -190,25 +205,12 @@ class ModuleNetwork(Network):
 
     def attend_together(self, embedded: Tensor, frame: Frame) -> Output:
         """Cuts the batch's attention into rows, if that agrees with two rows that run alone."""
-        count, batches = len(embedded), self.wiring.batches
-        if count < max(4, batches.least) or batches.most:
-            return self.attend(embedded, frame)
-        chosen = torch.tensor([count // 2, count - 1], device=embedded.device)
-        with torch.no_grad():
-            ((_, piece, longest),) = self._pieces(embedded[:1], frame.rows(slice(1)), 1)
-            alone = self.trace(piece, longest)
-            layout = self.layout(alone, longest)
-            expected = self.attend(embedded[chosen], frame.rows(chosen)).attention
-        whole = self.trace(embedded, frame)
-        if (
-            isinstance(layout, OneLevel)
-            and (rows := layout.read_batch(whole, alone, count)) is not None
-        ):
-            attention = self._channels(rows)
-            if attention.shape[1:] == expected.shape[1:] and attention[chosen].allclose(
-                expected, atol=1e-5
-            ):
-                return Output(read_logits(whole, self.wiring.outputs, count), attention)
+        if len(embedded) > 3 and (together := self._read_together(embedded, frame)):
+            chosen = torch.tensor([0, len(embedded) - 1], device=embedded.device)
+            with torch.no_grad():
+                expected = self.attend(embedded[chosen], frame.rows(chosen)).attention
+            if close(together.attention[chosen], expected):
+                return together
         return self.attend(embedded, frame)
 
     def levels(self, frame: Frame) -> Levels:

@@ -12,7 +12,7 @@ from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.arguments import Argument
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.signatures import SECOND_OF_PAIR
-from interp.errors import InterpError, listing
+from interp.errors import InterpError, blaming, listing
 from interp.models.network import Frame, Output
 
 _RANDOM = ("rand", "dropout", "normal", "uniform", "bernoulli", "gumbel")
@@ -41,6 +41,15 @@ def reads_only_vectors(network: ModuleNetwork, uses: Collection[str]) -> None:
                 "The module reads token ids for more than its embedding and its masks (through "
                 f"{listing(sorted(uses))}), so that embedding does not explain its output."
             )
+
+
+def backward_pass(network: ModuleNetwork, frame: Frame) -> None:
+    logits = network.run(embedded := network.embed(frame.ids).requires_grad_(), frame)
+    with blaming(
+        "The module's backward pass failed", "Turn gradient checkpointing off, if it is on."
+    ):
+        if logits.requires_grad:
+            torch.autograd.grad(logits.sum(), embedded, allow_unused=True)
 
 
 def gradient_adds_up(network: ModuleNetwork) -> None:

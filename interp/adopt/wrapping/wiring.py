@@ -94,7 +94,7 @@ class Attention:
             return f"over the words of each sentence, times {names} over the sentences"
         order = "in the order that words are looked up" if self.is_in_order else "matched to words"
         uses = ", one for each class" if self.is_per_class else ""
-        uses = uses if self.can_be_replaced else "; returned, but not seen to reach the output"
+        uses = uses if self.can_be_replaced else "; it cannot be replaced"
         return f"{'the mean of ' if len(self.axes) > 1 else ''}{names}, {order}{uses}"
 
 
