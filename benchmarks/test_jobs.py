@@ -11,6 +11,7 @@ from benchmarks import peers
 from benchmarks.subjects import PRESET_OF, reviews, token_count, untrained
 from interp.data.example import Example
 from interp.engine.choosing import make_backend
+from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.measures.attention_tests import PERMUTATIONS, permutation
 from interp.training.recipes import Recipe
@@ -90,6 +91,36 @@ def test_default_analysis(timer, grid, device, checkpoint, tmp_path):
         tokens=token_count(model, reviews().texts[:count]),
     )
     assert run.summary["attention_tests"]["permutation_change"]["n"]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("contender", ["interp", "its check alone"])
+def test_default_analysis_of_a_wrapped_module(timer, grid, checkpoint, contender, tmp_path):
+    """What it costs to compare every text with the module itself."""
+    if not grid.thorough:
+        pytest.skip("A job without a peer is timed by --grid full")
+    own = interp.load(checkpoint)
+    options = {"tokenizer": "words", "max_tokens": grid.review_tokens, "pad_to": 0}
+    model = interp.wrap(plain_twin(own), vocab=own.vocabulary, **options)
+    texts = reviews().texts[: min(300, grid.analysed)]
+    ways = {
+        "interp": lambda: interp.analyze(
+            model, texts, tmp_path, overwrite=True, device="cpu"
+        ).summary["trust"]["module_check"],
+        "its check alone": lambda: (
+            checked_backend(model, Options(device="cpu"), map(model.encode, texts)).module_check
+        ),
+    }
+    check = timer(
+        ways[contender],
+        warm_up=lambda: interp.explain(model, texts[:1]),
+        suite="default analysis of a wrapped module",
+        case=Path(checkpoint).stem,
+        contender=contender,
+        batch=len(texts),
+        tokens=token_count(model, texts),
+    )
+    assert check["texts"] == len(set(texts)) and check["ran_as"] == "a built-in architecture"
 
 
 @pytest.mark.cpu_only

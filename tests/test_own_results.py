@@ -105,7 +105,7 @@ class TestAShortcutThatDiffersGivesWay:
         assert (check["texts"], check["ran_as"]) == (2, "the module itself")
         assert check["shortened"] > 5 and check["difference"] < 1e-5
         assert run.tokens.query("token == '<sep>'")["attention"].tolist() == [0]
-        assert "was not used" in run.cautions[0] and "on 2 different texts" in run.page.read_text()
+        assert "was not used" in run.cautions[0] and "(2 different texts)" in run.page.read_text()
 
     def test_a_built_in_architecture_on_a_length_that_only_deletion_makes(self):
         class OddAtFive(Plain):
@@ -162,7 +162,7 @@ class TestAShortcutThatDiffersGivesWay:
                 return self.out(nn.functional.dropout(context, 0.5, ids.shape[1] > 30))
 
         with pytest.raises(interp.InterpError, match="other results when it is called again"):
-            interp.explain(wrapped(built(RandomWhenLong)), drawn((40,))[1])
+            interp.explain(wrapped(built(RandomWhenLong)), drawn((40, 5))[1])
 
     def test_a_text_that_the_module_cannot_read_gets_no_stand_ins_result(self, tmp_path, no_report):
         class Asserts(Plain):
@@ -170,7 +170,10 @@ class TestAShortcutThatDiffersGivesWay:
                 assert SEPARATOR not in ids, "no separators"
                 return super().forward(ids)
 
-        run = interp.analyze(wrapped(built(Asserts)), drawn((12, 8))[1], tmp_path)
+        model, (_, texts) = wrapped(built(Asserts)), drawn((12, 8))
+        with pytest.raises(interp.InterpError, match=r"Text 2: .*no separators"):
+            interp.explain(model, texts[::-1])
+        run = interp.analyze(model, texts, tmp_path)
         assert (
             "no separators" in run.examples["failure"][0] and run.summary["data"]["analysed"] == 1
         )
@@ -270,7 +273,7 @@ class WordsWithoutSentences(Plain):
         (TagsItsWords, {}, "reads token ids for more than its embedding"),
         (Checkpoints, {}, "gradient checkpointing"),
         (ScriptedWhole, {}, "'inner' is TorchScript"),
-        (Convolves, {}, "shortened by pooling or a convolution"),
+        (Convolves, {}, "as by pooling or a convolution"),
         (WordsWithoutSentences, {}, "cannot be given to words"),
     ],
 )

@@ -67,6 +67,21 @@ class TestTokenizers:
         model = interp.wrap(module, tokenizer=pieces, example=BATCH + 2, pad_to=0)
         assert_reads(model, module, "w5 w9", [7, 11])
 
+    def test_its_batch_serves_as_the_example(self, pieces):
+        class TakesTheBatch(habits.MarkersMasked):
+            def forward(self, input_ids, token_type_ids, attention_mask):
+                return super().forward(input_ids) + token_type_ids.sum() + attention_mask.sum()
+
+        module, batch = (
+            built(TakesTheBatch),
+            pieces(["w5 w6 w7", "w8"], padding=True, return_tensors="pt"),
+        )
+        (ours,) = interp.explain(
+            interp.wrap(module, tokenizer=pieces, example=batch, pad_to=0), "w5 w9"
+        )
+        expected = module(**pieces(["w5 w9"], return_tensors="pt"))[0].detach()
+        np.testing.assert_allclose(ours.logits, expected, atol=1e-5)
+
     def test_markers_are_learnt_from_the_example_and_ordinary_words_are_not(self):
         module = built(habits.Plain)
         options = {"vocab": PIECES, "tokenizer": str.split, "pad_to": 0}
@@ -120,6 +135,16 @@ class TestPadding:
             run = interp.analyze(wrapped(module, **options), data, tmp_path / str(number), sample=0)
             assert run.summary["accuracy"]["mean"] == 1 and not run.summary["model"]["notes"]
         assert not interp.explain(wrapped(module, pad_to=0), data[0][0])[0].notes
+
+    def test_a_checkpoint_asks_as_its_module_does(self, trained, tmp_path):
+        module, _, data = trained
+        interp.save(wrapped(module), tmp_path / "m")
+        questions = []
+        for model in (wrapped(module), interp.load(tmp_path / "m")):
+            with pytest.raises(interp.InterpError, match="predictions") as asked:
+                interp.explain(model, [text for text, _ in data])
+            questions.append(str(asked.value))
+        assert questions[1] == f"{questions[0]} Make the checkpoint again with that option."
 
     def test_an_example_that_is_padded_to_its_longest_text_cuts_none(self):
         model = wrapped(built(habits.Plain), example=RAGGED)
@@ -182,12 +207,13 @@ class TestExamples:
 
 
 class TestOutputs:
-    def test_real_labels_ask_for_the_task(self, tmp_path):
+    @pytest.mark.parametrize("labels", [[3.5, 1.0, 0.0, 4.25], [3, 5, 4, 1]])
+    def test_real_labels_ask_for_the_task(self, labels, tmp_path):
         module = built(habits.Plain)
         module.head = nn.Linear(habits.WIDTH, 1)
-        data = list(zip(TEXTS, [3.5, 1.0, 0.0, 4.25], strict=True))
+        data = list(zip(TEXTS, labels, strict=True))
         for job in (interp.analyze, interp.repair):
-            with pytest.raises(interp.InterpError, match=r"real numbers, such as 3\.5.*`task="):
+            with pytest.raises(interp.InterpError, match=r"real numbers, such as 3.*`task="):
                 job(wrapped(module), data, tmp_path / "out")
 
     def test_every_result_says_how_they_were_read(self, tmp_path):

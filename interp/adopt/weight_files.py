@@ -53,17 +53,7 @@ def read_state(path: Path) -> dict[str, Tensor]:
     with blaming(f"{path} is damaged, cut short or no PyTorch file", "Copy or save it again."):
         content = safetensors.torch.load_file(path) if is_safetensors(path) else _unpickle(path)
     found = _state_dicts(content, "")
-    for key, tensor in (pair for state in found.values() for pair in state.items()):
-        if tensor.is_quantized or (
-            tensor.dtype in (torch.int8, torch.uint8) and "weight" in str(key)
-        ):
-            raise InterpError(f"In {path}, {key} is {_QUANTISED}")
-    if any(
-        "_packed_params" in str(key)
-        for state in [content, *found.values()]
-        if isinstance(state, Mapping)
-        for key in state
-    ):
+    if any(map(_is_quantised, found.values())):
         raise InterpError(f"The weights in {path} are {_QUANTISED}")
     found = {key: found[key] for key in _USUAL_KEYS if key in found} or found
     if len(found) != 1:
@@ -74,6 +64,14 @@ def read_state(path: Path) -> dict[str, Tensor]:
     count = sum(tensor.numel() for tensor in state.values())
     limits.require_range("The number of parameters", count, 1, limits.PARAMETERS)
     return {str(name): tensor for name, tensor in state.items()}
+
+
+def _is_quantised(state: Mapping[str, Any]) -> bool:
+    whole_numbers = (torch.int8, torch.uint8, torch.qint8, torch.quint8)
+    return any(
+        str(key).endswith("zero_point") or ("weight" in str(key) and tensor.dtype in whole_numbers)
+        for key, tensor in state.items()
+    )
 
 
 def plain_key(key: str) -> str:

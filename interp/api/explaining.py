@@ -50,14 +50,21 @@ def explain(
     require_contrast(model, options, has_labels=False)
     chosen, corpus = find_methods(methods, model), _corpus_of(texts)
     texts, encoded = corpus.texts, []
+
+    def refusal(row: int, cause: object) -> InterpError:
+        return InterpError(f"Text {row + 1}: {cause}" if len(texts) > 1 else cause)
+
     for row in range(len(corpus)):
         try:
             encoded.append(model.encode_row(corpus, row))
         except InterpError as error:
-            raise InterpError(f"Text {row + 1}: {error}" if len(texts) > 1 else error) from None
+            raise refusal(row, error) from None
     # The user's own methods may delete words too.
     deletes_words = any(each.costly or METHODS.get(each.name) is not each for each in chosen)
     backend, results = checked_backend(model, options, encoded, deletes_words), Explanations()
+    for row, text in enumerate(encoded if backend.failures else ()):
+        if cause := backend.failures.get(text.example.digest()):
+            raise refusal(row, cause)
     for note in (*model.notes, *backend.notes):
         warnings.warn(note, stacklevel=3)
     for rows in blocks(range(len(texts)), texts):

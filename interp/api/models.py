@@ -14,7 +14,7 @@ from interp import defaults
 from interp.adopt import importing
 from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Call
-from interp.adopt.wrapping.lifting import first_difference
+from interp.adopt.wrapping.lifting import assumed_padding, first_difference
 from interp.adopt.wrapping.stated import WrapOptions
 from interp.adopt.wrapping.wrap import wrap_module
 from interp.api.entry import entry_point
@@ -59,6 +59,7 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
             f"No built-in architecture reproduces this module: the closest differs on {where}. "
             "So it has no checkpoint. Keep its weights, and wrap it anew."
         )
+    model = replace(model, origin={**model.origin, **assumed_padding(model)})
     checkpoint.save(model, path, overwrite=overwrite, half=half)
 
 

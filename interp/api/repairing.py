@@ -96,7 +96,7 @@ def repair(
     repaired = replace(
         final.model.on(model.device),
         name=f"{model.name}-repaired",
-        origin={**model.origin, "made_by": "repair", "repair": outcome},
+        origin={**final.model.origin, "made_by": "repair", "repair": outcome},
         trained_on=np.unique(np.concatenate(seen)),
         checkpoint_sha256=None,
         source=None,

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from interp import limits
+from interp.data.cells import is_number
 from interp.data.corpus import Corpus, Label
 from interp.errors import InterpError, listing
 
@@ -13,7 +14,6 @@ Truth = int | tuple[int, ...] | None
 
 UNLABELLED = "-1"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
-_FRACTION = re.compile(r"[+-]?\d*\.\d+(e[+-]?\d+)?")
 _YES_OR_NO = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
 
@@ -135,15 +135,17 @@ def _flag_columns(corpus: Corpus, names: Sequence[str]) -> list[str] | None:
     return [columns[name] for name in names]
 
 
-def real_valued_label(corpus: Corpus, classes: Sequence[str]) -> str | None:
-    """A label with a fraction that names no class, as the target of a regressor has."""
+def real_valued_label(corpus: Corpus, classes: Sequence[str], has_one_output: bool) -> str | None:
+    """One that suggests a regressor: it has a fraction, or is among many numbers for one output."""
     labels = {
         canonical(each)
         for label in set(corpus.labels)
         for each in ([label] if isinstance(label, str) else label or ())
     }
-    unknown = labels - set(map(canonical, classes))
-    return min((each for each in unknown if _FRACTION.fullmatch(each)), default=None)
+    unknown = labels - {*map(canonical, classes), UNLABELLED}
+    numbers = sorted(filter(is_number, unknown))
+    fractions = [each for each in numbers if "." in each]
+    return next(iter(fractions or (numbers if has_one_output and len(numbers) > 2 else [])), None)
 
 
 def has_label_lists(corpus: Corpus, classes: Sequence[str] = ()) -> bool:

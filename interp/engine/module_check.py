@@ -18,7 +18,7 @@ from interp.engine.backend import Backend
 from interp.engine.choosing import backend_on, make_backend
 from interp.engine.fused.workers import in_parallel
 from interp.engine.options import Options
-from interp.engine.padding_check import check_padding
+from interp.engine.padding_check import check_padding, padding_of
 from interp.engine.plain import pose
 from interp.errors import InterpError, first_line
 from interp.models.model import Encoded, Model
@@ -46,15 +46,19 @@ def checked_backend(
 ) -> Backend:
     """The fastest back end that gives the module's own results on these texts."""
     module = model.wrapped
-    if not isinstance(module, ModuleNetwork):
+    if not (module or padding_of(model).is_assumed):
         return make_backend(model, options)
     different, is_any_cut = {}, False
     for text in texts:
         different[text.example.digest()] = text.example
         is_any_cut |= text.truncated > 0
+    if not isinstance(module, ModuleNetwork):  # A checkpoint, which was checked when it was saved.
+        backend = make_backend(model, options)
+        backend.notes += tuple(check_padding(model, list(different.values()), is_any_cut))
+        return backend
     own, failures = _own_results(model, module, list(different.values()), progress)
     readable = [text for text, _ in own]
-    notes = check_padding(model, module, readable, is_any_cut)
+    notes = check_padding(model, readable, is_any_cut)
     shortened = _shortened(readable, module.least_tokens) if deletes_words else []
     altered, failed_altered = _own_results(model, module, shortened, silent)
     for backend, shortcut in _backends(model, module, options):
@@ -62,7 +66,7 @@ def checked_backend(
             if failed_altered and backend.model.classifier:
                 raise _Differs("a shortened text, which the module cannot read")
             difference = _compare(backend, module, own + altered)
-            if own and not backend.model.classifier:
+            if own and not backend.model.classifier and backend.model.wiring.batches.most != 1:
                 _compare_batches(backend, module, own + altered)
             _compare_paths(backend, module, readable)
         except (_Differs, InterpError) as error:

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.padding import assumption
+from interp.adopt.wrapping.wiring import Padding
 from interp.data.example import Example
+from interp.devices import CPU
 from interp.errors import InterpError
 from interp.models.batching import by_length
+from interp.models.checkpoint import assemble
 from interp.models.model import Model
+from interp.models.network import Network
 
 MOST_TEXTS = 100
 # A prediction that changes was a toss-up, unless its probability moves by this much. Among only a
@@ -20,15 +24,21 @@ MOST_TEXTS = 100
 CLEAR_CHANGE, FEW_TEXTS, CONFIDENT = 0.25, 10, 0.95
 
 
-def check_padding(
-    model: Model, module: ModuleNetwork, texts: Sequence[Example], is_any_cut: bool
-) -> list[str]:
+def padding_of(model: Model) -> Padding:
+    if model.wiring:
+        return model.wiring.padding
+    return Padding(model.network.pad_to, is_assumed="assumed_padding" in model.origin)
+
+
+def check_padding(model: Model, texts: Sequence[Example], is_any_cut: bool) -> list[str]:
     """Asks how texts were padded, if that changes a prediction. Else says what it does change."""
-    padding, task, is_few = module.wiring.padding, model.task, len(texts) < FEW_TEXTS
+    padding, task, is_few = padding_of(model), model.task, len(texts) < FEW_TEXTS
     if not (padding.is_assumed and texts):
         return []
+    question = assumption(padding, model.sentences is not None)
+    question += "" if model.wrapped else " Make the checkpoint again with that option."
     if padding.length and is_any_cut and model.token_limit != model.max_tokens:
-        raise InterpError(f"Some of these texts would be cut. {assumption(module)}")
+        raise InterpError(f"Some of these texts would be cut. {question}")
     texts = texts[:MOST_TEXTS]
     if padding.length:
         other, size = replace(padding, length=0), f"to {padding.length} tokens"
@@ -41,7 +51,7 @@ def check_padding(
         other = replace(padding, length=most + max(5, most // 10) + model.vocabulary.markers)
         size = f"to {other.length} tokens"
     try:
-        both = _logits(module, texts), _logits(module.rewired(padding=other), texts)
+        both = _logits(model, padding, texts), _logits(model, other, texts)
     except InterpError:  # Then it cannot have been trained that way.
         return []
     first, second = map(task.probabilities, both)
@@ -55,13 +65,29 @@ def check_padding(
     )
     changes = f"changes {sum(is_changed)} of {len(texts)} predictions"
     if (is_changed & (moved > CLEAR_CHANGE) & (is_confident | (not is_few))).any():
-        raise InterpError(f"{padding_these} {size} {changes}. {assumption(module)}")
+        raise InterpError(f"{padding_these} {size} {changes}. {question}")
     moves = f"moves a probability by {moved.mean():.2g} on average"
     return [f"{padding_these} {size} {moves}, and {changes}."]
 
 
-def _logits(module: ModuleNetwork, texts: Sequence[Example]) -> NDArray:
-    groups = list(by_length(texts, module, 2**14, len(texts)))
-    frames = (probes.frame(module.wiring, [texts[row] for row in group]) for group in groups)
-    logits = np.concatenate([module.logits(frame).numpy() for frame in frames])
+def _padded(model: Model, padding: Padding) -> Network:
+    if isinstance(model.wrapped, ModuleNetwork):
+        return model.wrapped.rewired(padding=padding)
+    assert model.network.spec
+    choices = (
+        model.origin["assumed_padding"]
+        if padding.length
+        else {"packed": True, "masked": True, "pad_side": "right"}
+    )
+    return assemble(
+        replace(model.network.spec, pad_to=padding.length, **choices), model.state_dict()
+    )
+
+
+@torch.no_grad()
+def _logits(model: Model, padding: Padding, texts: Sequence[Example]) -> NDArray:
+    model = replace(model, network=(network := _padded(model, padding)))
+    groups = list(by_length(texts, network, 2**14, len(texts)))
+    frames = (model.batch([texts[row] for row in group]).frame(CPU) for group in groups)
+    logits = np.concatenate([network.run(network.embed(each.ids), each) for each in frames])
     return logits[np.argsort(np.concatenate(groups))]

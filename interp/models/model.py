@@ -107,8 +107,8 @@ class Model:
     def for_data(self, corpus: Corpus) -> "Model":
         """Where nothing has said what the logits mean, the labels settle it or raise a doubt."""
         is_foreign = self.origin.get("made_by") in ("wrap", "import")
-        is_stated = self.stated_task or not is_foreign
-        if not is_stated and (value := real_valued_label(corpus, self.classes)):
+        value = real_valued_label(corpus, self.classes, self.network.one_logit)
+        if value and is_foreign and not self.stated_task:
             raise InterpError(
                 f"The labels are real numbers, such as {value}, so the model may predict values. "
                 f"Its outputs would be misread as {self.outputs_read_as}: only classifiers can "

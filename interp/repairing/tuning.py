@@ -35,6 +35,8 @@ class Tuner:
         self.original, self.texts, self.random = original, texts, np.random.default_rng(seed)
         model = original.model
         network = detached_copy(model.wrapped or model.network, model.device)
+        if isinstance(network, ModuleNetwork):  # What it is tuned with is no longer in doubt.
+            network = network.rewired(padding=replace(network.wiring.padding, is_assumed=False))
         self.model: Model = replace(model, network=network)
         self.weights = [each.requires_grad_() for each in network.trainable()]
         if not self.weights:
@@ -112,7 +114,8 @@ class Tuner:
         """The model as it is now, frozen. A module that a spec stood in for gets one again."""
         network, before = detached_copy(self.model.network, CPU), self.original.model
         network.requires_grad_(False).zero_grad()
+        origin = {key: each for key, each in before.origin.items() if key != "assumed_padding"}
         if not isinstance(network, ModuleNetwork):
-            return replace(before, network=network, checkpoint_sha256=None)
+            return replace(before, network=network, origin=origin, checkpoint_sha256=None)
         classifier = as_classifier(network) if before.classifier else None
         return replace(before, network=classifier or network, wrapped=network)

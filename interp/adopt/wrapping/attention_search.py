@@ -175,8 +175,9 @@ class Search:
             )
         if slots < len(order) and (stepwise.shortens or alignment.is_pooled(strength, columns)):
             raise InterpError(
-                f"The module's attention has {slots} weights for {len(order)} tokens: the text is "
-                "shortened by pooling or a convolution, so the weights cannot be given to words."
+                f"The module's attention has {slots} weights for {len(order)} tokens. The text is "
+                "shortened before it, as by pooling or a convolution, so they cannot be given "
+                "to words."
             )
         if slots == len(order):  # Packing keeps the padding's vectors from its own slots.
             is_padding = ~self._frame.present[0].cpu()[order].numpy()

@@ -118,6 +118,19 @@ def first_difference(model: Model) -> str | None:
     return None
 
 
+def assumed_padding(model: Model) -> dict[str, Any]:
+    """For a checkpoint's origin: how the module treats padding, so that jobs can still try it."""
+    network, wiring = model.wrapped, model.wiring
+    if not (isinstance(network, ModuleNetwork) and model.classifier and wiring.padding.is_assumed):
+        return {}
+    padding = replace(wiring.padding, length=wiring.padding.length or 2 * probes.LENGTHS[-1])
+    padded = as_classifier(network.rewired(padding=padding))
+    choices = ("packed", "masked", "pad_side")
+    return (
+        {"assumed_padding": {key: getattr(padded.spec, key) for key in choices}} if padded else {}
+    )
+
+
 def _is_reproduced(classifier: Network, network: ModuleNetwork, frame: Frame) -> bool:
     try:
         own, ours = network.call_plainly(frame), classifier(frame)

@@ -162,8 +162,10 @@ class ModuleNetwork(Network):
     def rounding(self, frame: Frame) -> float:
         """How far rounding can move a text's result. An RNN amplifies it near a tipping point."""
         embedded = self.embed(frame.ids)
-        own, *nudged = (self.attend(embedded * by, frame) for by in (1, 1 + 2**-21, 1 - 2**-20))
-        return 10 * max(each.distance(own) for each in nudged)
+        factors = 1, 1, 1 + 2**-21, 1 - 2**-20
+        own, again, *nudged = (self.attend(embedded * by, frame) for by in factors)
+        is_random = again.distance(own) > TOLERANCE
+        return 0 if is_random else 10 * max(each.distance(own) for each in nudged)
 
     def _read(self, trace: Trace, frame: Frame, time: int) -> Output:
         logits = read_logits(trace, self.wiring.outputs, 1).clone()  # It may be a kernel's buffer.

@@ -93,10 +93,9 @@ def is_read(network: ModuleNetwork) -> bool:
             table[pad] = original
 
 
-def assumption(network: ModuleNetwork) -> str:
+def assumption(padding: Padding, takes_sentences: bool) -> str:
     """What was assumed, and how to state it instead."""
-    padding = network.wiring.padding
-    if network.wiring.template.takes_sentences:
+    if takes_sentences:
         return (
             "Padding changes the module's output, and its size in training is unknown. Pass "
             "`pad_to=(sentences, words)`, or `pad_to=0` to pad a text only to its longest sentence."

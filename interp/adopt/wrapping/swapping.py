@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.adopt.tracing.placement import RNN_CALLS, is_packed
+from interp.adopt.tracing.mapped_rnn import mapped_rnn
+from interp.adopt.tracing.placement import RNN_CALLS
 from interp.adopt.tracing.trace import Changes, Override, Trace
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.outputs import operations_to_keep, raw_logits, read_logits
@@ -56,7 +57,7 @@ class Swap:
         if number in self._results:  # Copies, since the module may change them in place.
             return tuple(each.clone() for each in self._results[number])
         if self._is_mappable:
-            return _TrialsAsRows.apply(args[0], partial(trace.run, function), _Opaque(args))
+            return mapped_rnn(partial(trace.run, function), args)
         return None
 
     def _one(self, weights: Tensor, override: Override) -> Tensor:
@@ -95,42 +96,3 @@ def _numbered(override: Override) -> dict[str, Override]:
         return None if kwargs else override(next(numbers), trace, function, *args)
 
     return dict.fromkeys([*RNN_CALLS, *_READ_OUT], run)
-
-
-class _Opaque:
-    """Keeps vmap from looking for tensors in the arguments."""
-
-    def __init__(self, args: tuple) -> None:
-        self.args = args
-
-
-class _TrialsAsRows(torch.autograd.Function):
-    """vmap has no rule for an RNN. Each row of its input becomes a row for every trial."""
-
-    @staticmethod
-    def forward(inputs: Tensor, function: Callable, call: _Opaque) -> Any:
-        return function(inputs, *call.args[1:])
-
-    @staticmethod
-    def setup_context(context: Any, inputs: Any, output: Any) -> None:
-        """Under vmap, autograd sees only the plain call that `vmap` makes."""
-
-    @staticmethod
-    def vmap(info: Any, axes: tuple, inputs: Tensor, function: Callable, call: _Opaque) -> Any:
-        trials, (_, *rest) = info.batch_size, call.args
-        packed = is_packed(call.args)
-        axis = 0 if packed or rest[-1] else 1  # The last argument is batch_first.
-        if packed:
-            rest[0] = rest[0] * trials
-        first = rest[packed]
-        rest[packed] = (
-            first.repeat_interleave(trials, 1)
-            if isinstance(first, Tensor)
-            else [each.repeat_interleave(trials, 1) for each in first]
-        )
-        states, *finals = function(inputs.movedim(axes[0], axis + 1).flatten(axis, axis + 1), *rest)
-        results = [
-            states.unflatten(axis, (-1, trials)),
-            *(each.unflatten(1, (-1, trials)) for each in finals),
-        ]
-        return tuple(results), (axis + 1, *[2] * len(finals))

@@ -118,4 +118,4 @@ def _notes(network: ModuleNetwork, options: WrapOptions) -> Iterator[str]:
             "is judged. Choose one with `attention=`."
         )
     if wiring.padding.is_assumed:
-        yield padding.assumption(network)
+        yield padding.assumption(wiring.padding, wiring.template.takes_sentences)
