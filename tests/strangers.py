@@ -299,6 +299,17 @@ class MasksThroughData(Plain):
         return scores
 
 
+class MovesSeparatorsLast(Plain):
+    """After the RNN. Made-up texts have none, and so keep their order."""
+
+    def forward(self, ids):
+        order = (ids == len(TOKENS) - 1).long().argsort(dim=1, stable=True)
+        states = self.states(ids).take_along_dim(order[..., None], 1)
+        weights = self.score(states).softmax(1)
+        self.seen = weights.detach()[..., 0].gather(1, order.argsort(1))
+        return self.out((weights * states).sum(1) + states[:, 1])
+
+
 class Infers(Plain):
     @torch.inference_mode()
     def forward(self, ids):

@@ -41,6 +41,7 @@ def test_logits_and_attention_are_the_modules_own(kind):
     for row, ours in zip(rows, results, strict=True):
         np.testing.assert_allclose(ours.logits, module(row)[0].detach(), atol=1e-5)
         np.testing.assert_allclose(ours.scores["attention"], module.seen[0], atol=1e-5)
+        assert not any("fused engine" in note for note in ours.notes)
         assert ours.padding_attention == pytest.approx(1 - module.seen.sum().item(), abs=2e-5)
 
 
