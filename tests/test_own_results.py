@@ -48,7 +48,7 @@ def test_logits_and_attention_are_the_modules_own(kind):
 def test_modules_that_are_composed_at_random():
     found = [composed.outcome(seed) for seed in range(40)]
     refusals = [each for each in found if each != "right"]
-    assert len(refusals) < 2 and all("reorders the text and mixes" in each for each in refusals)
+    assert len(refusals) < 2 and all("reorders or cuts the text" in each for each in refusals)
 
 
 @pytest.mark.parametrize("kind", [strangers.Rectified, strangers.MaxPoolsBeside])
@@ -61,6 +61,12 @@ def test_a_gradient_with_kinks_is_not_a_wrong_one(kind, seed):
 def test_integrated_gradients_through_kinks_are_within_their_tolerance(seed):
     """One has a jump whose error is underestimated, and one a ReLU that is on only briefly."""
     assert composed.outcome(seed) == "right"
+
+
+@pytest.mark.parametrize("seed", [1339, 1689])
+def test_weights_whose_words_cannot_be_measured_are_refused(seed):
+    """Both skip steps. One has a hand-written cell, and one a ReLU that shuts its scores off."""
+    assert "does not show which word each weight" in composed.outcome(seed)
 
 
 def test_reading_backwards_changes_no_figure(tmp_path, no_report):

@@ -114,7 +114,11 @@ def match(strength: NDArray, trace: Trace) -> NDArray | None:
     Self-attention and hand-written cells blur the reach. So the usual order, or its reverse, gives
     way to another only where that is clearly better.
     """
-    slots, tokens = strength.shape
+    (slots, tokens), reaches = strength.shape, strength > NOTHING
+    if reaches.sum(0).max() == reaches.sum(1).max() == 1:  # Nothing is blurred.
+        return np.where(reaches.any(1), reaches.argmax(1), -1)
+    if slots != tokens and not reaches.any():
+        return None
     may_reverse = "flip" in trace.counts or not trace.has_rnn
     found, anyhow = _best_run(strength, [0, tokens - slots], may_reverse), np.full(slots, -1)
     rows, columns = linear_sum_assignment(strength, maximize=True)
@@ -132,11 +136,12 @@ def match(strength: NDArray, trace: Trace) -> NDArray | None:
         found = shifted
     if gain(anyhow) > np.log(4 * caution) and _is_unique(strength, anyhow):
         found = anyhow
-    if gain(anyhow) > (1e-3 if trace.shuffles else np.log(4 * caution)):
+    # Where tokens are known to have moved or gone, the usual order has no benefit of the doubt.
+    if gain(anyhow) > (1e-3 if trace.shuffles or slots != tokens else np.log(4 * caution)):
         return None
-    if (strength > NOTHING).any():
+    if reaches.any():
         found = np.where(_own(strength, found) > NOTHING, found, -1)
     # A module may read a token twice.
-    has_one_token = ((strength > NOTHING).sum(1) == 1) & trace.has_rnn
+    has_one_token = (reaches.sum(1) == 1) & trace.has_rnn
     is_clear = has_one_token | (_contrast(strength).max(1) > _CLEAR)
     return np.where((found < 0) & is_clear, strength.argmax(1), found)

@@ -170,8 +170,8 @@ class Search:
             return None
         if (columns := alignment.match(strength, self.trace)) is None:
             raise InterpError(
-                "The module reorders the text and mixes its steps, so it cannot be measured which "
-                "word each weight belongs to. Reorder the token ids, before they are looked up."
+                "The module reorders or cuts the text, and its gradient does not show which word "
+                "each weight belongs to. Do that to the token ids, before they are looked up."
             )
         if slots < len(order) and (stepwise.shortens or alignment.is_pooled(strength, columns)):
             raise InterpError(
