@@ -20,10 +20,9 @@ _KINKED = ("relu", "max", "min", "abs", "clamp", "clip", "hard", "topk", "thresh
 
 def can_read(network: ModuleNetwork, frame: Frame) -> bool:
     try:
-        network.call_plainly(frame)
+        return bool(network.logits(frame).isfinite().all())
     except InterpError:
         return False
-    return True
 
 
 def least_tokens(network: ModuleNetwork) -> int:
