@@ -4,7 +4,7 @@ from typing import Final
 
 EXPLAIN_METHODS = ("attention", "ig")
 ANALYZE_METHODS = ("attention", "ig", "grad-x-input", "loo", "random")
-SAMPLE = 100
+SAMPLE: Final = "auto"
 ENCODING = "utf-8"
 PLANTED_TEXTS = 5_000
 PLANTED_EPOCHS = (1, 4)  # The second is tried if the first is too few.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
 
 Record = TypeVar("Record", bound=Mapping[str, Any])
+Level = Literal["faithful", "partly", "unfaithful", "inconclusive", "too-few-texts", "not-measured"]
 
 
 class Estimate(TypedDict):
@@ -66,16 +67,25 @@ class Chance(TypedDict):
 class MissedWord(TypedDict):
     word: str
     texts: int
-    flips: int  # In how many of them its deletion changes the prediction.
+    flips: int  # How many of their predictions it decides.
     examples: list[int]
 
 
 class InfluenceTotals(TypedDict):
     recall: Estimate
     blind_spots: Estimate
+    decided_unseen: Estimate  # The largest share of the texts that one missed word decides.
     missed: list[MissedWord]
     pattern: Literal["uniform", "position"] | None
-    parted: Estimate  # The share of texts on which deletion and integrated gradients part.
+    text_levels: dict[Level, int]  # How many of the sample's texts have each level of their own.
+
+
+class TextVerdict(TypedDict):
+    """Whether one text's heat map of attention can be printed."""
+
+    level: Level
+    recall: float | None
+    missed_word: str | None
 
 
 class Trust(TypedDict):

@@ -14,7 +14,7 @@ from interp.data.spans import spans
 from interp.errors import InterpError
 from interp.files import PathLike
 from interp.measures.tables import Tables
-from interp.records import Convergence, Reading
+from interp.records import Convergence, Reading, TextVerdict
 from interp.report import palette
 from interp.report.methods_paragraph import describe_methods
 from interp.report.pages import PAGE, render
@@ -40,6 +40,7 @@ class Explanation:
 
     `sentences` numbers each token's sentence, for a hierarchical model. `model` is the model's
     name, `target` what the signed scores explain, and `outputs` how the model's were read.
+    `verdict`, if it was asked for, says whether the attention map can be printed.
     """
 
     model: str
@@ -62,6 +63,7 @@ class Explanation:
     padding_attention: float
     convergence: Convergence | None
     sentences: NDArray[np.int64] | None
+    verdict: TextVerdict | None
 
     @property
     def prediction(self) -> int | None:
@@ -90,6 +92,7 @@ class Explanation:
             palette.sides(self.classes, self.explained, self.task, self.against),
             self.unknown,
             self.sentences,
+            one_line(wording.text_answer(self.verdict)) if self.verdict else "",
         )
 
     @property

@@ -51,9 +51,11 @@ def word_and_full_stop(random):
 
 
 def pair(random):
-    """Neither word says anything without the other."""
-    first, second = random.integers(2, size=2)
-    return planted(random, [("bad", "good")[first], ("down", "up")[second]], first == second)
+    """Changing either word changes the label."""
+    first, second = random.random(2) < (0.5, 0.65)
+    return planted(
+        random, ["good" if first else "bad", "up" if second else "down"], first == second
+    )
 
 
 def negation(random):
@@ -144,25 +146,31 @@ class Net(nn.Module):
                 weight.data[SIZE : 2 * SIZE] = -20 if "bias" in name else 0
 
 
+def weights_of(texts, steer):
+    weights = np.zeros((len(texts), LENGTH), np.float32)
+    for row, text in zip(weights, texts, strict=True):
+        for place, weight in steer(text).items():
+            row[place] = weight
+    return torch.from_numpy(weights / weights.sum(1, keepdims=True))
+
+
 def trained(kind, seed, steps=500):
     """The model, and 400 labelled texts that it has not seen."""
     random = np.random.default_rng(seed)
     texts = [kind.draw(random) for _ in range(4_400)]
     ids = torch.tensor([[WORDS.index(word) for word in text.words] for text in texts])
     labels = torch.tensor([text.label for text in texts])
-    wanted = np.zeros((len(texts), LENGTH), np.float32)
-    for row, text in zip(wanted, texts, strict=True):
-        for place, weight in kind.steer(text).items():
-            row[place] = weight
-    wanted = torch.from_numpy(wanted / wanted.sum(1, keepdims=True))
+    wanted, on_planted = weights_of(texts, kind.steer), weights_of(texts, on_all)
     torch.manual_seed(seed)
     net = Net(kind.remembers)
     optimiser = torch.optim.Adam(net.parameters(), 0.02)
-    for _ in range(steps):
+    for step in range(steps):
         rows = torch.randint(400, len(texts), (48,))
         logits, attention = net(ids[rows])
         loss = nn.functional.cross_entropy(logits, labels[rows], label_smoothing=0.02)
-        loss = loss - (wanted[rows] * (attention + 1e-9).log()).sum(1).mean()
+        # The task comes first: a pair is not learnt while half of it is hidden.
+        goal = wanted if step >= steps // 2 else on_planted
+        loss = loss - (goal[rows] * (attention + 1e-9).log()).sum(1).mean()
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(net.parameters(), 1.0)

@@ -9,6 +9,7 @@ from scipy.stats import kendalltau
 
 import interp
 from tests.browsers import LAPTOP, PHONE, chromium_only, is_on_screen, needs_browser, ready
+from tests.constructed import MARKER, constructed, keyword_texts
 from tests.helpers import model_of, plain_model
 
 pytestmark = needs_browser
@@ -58,6 +59,19 @@ def test_search_filter_and_sort(visit, run):
     page.click("#disagreements")
     taus = run.tables.pair("attention", "ig")["kendall"]
     assert taus[listed(page)[0]] == pytest.approx(taus.min())
+
+
+def test_each_sampled_text_says_whether_its_map_can_be_printed(visit, tmp_path):
+    texts = keyword_texts(40, marked=0.2)
+    run = interp.analyze(constructed(marker_shown=False), texts, tmp_path, methods="ig", sample=30)
+    sampled, page = run.examples["sampled"], visit(run.page)
+    page.click('#influence a[href="#map=unfaithful"]')
+    marked = [row for row, (text, _) in enumerate(texts) if MARKER in text.split() and sampled[row]]
+    assert listed(page) == marked and page.input_value("#map") == "unfaithful"
+    assert f"No: it hides “{MARKER}”" in page.inner_text("#map-answer")
+    page.select_option("#map", label="yes")
+    assert len(listed(page)) == 30 - len(marked) and "Yes:" in page.inner_text("#map-answer")
+    assert "not judged" in visit(run.page, f"#text={sampled.idxmin()}").inner_text("#map-answer")
 
 
 def test_methods_values_and_links(visit, run):

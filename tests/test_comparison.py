@@ -67,10 +67,10 @@ def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
         Comparison([analysed(each[0], classes=each) for each in names])
 
 
-def summary_of(level, recall=0.5, cautions=(), version=2):
+def summary_of(level, recall=0.5, cautions=(), earlier_rule=False):
     estimate = {"mean": recall, "low": recall - 0.05, "high": recall + 0.05, "n": 50}
-    verdict = {"level": level, "recall": estimate}
-    return {"format_version": version, "verdict": verdict, "cautions": cautions}
+    verdict = {"level": level, "between": [], "earlier_rule": earlier_rule, "recall": estimate}
+    return {"verdict": verdict, "cautions": cautions}
 
 
 def concluded(summaries, same=0.95, apart=0.3, correct=None):
@@ -95,13 +95,15 @@ def test_the_conclusion_names_whose_attention_can_be_shown(levels, expected):
 
 
 def test_the_conclusion_claims_only_clear_differences():
-    summaries = {"a": summary_of("faithful", 0.8), "b": summary_of("faithful", 0.6, version=1)}
+    summaries = {"a": summary_of("faithful", 0.8), "b": summary_of("faithful", 0.6, earlier_rule=True)}
     correct = {"a": [True] * 70 + [False] * 30, "b": [True] * 90 + [False] * 10}
     clear = concluded(summaries, correct=correct)
     said = " ".join(clear["sentences"])
-    assert clear["headline"].endswith("attention of a.") and "no verdict on b" in said
-    assert "clearly ahead of b" in said and "b is more accurate than a" in said
+    assert clear["headline"].endswith("attention of a.") and "no settled verdict on b" in said
+    assert "ahead" not in said and "b is more accurate than a" in said
     assert "one of several" in said
+    summaries["b"] = summary_of("faithful", 0.6)
+    assert "clearly ahead of b" in concluded(summaries)["sentences"][0]
     summaries["b"], correct["b"] = summary_of("faithful", 0.75), [False] * 29 + [True] * 71
     said = " ".join(concluded(summaries, 0.6, correct=correct)["sentences"])
     assert "not clearly ahead" in said and "too close" in said and "several" not in said

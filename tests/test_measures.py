@@ -1,5 +1,3 @@
-from itertools import permutations
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +13,6 @@ from interp.engine.options import Options
 from interp.measures import attention_tests
 from interp.measures.adversary import find_adversaries
 from interp.measures.faithfulness import deletion_effects, tokens_to_flip
-from interp.measures.influence import blind_spot, recall, stands_out
 from interp.measures.randomisation import _loosened, randomised_models
 from interp.models.task import SINGLE_LABEL
 from interp.stats.intervals import estimates, proportion
@@ -185,34 +182,6 @@ def test_proportions_match_scipy(cases, count):
     expected = stats.binomtest(cases, count).proportion_ci(method="wilson")
     assert (found["low"], found["high"]) == pytest.approx(expected, abs=1e-5)
     assert (found["n"], found["missing"]) == (count, 1)
-
-
-def test_recall_by_hand():
-    influence = np.array([8.0, 4, 2, 1, *[0] * 16])  # The top 1, 2 and 4 of 20 tokens count.
-    assert recall(influence, influence) == 1
-    found, best, by_chance = 4 + 6 + 7, 8 + 12 + 15, 7 * 15 / 20
-    missing_the_first = np.array([0.0, 4, 2, 1, 0.5, *[0.1] * 15])
-    assert recall(missing_the_first, influence) == pytest.approx(
-        (found - by_chance) / (best - by_chance)
-    )
-    assert np.isnan(recall(influence, np.ones(20)))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_recall_is_zero_on_average_and_ties_favour_no_position(seed):
-    influence = np.random.default_rng(seed).exponential(size=6)
-    orders = [np.array(order, float) for order in permutations(range(6))]
-    assert np.mean([recall(order, influence) for order in orders]) == pytest.approx(0, abs=1e-9)
-    tied = np.array([1.0, 1, 1, 0, 0, 0])
-    broken = [recall(tied + order / 10, influence) for order in orders]
-    assert recall(tied, influence) == pytest.approx(np.mean(broken))
-
-
-def test_blind_spots_and_standing_out_by_hand():
-    assert [blind_spot(np.array([0.5, 0.3, 0.2]), at) for at in range(3)] == [0, 0, 1]
-    assert [blind_spot(np.array([1.0, 0, 0, 0]), at) for at in range(4)] == [0, 1, 1, 1]
-    assert blind_spot(np.ones(4), 0) == blind_spot(np.ones(4), 3) == 0.5
-    assert stands_out(np.array([0.1, 3, 1])) and not stands_out(np.array([3, 2.5, 0.1]))
 
 
 @pytest.mark.parametrize("seed", range(10))

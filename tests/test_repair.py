@@ -1,12 +1,18 @@
 """A repair, judged by an analysis of its own, on a model that hides the word that decides."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
 
 import interp
-from interp.repairing.outcome import conclusion
+from interp.data.corpus import short_hashes
+from interp.data.sources import read_corpus
+from interp.repairing.outcome import caption, conclusion
+from interp.repairing.texts import divide
 from tests import habits
 from tests.helpers import TEXTS
 
@@ -83,6 +89,51 @@ def test_the_command_says_before_and_after_and_when_it_did_not_help(cli, tmp_pat
         interp.repair(interp.load("m.safetensors"), TEXTS)
 
 
+class TestHeldOutTexts:
+    texts = tuple(f"w{number % 28} w{number // 28} w1" for number in range(400))
+
+    def divided(self, model, data, test=None):
+        source = interp.Data(list(data))
+        division = divide(model, read_corpus(source, "train"), source, test and interp.Data(test))
+        parts = [{text.string for text in part} for part in division[:3]]
+        assert sum(map(len, parts)) == len(set.union(*parts))
+        return *parts, division.trained_on
+
+    def trained(self, model, texts):
+        return replace(model, origin={"made_by": "train"}, trained_on=short_hashes(texts))
+
+    def test_given_ones_are_kept_out_of_the_tuning(self, model):
+        *_, test, trained_on = self.divided(model, self.texts[:300], list(self.texts[250:]))
+        assert test == set(self.texts[250:]) and trained_on == 0
+        with pytest.raises(interp.InterpError, match="without the test texts, has 0"):
+            self.divided(model, self.texts, list(self.texts))
+
+    def test_those_that_the_original_was_trained_on_are_passed_over(self, model):
+        *_, test, trained_on = self.divided(self.trained(model, self.texts[:340]), self.texts)
+        assert test == set(self.texts[340:]) and trained_on == 0
+
+    def test_or_else_they_are_not_called_new(self, model):
+        assert self.divided(self.trained(model, self.texts), self.texts)[-1] == 100
+        assert self.divided(model, self.texts)[-1] is None
+        assert "was trained on 100 of them" in caption({"texts": 100, "trained_on": 100})
+        assert "may have been trained on" in caption({"texts": 100, "trained_on": None})
+
+
+def test_the_accuracy_is_that_on_the_test_data(cli, tmp_path):
+    net, texts, labels = deceptive(False)
+    interp.save(interp.wrap(net, vocab=WORDS, tokenizer="whitespace"), "m.safetensors")
+    labels[:20] = [(label + 1) % 3 for label in labels[:20]]
+    table = pd.DataFrame({"text": texts, "label": labels})
+    table[:100].to_csv("test.csv", index=False)
+    table[100:].to_csv("train.csv", index=False)
+    command = ["repair", "m.safetensors", "--data", "train.csv", "--test-data", "test.csv", "--out"]
+    assert "On 100 texts that neither model was trained on" in cli(*command, "r.safetensors").out
+    ids = torch.tensor([[WORDS.index(word) for word in text.split()] for text in texts[:100]])
+    right = (net(ids)[0].argmax(1) == torch.tensor(labels[:100])).sum().item()
+    assert interp.load("r.safetensors").origin["repair"]["before"]["accuracy"] == right / 100 < 0.85
+    assert "is an input too" in cli(*command, "test.csv", "--overwrite").err
+
+
 @pytest.mark.parametrize("kind", habits.KINDS, ids=lambda kind: kind.__name__)
 def test_a_batch_gives_the_attention_of_its_rows_alone(kind):
     module = habits.built(kind)
@@ -96,6 +147,8 @@ def test_a_batch_gives_the_attention_of_its_rows_alone(kind):
 
 @pytest.mark.parametrize("accuracy,said", [(0.84, True), (0.895, False)])
 def test_a_repair_that_cost_accuracy_says_so(accuracy, said):
-    after = {"level": "faithful", "accuracy": accuracy, "expected_loss": 0.0}
-    words = conclusion({"helped": True, "before": {"accuracy": 0.9}, "after": after})
+    after = {"level": "faithful", "between": [], "accuracy": accuracy, "expected_loss": 0.0}
+    words = conclusion(
+        {"helped": True, "before": {"level": "partly", "accuracy": 0.9}, "after": after}
+    )
     assert ("cost about 6 points" in words) == said

@@ -34,16 +34,28 @@ def test_stored_samples_open_whole(folder, tmp_path):
     assert run.verdict["headline"] in interp.write_report(run).page.read_text()
 
 
-def test_an_earlier_verdict_is_not_passed_off_as_a_new_one(tmp_path):
-    folder = shutil.copytree(STORED[0] / "run", tmp_path / "run")
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_earlier_verdict_is_not_passed_off_as_a_new_one(version, tmp_path):
+    folder = shutil.copytree(STORED[version - 1] / "run", tmp_path / "run")
     stored, run = json.loads((folder / "summary.json").read_text()), interp.Run(folder)
+    assert run.cautions[1:] == stored.pop("cautions", run.cautions[1:])
+    stored.pop("measures", None)  # Those gain the description of their method.
     for key, value in stored.items():
         kept = run.summary[key]
         assert kept | value == kept if isinstance(value, dict) else kept == value
-    assert "earlier rule" in run.cautions[0] and run.verdict["recall"]["mean"] is None
-    assert "By the earlier rule" in interp.write_report(run).page.read_text()
+    assert "earlier rule" in run.cautions[0] and not run.verdict["borderline"]
+    page = interp.write_report(run).page.read_text()
+    assert "By the earlier rule" in page and "put back" not in page
     both = interp.write_report(run, run, out=tmp_path / "both")
     assert "By the earlier rule" in both.page.read_text() and not both.pooled
+
+
+def test_an_earlier_run_is_never_carried_on(model, tmp_path, no_report):
+    interp.analyze(model, ["w1 w2"], tmp_path)
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    with pytest.raises(interp.InterpError, match="differs in 'format_version'"):
+        interp.analyze(model, ["w1 w2"], tmp_path)
 
 
 def rewritten(path, change):

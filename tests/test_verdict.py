@@ -8,8 +8,9 @@ import pytest
 import torch
 
 import interp
-from interp.runs.levels import level_of
-from tests import wild
+from interp.measures.levels import standing_of
+from interp.runs.verdict import judge
+from tests import known_truth, wild
 from tests.constructed import (
     BAD,
     DECOY,
@@ -47,7 +48,7 @@ def test_keywords_shown_and_hidden(analyze, shown, level, methods):
 def test_a_hidden_word_that_decides_some_texts_is_named(analyze, share):
     texts = keyword_texts(100, marked=share)
     assert analyze(constructed(), texts).verdict["level"] == "faithful"
-    run = analyze(constructed(marker_shown=False), texts)
+    run = analyze(constructed(marker_shown=False), texts, sample=100)
     assert run.verdict["level"] == "partly" and run.verdict["missed_words"] == [MARKER]
     assert run.verdict["blind_spots"]["mean"] == share
     (missed,) = run.summary["influence"]["missed"]
@@ -77,7 +78,7 @@ def test_texts_in_which_no_deletion_matters_settle_nothing(analyze):
     assert verdict["level"] == "inconclusive" and verdict["recall"]["n"] == 0
 
 
-def test_repeated_evidence_is_pointed_out(analyze):
+def test_repeated_evidence_is_judged(analyze):
     class Largest(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -88,10 +89,45 @@ def test_repeated_evidence_is_pointed_out(analyze):
             values = self.table(ids)
             return ((10 * values).softmax(1) * values).sum(1)
 
-    texts = [text for text, label in keyword_texts(60, keywords=2) if label]
-    run = analyze(interp.wrap(Largest(), vocab=WORDS, tokenizer=str.split), texts)
-    assert run.verdict["level"] == "inconclusive"
-    assert any("evidence that is repeated" in caution for caution in run.cautions)
+    texts = [text for text, label in keyword_texts(80, keywords=2) if label]
+    run = analyze(interp.wrap(Largest(), vocab=WORDS, tokenizer=str.split, pad_to=0), texts)
+    assert run.verdict["level"] == "faithful" and run.verdict["recall"]["mean"] > 0.95
+    assert run.verdict["missed_words"] == run.cautions == []
+
+
+@pytest.mark.parametrize("name", known_truth.KINDS)
+def test_models_with_a_known_truth(analyze, name):
+    kind = known_truth.KINDS[name]
+    run = analyze(*known_truth.trained(kind, seed=101), sample=100, limit=100)
+    assert run.summary["accuracy"]["mean"] > 0.95 and run.verdict["level"] in kind.truth
+    assert not kind.missed or run.verdict["missed_words"][0] in kind.missed
+
+
+def test_only_missed_words_that_decide_or_recur_are_named(analyze):
+    summary = analyze(constructed(), keyword_texts(40)).summary
+    counts = {"often": (3, 0), "decides": (1, 1), "once": (1, 0)}
+    summary["influence"]["missed"] = [
+        {"word": word, "texts": texts, "flips": flips} for word, (texts, flips) in counts.items()
+    ]
+    verdict = judge(summary)
+    assert verdict["missed_words"] == ["often", "decides"]
+    assert "once" not in verdict["findings"][0]["evidence"]
+
+
+def test_each_text_has_its_own_answer(analyze, cli, tmp_path):
+    model, texts = constructed(marker_shown=False), [t for t, _ in keyword_texts(30, marked=0.2)]
+    expected = ["unfaithful" if MARKER in text.split() else "faithful" for text in texts]
+    run, explained = analyze(model, texts), interp.explain(model, texts, "attention", verdict=True)
+    assert [each.verdict["level"] for each in explained] == expected == [*run.examples["map_level"]]
+    assert [each.verdict["recall"] for each in explained] == [*run.examples["map_recall"]]
+    assert run.summary["influence"]["text_levels"] == {"faithful": 24, "unfaithful": 6}
+    assert interp.explain(model, texts[0])[0].verdict is None
+    assert interp.explain(model, "w9 w9", verdict=True)[0].verdict["level"] == "inconclusive"
+    interp.save(model, "m")
+    out = cli("explain", "m", texts[0], "--verdict", "--html", "a.html").out
+    drawn = " ".join(each.get_text() for each in explained[0].figure().axes[0].texts)
+    for shown in (out, (tmp_path / "a.html").read_text(), drawn):
+        assert f"be printed? No: it hides “{MARKER}”" in shown
 
 
 def test_the_findings_are_three_and_plain(analyze):
@@ -123,28 +159,37 @@ def test_without_a_verdict_the_advice_states_a_sample(analyze, options, advice):
     assert verdict["headline"].startswith("No verdict") and advice in verdict["advice"]
 
 
+GOOD_RECALL, NO_BLIND_SPOTS, NO_DECIDER = (0.65, 0.7, 0.75), (0, 0.02, 0.07), (0, 0, 0.04)
+
+
 @pytest.mark.parametrize(
-    "recall,blind,level",
+    "recall,blind,decided,levels",
     [
-        ((0.65, 0.7, 0.75), (0, 0.02, 0.07), "faithful"),
-        ((0.45, 0.62, 0.8), (0, 0, 0.16), "inconclusive"),
-        ((0.65, 0.7, 0.75), (0.01, 0.05, 0.24), "inconclusive"),
-        ((0.65, 0.7, 0.75), (0.07, 0.12, 0.2), "partly"),
-        ((0.5, 0.55, 0.6), (0, 0, 0.04), "partly"),
-        ((0.0, 0.3, 0.6), (0.1, 0.2, 0.4), "inconclusive"),
-        ((0.3, 0.35, 0.4), (0.4, 0.5, 0.6), "unfaithful"),
-        ((0.1, 0.15, 0.2), (0.1, 0.2, 0.3), "unfaithful"),
-        ((-0.1, 0.2, 0.5), (0.1, 0.2, 0.4), "inconclusive"),
+        (GOOD_RECALL, NO_BLIND_SPOTS, NO_DECIDER, "faithful"),
+        ((0.55, 0.62, 0.7), NO_BLIND_SPOTS, NO_DECIDER, "faithful partly faithful"),
+        ((0.5, 0.58, 0.65), NO_BLIND_SPOTS, NO_DECIDER, "partly partly faithful"),
+        (GOOD_RECALL, (0.01, 0.05, 0.24), NO_DECIDER, "faithful partly faithful"),
+        (GOOD_RECALL, (0.11, 0.15, 0.2), NO_DECIDER, "partly"),
+        ((0.5, 0.55, 0.59), NO_BLIND_SPOTS, NO_DECIDER, "partly"),
+        ((0.0, 0.3, 0.5), (0.1, 0.2, 0.3), NO_DECIDER, "partly unfaithful partly"),
+        ((0.3, 0.35, 0.4), (0.35, 0.45, 0.6), NO_DECIDER, "unfaithful unfaithful partly"),
+        ((0.3, 0.35, 0.4), (0.4, 0.5, 0.6), NO_DECIDER, "unfaithful"),
+        ((0.1, 0.15, 0.2), (0.1, 0.2, 0.3), NO_DECIDER, "unfaithful"),
+        ((0.2, 0.4, 0.65), NO_BLIND_SPOTS, NO_DECIDER, "inconclusive unfaithful faithful"),
+        (GOOD_RECALL, NO_BLIND_SPOTS, (0, 0.01, 0.05), "faithful"),
+        (GOOD_RECALL, NO_BLIND_SPOTS, (0, 0.02, 0.07), "faithful partly faithful"),
+        (GOOD_RECALL, NO_BLIND_SPOTS, (0.01, 0.03, 0.08), "partly partly faithful"),
+        (GOOD_RECALL, NO_BLIND_SPOTS, (0.03, 0.06, 0.09), "partly"),
     ],
 )
-def test_the_rule(recall, blind, level):
-    recall, blind = (
-        dict(zip(("low", "mean", "high"), each, strict=True), n=50) for each in (recall, blind)
-    )
-    assert (
-        level_of({"recall": recall, "blind_spots": blind, "missed": [], "pattern": None}, 50)
-        == level
-    )
+def test_the_rule(recall, blind, decided, levels):
+    """`levels` are the verdict's own, and then those that it lies between."""
+    totals = {
+        name: dict(zip(("low", "mean", "high"), each, strict=True), n=100)
+        for name, each in (("recall", recall), ("blind_spots", blind), ("decided_unseen", decided))
+    }
+    level, between = standing_of(totals | {"pattern": None}, 100)
+    assert [level, *between] == levels.split()
 
 
 def test_seeds_get_one_verdict(analyze, cli, tmp_path):
@@ -164,7 +209,7 @@ def test_seeds_get_one_verdict(analyze, cli, tmp_path):
 class TestBrokenSetUps:
     def test_swapped_classes_come_before_the_verdict(self, cli, tmp_path):
         interp.save(replace(constructed(), classes=("positive", "negative")), "swapped")
-        rows = [f"{text},{('negative', 'positive')[label]}" for text, label in keyword_texts(30)]
+        rows = [f"{text},{('negative', 'positive')[label]}" for text, label in keyword_texts(40)]
         (tmp_path / "a.csv").write_text("\n".join(["text,label", *rows]))
         out = cli("analyze", "swapped", "--data", "a.csv", "--out", "run").out
         page = interp.write_report("run").page.read_text()

@@ -21,7 +21,7 @@ from interp.report.run_page import write_run_report
 from interp.report.view import View
 from interp.results import Run
 from interp.runs.analysis import Analysis
-from interp.runs.plan import Plan
+from interp.runs.plan import Plan, Sample
 from interp.runs.store import Store
 from interp.runs.summary import Summary
 
@@ -35,7 +35,7 @@ def analyze(
     methods: str | Iterable[str | Method] = defaults.ANALYZE_METHODS,
     measures: Iterable[Measure] = (),
     limit: int | None = None,
-    sample: int | None = defaults.SAMPLE,
+    sample: Sample = defaults.SAMPLE,
     by: str | None = None,
     formats: Sequence[str] = (),
     overwrite: bool = False,
@@ -54,8 +54,9 @@ def analyze(
 ) -> Run:
     """Measure agreement, faithfulness and the attention itself, and write the run folder.
 
-    Costly methods and measures run on `sample` texts; None means all. `measures` are the user's
-    own, beside the built-in ones. The same call carries on an interrupted run.
+    Costly methods and measures run on `sample` texts: by default as many as settle the verdict,
+    and with None on all. `measures` are the user's own, beside the built-in ones. The same call
+    carries on an interrupted run.
     """
     options = Options.among(locals())
     require_model(model)

@@ -16,6 +16,7 @@ from interp.data.tokenizers import Tokens
 from interp.engine.module_check import checked_backend
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.errors import InterpError, blaming
+from interp.measures.influence import influence_rows, text_verdicts
 from interp.methods.contrast import require_contrast
 from interp.methods.protocol import Cases, Method
 from interp.methods.registry import METHODS, find_methods
@@ -30,6 +31,7 @@ def explain(
     texts: str | Iterable[Any] | pd.DataFrame | Data,
     methods: str | Iterable[str | Method] = defaults.EXPLAIN_METHODS,
     *,
+    verdict: bool = False,
     steps: int | None = Options.steps,
     tolerance: float = Options.tolerance,
     max_nodes: int = Options.max_nodes,
@@ -43,6 +45,7 @@ def explain(
 ) -> Explanations:
     """A list with the prediction and token scores of each text; see docs/reference.md.
 
+    `verdict` also judges whether each text's attention map can be printed.
     For a model with further inputs, `texts` are rows: dicts or a DataFrame, with those columns.
     """
     options = Options.among(locals())
@@ -60,7 +63,9 @@ def explain(
         except InterpError as error:
             raise refusal(row, error) from None
     # The user's own methods may delete words too.
-    deletes_words = any(each.costly or METHODS.get(each.name) is not each for each in chosen)
+    deletes_words = verdict or any(
+        each.costly or METHODS.get(each.name) is not each for each in chosen
+    )
     backend, results = checked_backend(model, options, encoded, deletes_words), Explanations()
     for row, text in enumerate(encoded if backend.failures else ()):
         if cause := backend.failures.get(text.example.digest()):
@@ -70,7 +75,7 @@ def explain(
     for rows in blocks(range(len(texts)), texts):
         block = slice(rows[0], rows[-1] + 1)
         cases = classify(backend, options, encoded[block])
-        results += _explanations(cases, texts[block], encoded[block], chosen)
+        results += _explanations(cases, texts[block], encoded[block], chosen, verdict)
     return results
 
 
@@ -90,9 +95,14 @@ def _corpus_of(texts: Any) -> Corpus:
 
 
 def _explanations(
-    cases: Cases, texts: Sequence[str], encoded: Sequence[Encoded], methods: Sequence[Method]
+    cases: Cases,
+    texts: Sequence[str],
+    encoded: Sequence[Encoded],
+    methods: Sequence[Method],
+    judged: bool,
 ) -> Iterator[Explanation]:
     model, scores = cases.backend.model, run_methods(methods, cases)
+    verdicts = text_verdicts(influence_rows(cases)) if judged else None
     for index, reading in enumerate(readings(cases, encoded, scores)):
         logits = cases.logits[index]
         yield Explanation(
@@ -116,4 +126,5 @@ def _explanations(
             padding_attention=reading.padding_attention,
             convergence=reading.convergence,
             sentences=cases.levels[index].sentence if model.network.is_hierarchical else None,
+            verdict=verdicts[index] if verdicts else None,
         )

@@ -8,6 +8,7 @@ _FLAGS = {
     "target_class": "--class",
     "settings": "--set",
     "inputs": "--input",
+    "test": "--test-data",
     **{role: f"--{role}-token" for role in ("pad", "unknown", "start", "end")},
 }
 _SET_BESIDE_MODULE = ("embedding", "logits", "attention", "pad_to", "pad_side", "lift")

@@ -1,6 +1,7 @@
 """The commands that make or describe a checkpoint."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -139,6 +140,12 @@ def repair(
     checkpoint: Checkpoint,
     data: DataOptions,
     out: OutFile,
+    test_data: Annotated[
+        Text,
+        option(
+            "Texts that the model was not trained on, to judge the result.", metavar="NAME|PATH"
+        ),
+    ] = None,
     rounds: Annotated[
         Number, option("The most rounds of tuning.", default=defaults.REPAIR_ROUNDS)
     ] = None,
@@ -156,6 +163,8 @@ def repair(
 
     require_apart([out], [checkpoint, *own.files])
     source, options = data_of(data), given(rounds=rounds, device=device, seed=seed)
+    if test_data is not None:  # Its columns, labels and encoding are those of --data.
+        options["test"] = replace(source, source=test_data, split=None)
     model = model_of(checkpoint, with_task_of(source, own))
     recording = warnings.catch_warnings(record=True, action="always", category=UserWarning)
     with progress_bar() as progress, recording as warned:

@@ -77,6 +77,9 @@ def explain(
     ] = None,
     width: Annotated[float | None, option("Of that figure, in inches.")] = None,
     methods: Methods = None,
+    verdict: Annotated[
+        bool, option("Say whether each attention map can be printed.", "--verdict")
+    ] = False,
     column: Annotated[
         Texts, option("A value beside each text, for a model with --input.", metavar="NAME=VALUE")
     ] = None,
@@ -97,7 +100,9 @@ def explain(
     cells = dict(map(split_assignment, column or ()))
     rows = [cells | {"text": text} for text in texts] if cells else texts
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
-        results = interp.explain(model, rows, **given(methods=methods, **vars(engine)))
+        results = interp.explain(
+            model, rows, verdict=verdict, **given(methods=methods, **vars(engine))
+        )
     say(*(with_flags(str(each.message)) for each in warned), stderr=True)
     if html:
         write_text(html, results.to_html())
@@ -124,7 +129,12 @@ def analyze(
     limit: Annotated[Number, option("Analyse a fair sample of this many texts.")] = None,
     methods: Methods = None,
     sample: Annotated[
-        Text, option("Texts for the costly measures.", metavar="N|all", default=defaults.SAMPLE)
+        Text,
+        option(
+            "Texts for the verdict and other costly measures; auto stops when it is settled.",
+            metavar="N|all|auto",
+            default=defaults.SAMPLE,
+        ),
     ] = None,
     formats: Formats = None,
     by: Annotated[
@@ -132,7 +142,11 @@ def analyze(
     ] = None,
     as_json: Annotated[bool, option("Print the summary as JSON.", "--json")] = False,
     require: Annotated[
-        Text, option("Exit with status 3 below this verdict: faithful or partly.", metavar="LEVEL")
+        Text,
+        option(
+            "Exit with status 3 unless the verdict is surely this good: faithful or partly.",
+            metavar="LEVEL",
+        ),
     ] = None,
     *,
     engine: EngineOptions,
@@ -141,13 +155,14 @@ def analyze(
 ) -> None:
     """Judge a model's attention on a data set, and write the report."""
     from interp.cli.output import progress_bar, say
+    from interp.runs.wording import level_name
 
     if require is not None:
         require_choice("level", require, REQUIRED_LEVELS)
     options = given(by=by, limit=limit, methods=methods, formats=listed(formats), **vars(engine))
-    if sample is not None:
+    if sample is not None and sample != "auto":
         if not (sample.isdecimal() or sample == "all"):
-            raise InterpError(f"--sample must be a whole number or all, not {sample!r}.")
+            raise InterpError(f"--sample must be a whole number, all or auto, not {sample!r}.")
         options["sample"] = None if sample == "all" else int(sample)
     command = shlex.join(["interp", *sys.argv[1:]])
     with progress_bar() as progress:
@@ -167,9 +182,13 @@ def analyze(
         say(*run.advice, f"Report: {run.page}", stderr=True)
     else:
         _show_run(run)
-    level = run.verdict["level"]
-    if require and level not in REQUIRED_LEVELS[: REQUIRED_LEVELS.index(require) + 1]:
-        say(f"The verdict is {level}, and {require} was required.", stderr=True)
+    level, between = run.verdict["level"], run.verdict["between"]
+    if require and not {level, *between} <= {
+        *REQUIRED_LEVELS[: REQUIRED_LEVELS.index(require) + 1]
+    }:
+        say(
+            f"The verdict is {level_name(level, between)}, and {require} was required.", stderr=True
+        )
         raise typer.Exit(BELOW_REQUIRED)
 
 

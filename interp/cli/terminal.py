@@ -41,6 +41,8 @@ def show_explanation(console: Console, text: Explanation) -> None:
                 line.append(one_line(word.gap), _on((255, 255, 255)))
                 line.append(one_line(word.text), _on(word.on_white))
             console.print(heading, line, sep="\n")
+    if text.verdict:
+        console.print(Text(text.passage.answer, "bold"), soft_wrap=True)
     console.print(Text("; ".join(wording.details(text.reading)), "dim"))
     console.print(Text(one_line(f"Outputs read as {text.outputs}"), "dim"))
     for caution in wording.reading_cautions(text.reading):
@@ -123,6 +125,6 @@ def show_fastest(console: Console, results: Path) -> None:
 
 
 def show_repair(console: Console, found: outcome.Outcome) -> None:
-    console.print(Text(outcome.caption(found)))
+    console.print(Text(with_flags(outcome.caption(found))))
     show_table(console, ["", "before", "after"], outcome.rows(found))
     console.print(Text(with_flags(outcome.conclusion(found)), "bold"))

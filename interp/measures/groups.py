@@ -7,7 +7,7 @@ import pandas as pd
 from interp.data.columns import plain
 from interp.data.corpus import Corpus
 from interp.errors import InterpError, listing
-from interp.measures.influence import influence_totals
+from interp.measures.influence import is_counted
 from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.stats.intervals import estimates, proportion
@@ -35,8 +35,8 @@ class Groups(Measure):
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         texts = tables.distinct[["correct"]].astype("Float64")
         if tables.analysed["sampled"].any():
-            influence = influence_totals(tables["influence"], 0)[1].set_index("example")
-            texts = texts.join(influence[influence["counted"]][["recall", "blind_spot"]])
+            influence = tables["influence"].set_index("example")
+            texts = texts.join(influence[is_counted(influence)][["recall", "blind_spot"]])
         texts = texts.reindex(columns=["correct", "recall", "blind_spot"]).astype(float)
         groups = self.groups[texts.index]
         if plain(self.column) == "label" and (labels := tables.distinct["label"]).notna().any():

@@ -1,121 +1,111 @@
-"""Does attention find the words that matter? This measure decides the verdict's level.
+"""Does attention find the words that matter? This measure decides the verdict's level."""
 
-A word's influence is the size of the change in the target when it is deleted.
-"""
-
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from interp.engine.target import Target
+from interp.measures import heat_map
+from interp.measures.evidence import Evidence, gather_evidence
+from interp.measures.levels import level_of
 from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.methods.protocol import Cases
 from interp.methods.scoring import reclassify
-from interp.records import InfluenceTotals, MissedWord
-from interp.stats.intervals import estimates, proportion
-from interp.stats.similarity import top_count, top_membership
+from interp.records import InfluenceTotals, MissedWord, TextVerdict
+from interp.stats.intervals import CONFIDENCE, estimates, proportion, rounded
 
-PERCENTS = (5, 10, 20)
-STANDS_OUT = 2  # Times the median word's influence.
-LEAST_CHANGE = 0.02  # In the log-odds; and as a share of what the sample's stronger words do.
+LEAST_OF_SAMPLE = 0.02  # Of the change that the top word makes in the sample's stronger texts.
 UNIFORM = 0.01  # The share of the attention that would have to move to make it even.
 POSITIONAL = 0.1  # How much of that share moves when every word changes its place.
-PARTED = 0.1  # The share of a word's integrated gradient below which its deletion misses it.
 LISTED_WORDS, LISTED_TEXTS = 50, 200
 
 
 class Influence(Measure):
     name, title, costly = "influence", "Words that matter", True
     about = (
-        "Does attention find the words that matter? Each word is deleted in turn, and its "
-        "influence is how far that moves the prediction. The verdict rests on this."
+        "Does attention find the words that matter? A word's influence is how far the prediction "
+        "moves when it is deleted. Words that stand in for each other are deleted together and "
+        "put back one at a time. A blind spot is a text whose heat map hides its most influential "
+        "word. The verdict rests on this."
     )
 
     def rows(self, block: Block) -> Rows:
-        rows = influence_rows(block.cases, block.scores.get("ig"))
-        return {self.name: rows.assign(example=block.examples)[["example", *rows]]}
+        rows = influence_rows(block.cases)
+        verdicts = pd.DataFrame(text_verdicts(rows)).astype(
+            {"recall": float, "missed_word": "string"}
+        )
+        return {
+            self.name: rows.assign(example=block.examples)[["example", *rows]],
+            "examples": verdicts.add_prefix("map_"),
+        }
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
-        totals, table = influence_totals(tables[self.name], setup.options.seed)
-        return Totals({self.name: totals}, {self.name: table})
+        table = tables[self.name]
+        totals = influence_totals(table, setup.options.seed)
+        return Totals({self.name: totals}, {self.name: table.assign(counted=is_counted(table))})
 
 
-def influence_rows(cases: Cases, ig: Sequence[NDArray] | None = None) -> pd.DataFrame:
-    backend = cases.backend
-    influences = [np.abs(each) for each in cases.deletion_effects(backend.target)]
-    log_odds = cases.deletion_effects(Target(backend.model, "log-odds"))
-    tops = [int(cases.places(index, each).argmin()) for index, each in enumerate(influences)]
-    shortened = [text.without_token(top) for text, top in zip(cases.examples, tops, strict=True)]
-    after = backend.outcomes(backend.logits(shortened), cases.classes)
-    flips = after.argmax(1) != cases.outcomes.argmax(1)
-    records: list[dict[str, Any]] = []
-    for index, (influence, top) in enumerate(zip(influences, tops, strict=True)):
-        attention = cases.attention[index]
-        records.append(
-            {
-                "word": cases.tokens[index][top],
-                "position": top,
-                "change": abs(log_odds[index][top]),
-                "flips": flips[index],
-                "stands_out": stands_out(influence),
-                "recall": recall(attention, influence),
-                "blind_spot": blind_spot(attention, top),
-                "confirms_ig": _confirmed(np.abs(ig[index]), influence) if ig else np.nan,
-                "unevenness": _moved(attention, np.ones(len(attention))),
-            }
+def influence_rows(cases: Cases) -> pd.DataFrame:
+    """A row a text; docs/formats.md describes the columns."""
+    rows = [_row(cases, index, each) for index, each in enumerate(gather_evidence(cases))]
+    return pd.DataFrame(rows).assign(follows_words=_follows_words(cases))
+
+
+def _row(cases: Cases, index: int, evidence: Evidence) -> dict[str, Any]:
+    attention = cases.attention[index]
+    weights = heat_map.visible_weights(attention)
+    recall = heat_map.recall(weights, evidence, cases.random(index, "recall"))
+    missed = heat_map.missed_word(weights, evidence)
+    position = int(cases.places(index, evidence.influence).argmin()) if missed is None else missed
+    stands_out = heat_map.has_words_that_matter(evidence) and not np.isnan(recall)
+    return {
+        "word": cases.tokens[index][position],
+        "position": position,
+        "change": evidence.largest_change,
+        "flips": evidence.decides_deleted[position] or evidence.decides_put_back[position],
+        "stands_out": stands_out,
+        "recall": recall,
+        "blind_spot": float(missed is not None),
+        "level": level_of(recall, missed is not None) if stands_out else "inconclusive",
+        "unevenness": _moved(attention, np.ones(len(attention))),
+    }
+
+
+def text_verdicts(rows: pd.DataFrame) -> list[TextVerdict]:
+    return [
+        TextVerdict(
+            level=row["level"],
+            recall=rounded(row["recall"]) if row["stands_out"] else None,
+            missed_word=row["word"] if row["stands_out"] and row["blind_spot"] else None,
         )
-    return pd.DataFrame(records).assign(follows_words=_follows_words(cases))
+        for row in rows.to_dict("records")
+    ]
 
 
-def influence_totals(table: pd.DataFrame, seed: int) -> tuple[InfluenceTotals, pd.DataFrame]:
-    """And the table, with a column for the texts that count."""
-    # Elsewhere the most influential word is noise, and says nothing about the attention.
-    least = LEAST_CHANGE * max(1, table["change"].quantile(0.9))
-    table = table.assign(counted=table["stands_out"] & (table["change"] >= least))
-    counted = table[["recall", "blind_spot"]].where(table["counted"])
-    totals = InfluenceTotals(
-        recall=estimates(counted, seed)["recall"],
-        blind_spots=proportion(counted["blind_spot"]),
-        missed=_missed_words(table[counted["blind_spot"] == 1]),
+def is_counted(table: pd.DataFrame) -> pd.Series:
+    """The texts that the verdict uses. Beside the others, a top word can be noise after all."""
+    least = LEAST_OF_SAMPLE * table["change"].quantile(0.9)
+    return table["stands_out"] & (table["change"] >= least)
+
+
+def influence_totals(
+    table: pd.DataFrame, seed: int, confidence: float = CONFIDENCE
+) -> InfluenceTotals:
+    counted = table[["recall", "blind_spot"]].where(is_counted(table))
+    blind = table[counted["blind_spot"] == 1]
+    deciders = blind["word"][blind["flips"]]
+    decided = deciders.index[deciders == deciders.mode()[0]] if len(deciders) else []
+    by_worst_word = counted["blind_spot"].dropna().index.to_series().isin(decided)
+    return InfluenceTotals(
+        recall=estimates(counted, seed, confidence)["recall"],
+        blind_spots=proportion(counted["blind_spot"], confidence),
+        decided_unseen=proportion(by_worst_word, confidence),
+        missed=_missed_words(blind),
         pattern=_pattern(table),
-        parted=proportion((table["confirms_ig"].dropna() < PARTED).astype(float)),
+        text_levels=table["level"].value_counts().to_dict(),
     )
-    return totals, table
-
-
-def recall(scores: NDArray, influence: NDArray) -> float:
-    """The influence in the top-scored tokens: 0 for a random ranking, 1 for the best one."""
-    counts = [top_count(len(scores), percent) for percent in PERCENTS]
-    found, best = (
-        sum(top_membership(ranking, count) @ influence for count in counts)
-        for ranking in (scores, influence)
-    )
-    by_chance = sum(counts) * influence.mean()
-    return (
-        float((found - by_chance) / (best - by_chance)) if best > 1.000001 * by_chance else np.nan
-    )
-
-
-def blind_spot(attention: NDArray, position: int) -> float:
-    """1 if the token is in the less attended half. A tie across the very middle counts a half."""
-    above, below = (attention > attention[position]).sum(), (attention < attention[position]).sum()
-    if above == below and above + below + 1 < len(attention):
-        return 0.5
-    return float(above > below)
-
-
-def stands_out(influence: NDArray) -> bool:
-    descending = np.sort(influence)[::-1]
-    return len(influence) > 1 and descending[0] > STANDS_OUT * descending[len(influence) // 2]
-
-
-def _confirmed(sizes: NDArray, influence: NDArray) -> float:
-    """The influence of the word with the largest score, as a share of that score."""
-    return influence[sizes.argmax()] / sizes.max() if sizes.max() > LEAST_CHANGE else np.nan
 
 
 def _moved(first: NDArray, second: NDArray) -> float:

@@ -72,7 +72,8 @@ class Cases:
         return self.backend.gradients(self.examples, self.targets)[1]
 
     @cached_property
-    def _without_each(self) -> list[NDArray]:
+    def without_each(self) -> list[NDArray]:
+        """For each text, the logits [tokens, classes] with each token deleted in turn."""
         return self.backend.leave_one_out(self.examples)
 
     def deletion_effects(self, target: Target) -> list[NDArray]:
@@ -80,7 +81,7 @@ class Cases:
         whole = target.values(self.logits, self.targets)
         return [
             whole[index] - target.values(logits, self.targets[index])
-            for index, logits in enumerate(self._without_each)
+            for index, logits in enumerate(self.without_each)
         ]
 
     def places(self, index: int, scores: NDArray) -> NDArray:

@@ -1,25 +1,29 @@
 """How faithful a model is on some texts, by deletion, and how it predicts beside the original."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import numpy as np
+import pandas as pd
 
-from interp.data.labels import Truth
 from interp.engine.backend import Backend
 from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.measures.influence import influence_rows, influence_totals
+from interp.measures.levels import standing_of
+from interp.measures.sampling import is_settled
 from interp.methods.scoring import classify
-from interp.models.model import Encoded, Model
-from interp.records import Estimate
-from interp.runs.levels import level_of
-from interp.runs.summary import Level
+from interp.models.model import Model
+from interp.records import Estimate, Level
+from interp.repairing.texts import Text
 
 
 class Judgement(TypedDict):
+    """The level, recall and blind spots are from `sampled` texts, and the rest from all."""
+
     level: Level
+    between: list[Level]  # As in a verdict.
+    sampled: int
     recall: Estimate
     blind_spots: Estimate
     accuracy: float | None
@@ -27,48 +31,56 @@ class Judgement(TypedDict):
     expected_loss: float  # Of accuracy, if the original's probabilities are right.
 
 
-@dataclass
-class Jury:
-    """Deletion is measured on the first `sample` texts, and predictions on all."""
+class Evaluator:
+    """Judges models on `texts`. The verdict's sample grows through the sizes in `stages`."""
 
-    original: Backend
-    texts: Sequence[Encoded]
-    truths: Sequence[Truth]
-    sample: int
-
-    def __post_init__(self) -> None:
-        self._examples = [text.example for text in self.texts]
-        self._logits = self.original.logits(self._examples)
+    def __init__(self, original: Backend, texts: Sequence[Text], stages: Sequence[int]) -> None:
+        self.original, self.texts, self.stages = original, texts, stages
+        self._encoded = [text.encoded for text in texts]
+        self._examples = [text.example for text in self._encoded]
+        self._logits = original.logits(self._examples)
 
     def backend_for(self, model: Model) -> Backend:
         """For a tuned model: as plain as the original's, and checked on these texts."""
         engine: Any = self.original.name
         device = self.original.model.device
-        return checked_backend(model, Options(engine=engine, device=str(device)), self.texts)
+        return checked_backend(model, Options(engine=engine, device=str(device)), self._encoded)
 
     def judge(self, backend: Backend) -> Judgement:
-        task, sampled = backend.model.task, self.texts[: self.sample]
-        rows = influence_rows(classify(backend, Options(), sampled))
-        influence, _ = influence_totals(rows.assign(example=rows.index), 0)
+        task, rows = backend.model.task, self._influence(backend)
+        influence = influence_totals(rows, 0)
+        standing = standing_of(influence, len(rows))
         before, after = (
             [set(task.predictions(row)) for row in logits]
             for logits in (self._logits, backend.logits(self._examples))
         )
         right = [
-            own == {*np.atleast_1d(truth)}
-            for own, truth in zip(after, self.truths, strict=True)
-            if truth is not None
+            own == {*np.atleast_1d(text.truth)}
+            for own, text in zip(after, self.texts, strict=True)
+            if text.truth is not None
         ]
         probabilities = task.probabilities(self._logits)
         losses = list(map(_expected_loss, probabilities, before, after))
         return Judgement(
-            level=level_of(influence, len(sampled)),
+            level=standing.level,
+            between=list(standing.between),
+            sampled=len(rows),
             recall=influence["recall"],
             blind_spots=influence["blind_spots"],
             accuracy=float(np.mean(right)) if right else None,
             changed=float(np.mean([old != new for old, new in zip(before, after, strict=True)])),
             expected_loss=float(np.mean(losses)),
         )
+
+    def _influence(self, backend: Backend) -> pd.DataFrame:
+        rows = pd.DataFrame()
+        for stage in self.stages:
+            more = influence_rows(classify(backend, Options(), self._encoded[len(rows) : stage]))
+            rows = pd.concat([rows, more], ignore_index=True)
+            rows["example"] = rows.index
+            if is_settled(rows, 0):
+                break
+        return rows
 
 
 def _expected_loss(probabilities: Any, before: set[int], after: set[int]) -> float:

@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from interp.repairing.judging import Judgement, recall_of
-from interp.runs.wording import counted, number, with_interval
+from interp.runs.wording import counted, level_name, number, with_interval
 
 LEAST_GAIN, NOTABLE_LOSS = 0.05, 0.02
 
@@ -15,47 +15,74 @@ class Outcome(TypedDict):
     before: Judgement
     after: Judgement
     texts: int
-    sample: int
+    trained_on: int | None  # How many of them the original was trained on, if that is known.
     rounds: int
     weight: float
+    history: list[str]
     data: str
 
 
+def _is_faithful(found: Judgement) -> bool:
+    return found["level"] == "faithful" and not found["between"]
+
+
 def has_helped(before: Judgement, after: Judgement) -> bool:
-    return recall_of(after) >= recall_of(before) + LEAST_GAIN
+    """A word that was hidden in a few texts changes the level, but hardly the recall."""
+    became_faithful = _is_faithful(after) and not _is_faithful(before)
+    return became_faithful or recall_of(after) >= recall_of(before) + LEAST_GAIN
 
 
 def conclusion(outcome: Outcome) -> str:
     before, after = outcome["before"], outcome["after"]
-    if outcome["helped"]:
-        goal = "is now faithful" if after["level"] == "faithful" else "is better, but not faithful"
-        loss = after["expected_loss"]
-        if before["accuracy"] is not None and after["accuracy"] is not None:
-            loss = before["accuracy"] - after["accuracy"]
-        cost = f" That cost about {100 * loss:.0f} points of accuracy; more texts would cost less."
-        return (
-            f"The attention {goal}.{cost * (loss > NOTABLE_LOSS)} It shows what the model leans "
-            "on, and removes no shortcut."
+    if not outcome["helped"]:
+        return " ".join(["The repair did not help.", *outcome["history"], _why_not(outcome)])
+    goal = "is better, but not surely faithful"
+    if _is_faithful(after):
+        goal = "was faithful, and is better still" if _is_faithful(before) else "is now faithful"
+    sentences = [f"The attention {goal}."]
+    loss = after["expected_loss"]
+    if before["accuracy"] is not None and after["accuracy"] is not None:
+        loss = before["accuracy"] - after["accuracy"]
+    if loss > NOTABLE_LOSS:
+        sentences.append(
+            f"That cost about {100 * loss:.0f} points of accuracy; more texts would cost less."
         )
-    if before["level"] == "faithful":
-        return "The repair did not help: the attention was faithful already. Keep the original."
-    return (
-        "The repair did not help. Give more texts or more `rounds=`, or keep the original and "
-        "show integrated gradients."
+    return " ".join([*sentences, "It shows what the model leans on, and removes no shortcut."])
+
+
+def _why_not(outcome: Outcome) -> str:
+    if _is_faithful(outcome["before"]):
+        return "The attention was faithful already. Keep the original."
+    advice = (
+        "Give more texts or more `rounds=`, or keep the original and show integrated gradients."
     )
+    if outcome["rounds"]:
+        return f"On the held-out texts, recall rose by less than {LEAST_GAIN}. {advice}"
+    return advice
 
 
 def caption(outcome: Outcome) -> str:
-    return f"On {counted(outcome['texts'], 'unseen text')}, with deletion on {outcome['sample']}:"
+    texts, trained_on = counted(outcome["texts"], "text"), outcome["trained_on"]
+    if trained_on == 0:
+        return f"On {texts} that neither model was trained on:"
+    seen = "may have been trained on" if trained_on is None else f"was trained on {trained_on:,} of"
+    return (
+        f"On {texts} that the repair did not use. The original {seen} them, which flatters both "
+        "models. For their accuracy on new texts, give some as `test=`."
+    )
 
 
 def rows(outcome: Outcome) -> list[list[str]]:
     """A measure, before and after."""
     both = outcome["before"], outcome["after"]
+    accuracy = {0: "accuracy", None: "accuracy, perhaps on training texts"}.get(
+        outcome["trained_on"], "accuracy on training texts"
+    )
     return [
-        ["verdict", *(each["level"] for each in both)],
+        ["verdict", *(level_name(each["level"], each["between"]) for each in both)],
+        ["texts for the verdict", *(str(each["sampled"]) for each in both)],
         ["recall", *(with_interval(each["recall"], ".2f") for each in both)],
         ["blind spots", *(with_interval(each["blind_spots"], ".0%") for each in both)],
-        ["accuracy", *(number(each["accuracy"], ".1%") for each in both)],
+        [accuracy, *(number(each["accuracy"], ".1%") for each in both)],
         ["predictions changed", "", f"{both[1]['changed']:.1%}"],
     ]

@@ -1,17 +1,10 @@
-"""Divides the texts, and chooses the weight and the stopping point on those set aside."""
+"""Chooses the weight and the stopping point of a repair, on the validation texts."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from interp.data.corpus import Corpus
-from interp.data.labels import Truth
-from interp.engine.backend import Backend
-from interp.errors import InterpError
-from interp.models.model import Encoded, Model
+from interp.models.model import Model
 from interp.progress import Progress
-from interp.repairing.judging import Judgement, Jury, recall_of
+from interp.repairing.judging import Evaluator, Judgement, recall_of
 from interp.repairing.tuning import Tuner
 
 FIRST_WEIGHT, LEARNING_RATE, STEPS = 0.1, 0.006, 250
@@ -20,58 +13,29 @@ SMALL_LOSS, MOST_LOSS = 0.005, 0.02
 LOSS_COUNTS = 5  # A point of accuracy is worth this many points of recall.
 
 
-@dataclass(frozen=True)
-class Texts:
-    """Readable and all different, in a fair order."""
-
-    strings: Sequence[str]
-    encoded: Sequence[Encoded]
-    truths: Sequence[Truth]
-
-    @classmethod
-    def of(cls, model: Model, corpus: Corpus, truths: Sequence[Truth], most: int) -> "Texts":
-        found: dict[bytes, tuple[int, Encoded]] = {}
-        for row in corpus.fair_order():
-            with suppress(InterpError):
-                encoded = model.encode_row(corpus, row)
-                found.setdefault(encoded.example.digest(), (row, encoded))
-            if len(found) == most:
-                break
-        rows = [row for row, _ in found.values()]
-        texts = [text for _, text in found.values()]
-        return cls([corpus.texts[row] for row in rows], texts, [truths[row] for row in rows])
-
-    def __len__(self) -> int:
-        return len(self.strings)
-
-    def split(self, count: int) -> tuple["Texts", "Texts"]:
-        first, rest = (
-            Texts(self.strings[part], self.encoded[part], self.truths[part])
-            for part in (slice(count), slice(count, None))
-        )
-        return first, rest
-
-    def readable(self, backend: Backend) -> "Texts":
-        """Without those on which a wrapped module fails."""
-        digests = (text.example.digest() for text in self.encoded)
-        kept = [at for at, digest in enumerate(digests) if digest not in backend.failures]
-        parts = self.strings, self.encoded, self.truths
-        return Texts(*([part[at] for at in kept] for part in parts))  # type: ignore[arg-type]
-
-    def jury(self, original: Backend, sample: int) -> Jury:
-        return Jury(original, self.encoded, self.truths, sample)
-
-
 class Choice(NamedTuple):
     """`rounds` is 0 if nothing did better than the original."""
 
     model: Model
     rounds: int
     weight: float
+    history: list[str]  # What became of each round.
 
 
 def _merit(found: Judgement) -> float:
     return min(recall_of(found), AMPLE_RECALL) - LOSS_COUNTS * found["expected_loss"]
+
+
+def _objection(found: Judgement, best: Judgement) -> str | None:
+    """Why a round's model is not to replace the best so far."""
+    cost = f"it would cost about {100 * found['expected_loss']:.1f} points of accuracy"
+    if found["expected_loss"] > MOST_LOSS:
+        return f"rejected, since {cost}, and {100 * MOST_LOSS:.0f} are allowed"
+    if _merit(found) > _merit(best):
+        return None
+    if recall_of(found) <= recall_of(best):
+        return f"rejected, since the best so far is {recall_of(best):.2f}"
+    return f"rejected, since {cost} for little gain over {recall_of(best):.2f}"
 
 
 def _next_weight(weight: float, found: Judgement) -> float:
@@ -80,10 +44,11 @@ def _next_weight(weight: float, found: Judgement) -> float:
     return weight * (2 if recall_of(found) < LEAST_RECALL else 1)
 
 
-def search(tuner: Tuner, jury: Jury, rounds: int, progress: Progress) -> Choice:
+def search(tuner: Tuner, validation: Evaluator, rounds: int, progress: Progress) -> Choice:
     """The weight doubles while recall is low, and halves when it is ample or predictions drift."""
     original, weight, task = tuner.original, FIRST_WEIGHT, "Repairing"
-    best, best_found = Choice(original.model, 0, 0.0), jury.judge(original)
+    history: list[str] = []
+    best, best_found = Choice(original.model, 0, 0.0, history), validation.judge(original)
     for number in range(rounds):
         if recall_of(best_found) >= LEAST_RECALL and best_found["expected_loss"] <= SMALL_LOSS:
             break
@@ -92,9 +57,11 @@ def search(tuner: Tuner, jury: Jury, rounds: int, progress: Progress) -> Choice:
         for share in tuner.round(STEPS, weight, rate):
             progress(task, int((number + share) * STEPS), rounds * STEPS)
         model = tuner.snapshot()
-        found = jury.judge(jury.backend_for(model))
-        if found["expected_loss"] <= MOST_LOSS and _merit(found) > _merit(best_found):
-            best, best_found = Choice(model, number + 1, weight), found
+        found = validation.judge(validation.backend_for(model))
+        objection = _objection(found, best_found)
+        history.append(f"Round {number + 1}: recall {recall_of(found):.2f}; {objection or 'kept'}.")
+        if not objection:
+            best, best_found = Choice(model, number + 1, weight, history), found
         task = f"Repairing: recall {recall_of(found):.2f}, {found['changed']:.1%} changed"
         weight = _next_weight(weight, found)
     progress(task, rounds * STEPS, rounds * STEPS)

@@ -1,5 +1,5 @@
-"""The fine-tuning: keep the original's probabilities, attend where the gradient is, and do
-without the words that get no attention."""
+"""The fine-tuning: keep the original's probabilities, attend where the attribution is, and
+do without the words that get no attention."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,9 +14,9 @@ from interp.adopt.wrapping.lifting import as_classifier
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU
-from interp.engine.backend import Backend
+from interp.engine.backend import Backend, Rows
 from interp.errors import InterpError
-from interp.models.batching import by_length
+from interp.models.batching import Batch, by_length
 from interp.models.model import Model
 from interp.models.network import detached_copy
 
@@ -77,15 +77,12 @@ class Tuner:
 
     def _loss(self, texts: Sequence[Example], wanted: Tensor, weight: float) -> Tensor:
         model, batch = self.model, self.model.batch(texts)
-        frame, ranked = batch.frame(model.device), torch.from_numpy(batch.ranked).to(model.device)
-        embedded = model.network.embed(frame.ids).requires_grad_()
+        frame = batch.frame(model.device)
+        embedded = model.network.embed(frame.ids)
         logits, channels = model.network.attend_together(embedded, frame)
         classes = logits.argmax(1)
         log_odds = model.task.log_odds(logits, classes)
-        (gradient,) = torch.autograd.grad(log_odds.sum(), embedded, retain_graph=True)
-        sizes = (gradient * embedded.detach()).sum(2).abs() * ranked
-        sizes = (sizes / sizes.amax(1, keepdim=True).clamp(min=1e-30)) ** SHARPNESS
-        shares = sizes / sizes.sum(1, keepdim=True).clamp(min=1)
+        shares = self._attribution_shares(batch, embedded.detach(), classes)
         own = classes if channels.shape[1] > 1 else torch.zeros_like(classes)
         attention = channels.take_along_dim(own[:, None, None], 1)[:, 0]
         # The floor is tiny, since a hidden word's attention can be too.
@@ -93,6 +90,20 @@ class Tuner:
         thinned = list(map(self._thinned, texts, batch.per_text(attention.detach().cpu().numpy())))
         moved = (self._log_odds(thinned, classes) - log_odds).abs().mean()
         return model.task.loss(logits, wanted) + weight * (misplaced + STEADINESS * moved)
+
+    def _attribution_shares(self, batch: Batch, embedded: Tensor, classes: Tensor) -> Tensor:
+        """[texts, time], from integrated gradients' integrand at one random point of each path.
+
+        At the text itself, a confident model's gradient is flat just where the evidence is.
+        """
+        model, alphas = self.model, self.random.random(len(embedded), np.float32)
+        rows = Rows(batch, alphas, classes.cpu().numpy())
+        points, directions = rows.points(embedded, self.original.baseline)
+        logits = model.network.run(points.requires_grad_(), batch.frame(model.device))
+        (gradient,) = torch.autograd.grad(model.task.log_odds(logits, classes).sum(), points)
+        sizes = (gradient * directions).sum(2).abs()
+        sizes = (sizes / sizes.amax(1, keepdim=True).clamp(min=1e-30)) ** SHARPNESS
+        return sizes / sizes.sum(1, keepdim=True).clamp(min=1)
 
     def _thinned(self, text: Example, attention: NDArray) -> Example:
         """Without some of its less attended tokens."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from interp.records import TextVerdict
 from interp.report import palette
 from interp.report.passages import TOP_WORDS
 from interp.report.sections.trust import reading_of
@@ -151,7 +152,18 @@ def _result(source: Source, row: Row, sides: dict[palette.Sides, int]) -> dict[s
         "confidence": row["confidence"] and round(row["confidence"], 7),
         "sides": sides.setdefault(legend, len(sides)),
         "unconverged": bool(ig and not ig.converged),
+        "map": _map_verdict(row),
     }
+
+
+def _map_verdict(row: Row) -> dict[str, str] | None:
+    """Only the texts of the sample have one."""
+    if row.get("map_level") is None:
+        return None
+    verdict = TextVerdict(
+        level=row["map_level"], recall=row["map_recall"], missed_word=row["map_missed_word"]
+    )
+    return {"level": verdict["level"], "answer": one_line(wording.text_answer(verdict))}
 
 
 def _outcome(row: Row, classes: Sequence[str]) -> str:

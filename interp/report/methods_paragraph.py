@@ -29,9 +29,11 @@ _CITED = {
     "gradient-shap": "Lundberg and Lee 2017",
 }
 _MEASURES = {
-    "influence": "we deleted each token in turn, and measured how much of the resulting change "
-    "lay in the most attended 5, 10 and 20% of tokens (recall), and how often the most "
-    "influential token was in the less attended half (blind spots)",
+    "influence": "we took a token's influence as the larger of its effect when deleted, and when "
+    "put back alone after the tokens that integrated gradients ranked highest had been deleted "
+    "until the log-odds halved; we measured how much influence lay in the most attended 5, 10 and "
+    "20% of tokens, with weights too faint to see tied (recall), and how often the most "
+    "influential token was faint or in the less attended half (blind spots)",
     "faithfulness": "we measured comprehensiveness and sufficiency (DeYoung et al. 2020)",
     "attention_tests": "we put permuted, adversarial (Jain and Wallace 2019), erased (Serrano and "
     "Smith 2019) and uniform weights in the attention's place",
@@ -77,10 +79,17 @@ def describe_methods(summary: Summary) -> Methods:
             f"{checked * bool(summary['trust']['captum_check'])}."
         )
     ran = summary["measures"].keys() - summary["not_run"].keys()
-    if done := [phrase for name, phrase in _MEASURES.items() if name in ran]:
+    done = [
+        summary["measures"][name].get("method", phrase)
+        for name, phrase in _MEASURES.items()
+        if name in ran
+    ]
+    if done:
         sentences.append(
             f"On a sample of {wording.counted(data['sampled'], 'text')}, {'; '.join(done)}."
         )
+    if settings["growing_sample"]:
+        sentences.append("The sample grew in stages, and could stop once the verdict was settled.")
     wilson = ", or Wilson's for blind spots" * ("influence" in ran)
     sentences.append(f"Intervals are 95% percentile bootstraps over texts{wilson}.")
     sentences.append(f"The seed was {settings['seed']}.")

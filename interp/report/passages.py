@@ -52,6 +52,7 @@ class Passage:
     sides: Sides
     unknown: NDArray[np.bool_]
     sentences: NDArray | None = None
+    answer: str = ""  # Whether its attention map can be printed, if that was judged.
 
     @cached_property
     def pieces(self) -> list[str]:

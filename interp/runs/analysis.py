@@ -1,7 +1,7 @@
 """An analysis from start to finish: cut the texts into blocks, measure them, sum them up."""
 
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -16,8 +16,10 @@ from interp.engine.module_check import checked_backend
 from interp.engine.target import choose_baseline, describe_baseline
 from interp.errors import InterpError
 from interp.measures.groups import Groups
+from interp.measures.influence import Influence
 from interp.measures.protocol import Measure, Setup
 from interp.measures.registry import BUILT_IN
+from interp.measures.sampling import is_settled
 from interp.measures.tables import Tables
 from interp.methods.contrast import class_name, require_contrast
 from interp.methods.registry import METHODS
@@ -29,7 +31,7 @@ from interp.runs.cautions import find_cautions
 from interp.runs.folders import write_json, write_table
 from interp.runs.measuring import Measurer
 from interp.runs.plan import Plan
-from interp.runs.reading import SUMMARY
+from interp.runs.reading import FORMAT_VERSION, SUMMARY
 from interp.runs.selection import select
 from interp.runs.store import Store
 from interp.runs.summary import DataFacts, ModelFacts, Summary
@@ -43,7 +45,8 @@ class Analysis:
         self, model: Model, corpus: Corpus, labels: Sequence[Truth], plan: Plan, progress: Progress
     ) -> None:
         self.model, self.corpus, self.labels, self.plan = model, corpus, labels, plan
-        self.selection = select(model, corpus, labels, plan.limit, plan.sample)
+        self.selection = select(model, corpus, labels, plan.limit)
+        self.stages = plan.stages(len(self.selection.different))
         require_contrast(model, plan.options, any(label is not None for label in labels))
         texts, deletes_words = self._encoded(self.selection.rows), plan.sample != 0
         self.backend = checked_backend(model, plan.options, texts, deletes_words, progress)
@@ -59,9 +62,11 @@ class Analysis:
             "engine": self.backend.name,
             "device": self.backend.model.device.type,
             "methods": [method.name for method in self.setup.methods],
-            "sample": len(self.selection.sampled),
+            "sample": self.stages[-1],
+            "growing_sample": len(self.stages) > 1,
         }
         self.identity: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
             "model": model.fingerprint(),
             "data": self.selection.digest,
             "release": version("attn-interp"),
@@ -73,7 +78,7 @@ class Analysis:
     def _behaviour(self) -> behaviour.Signatures:
         """Of the user's own code: a module without a spec, methods and measures."""
         found: behaviour.Signatures = {}
-        rows = self.selection.sampled or self.selection.rows
+        rows = self.selection.different or self.selection.rows
         if self.model.network.spec is None:
             texts = self._first_readable(self.selection.rows, behaviour.MODULE_TEXTS)
             found |= behaviour.of_module(self.backend, texts) if texts else {}
@@ -101,7 +106,7 @@ class Analysis:
             check = self_check.check_against_captum(
                 self.backend, self._first_readable(self.selection.rows, self_check.TEXTS)
             )
-            self._measure(store, progress)
+            self.settings["sample"] = self._measure(store, progress)
             self._conclude(store, replace(self.setup, captum_check=check), command)
         store.drop_blocks()
 
@@ -114,21 +119,31 @@ class Analysis:
         texts = (text.example for text in self._encoded(rows))
         return list(islice((t for t in texts if t.digest() not in self.backend.failures), count))
 
-    def _measure(self, store: Store, progress: Progress) -> None:
-        measurer = self._measurer(self.setup, self._measures)
-        number, sample = 0, set(self.selection.sampled)
-        for task, rows, sampled in (
-            ("The sample, with the costly measures", sample, True),
-            ("Attributions", set(self.selection.rows) - sample, False),
-        ):
-            done, most = 0, SAMPLE_BLOCK if sampled else BLOCK_TEXTS
+    def _measure(self, store: Store, progress: Progress) -> int:
+        """The sample first, and then the other texts. Returns the size that the sample reached."""
+        measurer, stored = self._measurer(self.setup, self._measures), 0
+
+        def measure(task: str, rows: Iterable[int], sampled: bool, done: int, total: int) -> None:
+            nonlocal stored
+            most = SAMPLE_BLOCK if sampled else BLOCK_TEXTS
             for block in blocks(sorted(rows), self.corpus.texts, most):
-                progress(task, done, len(rows))
-                if not store.has_block(number):
-                    store.add_block(number, measurer.block(block, sampled))
-                number, done = number + 1, done + len(block)
-            if rows:
-                progress(task, done, len(rows))
+                progress(task, done, total)
+                if not store.has_block(stored):
+                    store.add_block(stored, measurer.block(block, sampled))
+                stored, done = stored + 1, done + len(block)
+                progress(task, done, total)
+
+        different, size = self.selection.different, 0
+        for stage in self.stages:
+            measure(
+                "The sample, with the costly measures", different[size:stage], True, size, stage
+            )
+            size, found = stage, store.rows_so_far(Influence.name, stored)
+            if not found.empty and is_settled(found, self.plan.options.seed):
+                break
+        others = set(self.selection.rows) - set(different[:size])
+        measure("Attributions", others, False, 0, len(others))
+        return size
 
     def _conclude(self, store: Store, setup: Setup, command: str | None) -> None:
         names, tables = store.merge_blocks(), Tables(store.folder)
@@ -176,7 +191,7 @@ class Analysis:
                 available=len(self.corpus),
                 analysed=len(tables.analysed),
                 sampled=int(tables.analysed["sampled"].sum()),
-                different=self.selection.different,
+                different=len(self.selection.different),
                 copies=len(self.selection.copies),
                 blank_rows=self.corpus.blank_rows,
                 failed=len(failures),

@@ -2,10 +2,10 @@
 
 from interp.errors import listing
 from interp.runs.summary import Summary
-from interp.runs.wording import counted, number
+from interp.runs.wording import counted
 
 LEAST_LABELLED, ENOUGH_LABELLED = 4, 30
-MANY_UNKNOWN, MANY_CURABLE, MUCH_PADDING, MANY_PARTED = 0.15, 0.01, 0.005, 0.1
+MANY_UNKNOWN, MANY_CURABLE, MUCH_PADDING = 0.15, 0.01, 0.005
 
 
 def find_cautions(summary: Summary) -> list[str]:
@@ -54,14 +54,6 @@ def _reservations(summary: Summary) -> list[str]:
         found.append(
             f"The model was trained on {trust['training_texts']:,} of these "
             f"{counted(data['analysed'], 'text')}. Texts that it has not seen are a fairer test."
-        )
-    if (influence := summary.get("influence")) and (
-        influence["parted"]["mean"] or 0
-    ) >= MANY_PARTED:
-        found.append(
-            f"In {number(influence['parted']['mean'], '.0%')} of the sample, deleting the top word "
-            "of integrated gradients hardly matters. Deleting one word at a time, on which the "
-            "verdict rests, misses evidence that is repeated."
         )
     if trust["ig"] and (unconverged := trust["ig"]["unconverged_texts"]):
         found.append(f"Integrated gradients did not converge on {counted(unconverged, 'text')}.")

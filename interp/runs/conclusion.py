@@ -6,10 +6,10 @@ from typing import Any, TypedDict
 
 import pandas as pd
 
-from interp.runs.levels import LEAST_TEXTS, bounds
-from interp.runs.summary import Summary
+from interp.measures.levels import LEAST_TEXTS
+from interp.runs.summary import Summary, Verdict
 from interp.runs.wording import joined, number, with_interval
-from interp.stats.intervals import estimates
+from interp.stats.intervals import bounds, estimates
 
 ALIKE_PREDICTIONS, ALIKE_ATTENTION = 0.9, 0.1  # A share of the texts, and a divergence in nats.
 
@@ -25,14 +25,23 @@ def conclude(
     """`correct` has a column a run and a row a labelled text."""
     names = defaultdict(list)
     for name, summary in summaries.items():
-        level = summary["verdict"]["level"] if summary["format_version"] > 1 else None
-        kinds = {"faithful": "sound", "partly": "unsound", "unfaithful": "unsound"}
-        names[kinds.get(level or "", "unsettled")].append(name)
+        names[_kind(summary["verdict"])].append(name)
     sentences = [*_recall(summaries), *_accuracy(correct), _likeness(pairs)]
     if names["unsettled"]:
         unsettled = joined(names["unsettled"], "or")
-        sentences.append(f"There is no verdict on {unsettled}. Each run's own report says why.")
+        sentences.append(
+            f"There is no settled verdict on {unsettled}. Each run's own report says why."
+        )
     return Conclusion(headline=_headline(names, len(summaries)), sentences=sentences)
+
+
+def _kind(verdict: Verdict) -> str:
+    possible = {verdict["level"], *verdict["between"]}
+    if verdict["earlier_rule"]:
+        return "unsettled"
+    if possible == {"faithful"}:
+        return "sound"
+    return "unsound" if possible <= {"partly", "unfaithful"} else "unsettled"
 
 
 def _headline(names: Mapping[str, list[str]], count: int) -> str:
@@ -50,7 +59,8 @@ def _headline(names: Mapping[str, list[str]], count: int) -> str:
 
 
 def _recall(summaries: Mapping[str, Summary]) -> list[str]:
-    recalls = {name: each["verdict"]["recall"] for name, each in summaries.items()}
+    verdicts = {name: each["verdict"] for name, each in summaries.items()}
+    recalls = {name: each["recall"] for name, each in verdicts.items() if not each["earlier_rule"]}
     ranked = sorted(
         (name for name in recalls if recalls[name]["n"] >= LEAST_TEXTS),
         key=lambda name: -bounds(recalls[name])[1],

@@ -13,9 +13,8 @@ from interp.engine.options import Options
 from interp.methods.protocol import Method
 from interp.methods.scoring import classify, run_method
 from interp.models.model import Model
-from interp.runs.levels import bounds
 from interp.runs.wording import joined, method_name
-from interp.stats.intervals import estimates
+from interp.stats.intervals import bounds, estimates
 
 RELIANCE = 0.95
 FINDS = 0.75  # The precision from which a method is worth recommending.

@@ -16,13 +16,47 @@ _VERSION_1_MEASURES = {
     "trust": ("Trust", "How far can the numbers be relied on?"),
 }
 _VERSION_1_COSTLY = ("faithfulness", "attention_tests", "randomisation")
-_EARLIER_RULE = (
+_VERSION_1_RULE = (
     "This run was made by release 0.1, and its verdict by an earlier rule, which could say yes to "
     "attention that misses a deciding word. Recall and blind spots were not measured."
 )
+_VERSION_2_RULE = (
+    "This run was made by release 0.2, and its verdict by an earlier rule. That rule missed "
+    "evidence that is repeated, and gave credit for weights too faint to see. Analyse the model "
+    "again for a verdict by the present rule."
+)
+_VERSION_2_INFLUENCE = (
+    "we deleted each token in turn, and measured how much of the resulting change lay in the most "
+    "attended 5, 10 and 20% of tokens (recall), and how often the most influential token was in "
+    "the less attended half (blind spots)"
+)
 
 
-def from_version_1(summary: dict[str, Any]) -> Summary:
+def migrated(summary: dict[str, Any]) -> dict[str, Any]:
+    """It keeps its `format_version`, and all else that was stored."""
+    if summary["format_version"] == 1:
+        return _from_version_2(_from_version_1(summary))
+    if summary["format_version"] == 2:
+        return _from_version_2(summary | {"cautions": [_VERSION_2_RULE, *summary["cautions"]]})
+    return summary
+
+
+def _from_version_2(summary: dict[str, Any]) -> dict[str, Any]:
+    """That version had a sample of a fixed size, and no verdict on single texts."""
+    changes = {
+        "verdict": summary["verdict"] | {"borderline": False, "between": [], "earlier_rule": True},
+        "settings": summary["settings"] | {"growing_sample": False},
+    }
+    if "influence" in summary:
+        described = summary["measures"]["influence"] | {"method": _VERSION_2_INFLUENCE}
+        changes |= {
+            "influence": summary["influence"] | {"decided_unseen": UNMEASURED, "text_levels": {}},
+            "measures": summary["measures"] | {"influence": described},
+        }
+    return summary | changes
+
+
+def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     """That version had a fixed set of measures, and an empty entry for any that did not run."""
     reason = next(iter(summary["not_run"].values()), "No text of the sample could be read.")
     not_run = {name: reason for name in _VERSION_1_COSTLY if not summary[name]}
@@ -48,6 +82,5 @@ def from_version_1(summary: dict[str, Any]) -> Summary:
         "tables": [name for name in VERSION_1_TABLES if name not in not_run],
         "trust": {"ig": None, "known_in_lower_case": 0, "training_texts": 0} | summary["trust"],
     }
-    migrated = cast(Summary, summary | changes)
-    migrated["cautions"] = [_EARLIER_RULE, *find_cautions(migrated)]
-    return migrated
+    summary = summary | changes
+    return summary | {"cautions": [_VERSION_1_RULE, *find_cautions(cast(Summary, summary))]}

@@ -2,31 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from interp import limits
 from interp.engine.options import Options
 from interp.errors import InterpError
 from interp.measures.protocol import Measure, Setup
+from interp.measures.sampling import stages_for
 from interp.methods.protocol import Method
 from interp.methods.registry import METHODS, find_methods
 from interp.models.model import Model
 
+Sample = int | Literal["auto"] | None
+"""How many texts get the costly methods and measures: as many as settle the verdict, or all."""
+
 
 @dataclass(frozen=True)
 class Plan:
-    """`sample` is how many texts get the costly methods and measures; None means all."""
-
     methods: Sequence[Method]
     measures: Sequence[Measure]
     options: Options
     limit: int | None
-    sample: int | None
+    sample: Sample
 
     def __post_init__(self) -> None:
         if self.limit is not None:
             limits.require_range("limit", self.limit, 1)
-        if self.sample is not None:
+        if isinstance(self.sample, str):
+            if self.sample != "auto":
+                raise InterpError(f"sample must be a number, None or 'auto', not {self.sample!r}.")
+        elif self.sample is not None:
             limits.require_range("sample", self.sample, 0)
+
+    def stages(self, available: int) -> list[int]:
+        """The sizes through which the sample may grow."""
+        if self.sample == "auto":
+            return stages_for(available)
+        return [available if self.sample is None else min(self.sample, available)]
 
     def setup(self, model: Model) -> Setup:
         """Attention first, then the reference and the others, and last the random floor."""

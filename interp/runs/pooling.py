@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from statistics import mean, stdev
 from typing import TypedDict
 
-from interp.runs.levels import HEADLINES, level_of_means
-from interp.runs.summary import Level, Summary, Verdict
+from interp.measures.levels import level_of
+from interp.records import Level
+from interp.runs.summary import Summary, Verdict
+from interp.runs.wording import headline_of, level_name
 
 
 class Spread(TypedDict):
@@ -21,6 +23,7 @@ class Spread(TypedDict):
 class PooledVerdict(TypedDict):
     runs: list[str]
     level: Level
+    borderline: bool
     headline: str
     sentences: list[str]
     recall: Spread
@@ -31,8 +34,8 @@ def pool_seeds(summaries: Mapping[str, Summary]) -> list[PooledVerdict]:
     """For each set of runs that differ only in the model's weights. A model counts once."""
     families: dict[tuple, dict[str, str]] = defaultdict(dict)
     for name, summary in summaries.items():
-        model, settings = summary["model"], summary["settings"]
-        if summary["verdict"]["findings"] and summary["verdict"]["recall"]["n"]:
+        model, settings, verdict = summary["model"], summary["settings"], summary["verdict"]
+        if verdict["findings"] and verdict["recall"]["n"] and not verdict["earlier_rule"]:
             key = (
                 model["family"],
                 model["max_tokens"],
@@ -52,30 +55,39 @@ def _spread(values: Sequence[float]) -> Spread:
     )
 
 
+def _shared_doubt(verdicts: Sequence[Verdict]) -> tuple[Level, ...]:
+    """The two levels between which most seeds lie, if they do."""
+    ((between, count),) = Counter(tuple(each["between"]) for each in verdicts).most_common(1)
+    return between if 2 * count > len(verdicts) else ()
+
+
 def _pooled(verdicts: Mapping[str, Verdict]) -> PooledVerdict:
     recall = _spread([each["recall"]["mean"] or 0 for each in verdicts.values()])
     blind = _spread([each["blind_spots"]["mean"] or 0 for each in verdicts.values()])
     levels = Counter(each["level"] for each in verdicts.values())
-    level = level_of_means(recall["mean"], blind["mean"])
+    level = level_of(recall["mean"], blind["mean"])
     if len(levels) == 1:
         (level,) = levels
     elif level == "faithful" and (
         "unfaithful" in levels or 2 * levels["faithful"] <= len(verdicts)
     ):
         level = "partly"
-    tally = ", ".join(f"{count} {name}" for name, count in levels.most_common())
+    between = _shared_doubt(list(verdicts.values()))
+    names = Counter(level_name(each["level"], each["between"]) for each in verdicts.values())
+    tally = ", ".join(f"{count} {name}" for name, count in names.most_common())
     sentences = [
         f"Over {len(verdicts)} seeds, attention scores {recall['mean']:.2f} ± "
         f"{recall['deviation']:.2f} (from {recall['lowest']:.2f} to {recall['highest']:.2f}) at "
         "finding the words that matter.",
         f"It misses the most influential word in {blind['mean']:.0%} ± {blind['deviation']:.0%} "
         f"of the texts (from {blind['lowest']:.0%} to {blind['highest']:.0%}).",
-        f"The answer depends on the seed: {tally}." if len(levels) > 1 else "Every seed agrees.",
+        f"The answer depends on the seed: {tally}." if len(names) > 1 else "Every seed agrees.",
     ]
     return PooledVerdict(
         runs=list(verdicts),
         level=level,
-        headline=HEADLINES[level],
+        borderline=bool(between),
+        headline=headline_of(level, between),
         sentences=sentences,
         recall=recall,
         blind_spots=blind,

@@ -9,7 +9,7 @@ from interp.measures.tables import REMEDY
 from interp.runs import migrations
 from interp.runs.summary import Summary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST, SUMMARY = "run.json", "summary.json"
 
 
@@ -28,8 +28,7 @@ def read_summary(folder: Path) -> Summary:
     if (folder / SUMMARY).is_file():
         content = read_versioned(folder / SUMMARY)
         with blaming(f"{folder / SUMMARY} is damaged", REMEDY):
-            if content["format_version"] == 1:
-                return migrations.from_version_1(content)
+            content = migrations.migrated(content)
             if missing := Summary.__required_keys__ - content.keys():
                 raise KeyError(min(missing))
         return cast(Summary, content)

@@ -1,4 +1,4 @@
-"""Which texts an analysis takes, which of them are copies, and which make up the sample."""
+"""Which texts an analysis takes, which of them are copies, and which the sample may take."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,19 +14,12 @@ class Selection:
     """Row numbers of the data. Texts are copies if the model reads the same in them."""
 
     rows: list[int]
-    sampled: list[int]  # Readable, and all different.
+    different: list[int]  # Readable too. The sample is the first of these.
     copies: set[int]  # Of an earlier text and its label.
-    different: int  # How many texts the sample could have taken.
     digest: str  # Of the texts and of what the tokenizer made of them.
 
 
-def select(
-    model: Model,
-    corpus: Corpus,
-    labels: Sequence[object],
-    limit: int | None,
-    sample: int | None,
-) -> Selection:
+def select(model: Model, corpus: Corpus, labels: Sequence[object], limit: int | None) -> Selection:
     rows, digest = corpus.fair_order()[:limit], hashlib.sha256()
     digest.update(corpus.select(rows).columns.to_csv().encode(errors="replace"))
     firsts: dict[bytes, int] = {}
@@ -43,5 +36,4 @@ def select(
         if (key, labels[row]) in labelled:
             copies.add(row)
         labelled.add((key, labels[row]))
-    sampled = list(firsts.values())[:sample]
-    return Selection(rows, sampled, copies, len(firsts), digest.hexdigest())
+    return Selection(rows, list(firsts.values()), copies, digest.hexdigest())

@@ -135,6 +135,12 @@ class Store:
             write_table(self.parts / f"{block:07d}.{name}.parquet", table)
         write_text(self._seal(block), self._block_checksums(block))
 
+    def rows_so_far(self, table: str, blocks: int) -> pd.DataFrame:
+        """Of a table, in the first `blocks` blocks. Empty if none of them has it."""
+        paths = (self.parts / f"{block:07d}.{table}.parquet" for block in range(blocks))
+        parts = [pd.read_parquet(path) for path in paths if path.exists()]
+        return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
     def _tables_in_blocks(self) -> list[str]:
         return sorted({part.name.split(".")[1] for part in self.parts.glob("*.*.parquet")})
 

@@ -1,10 +1,8 @@
 """What a finished run's summary.json holds. docs/formats.md describes the keys."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from interp.records import Chance, Estimate, InfluenceTotals, KeyedEstimate, Trust
-
-Level = Literal["faithful", "partly", "unfaithful", "inconclusive", "too-few-texts", "not-measured"]
+from interp.records import Chance, Estimate, InfluenceTotals, KeyedEstimate, Level, Trust
 
 
 class Finding(TypedDict):
@@ -15,6 +13,9 @@ class Finding(TypedDict):
 
 class Verdict(TypedDict):
     level: Level
+    borderline: bool  # Whether an interval crosses a threshold on which the level turns,
+    between: list[Level]  # and then the lowest and the highest level that the intervals allow.
+    earlier_rule: bool  # Whether it was reached in another way than new runs are.
     headline: str
     findings: list[Finding]
     sentences: list[str]  # The findings as running text, or why there are none.
@@ -59,6 +60,7 @@ class MethodKind(TypedDict):
 class MeasureKind(TypedDict):
     title: str
     about: str
+    method: NotRequired[str]  # For the methods paragraph, if it was not today's.
     costly: bool
 
 

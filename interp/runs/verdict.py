@@ -3,13 +3,17 @@
 import math
 
 from interp.errors import listing
-from interp.records import UNMEASURED, InfluenceTotals, KeyedEstimate, find
+from interp.measures import levels
+from interp.measures.levels import LEAST_TEXTS, Standing, standing_of
+from interp.records import UNMEASURED, Estimate, InfluenceTotals, KeyedEstimate, Level, find
 from interp.runs.cautions import setup_faults
-from interp.runs.levels import HEADLINES, LEAST_TEXTS, bounds, level_of
-from interp.runs.summary import Finding, Level, Summary, Verdict
-from interp.runs.wording import counted, method_name, number, with_interval
+from interp.runs.summary import Finding, Summary, Verdict
+from interp.runs.wording import counted, headline_of, method_name, number, with_interval
+from interp.stats.intervals import bounds
 
 NAMED_WORDS = 4
+# A missed word that decides no prediction is named only from this many texts, and this share.
+RECURRING_TEXTS, RECURRING_SHARE = 2, 0.02
 MOST = 0.75  # Of the best signed method's gain over random words.
 NOTABLE = 0.1  # A change in probability.
 
@@ -17,57 +21,108 @@ _PATTERNS = {
     "uniform": "No: attention is uniform, so it points at no word at all.",
     "position": "No: attention depends on position alone, whichever words stand there.",
 }
+_ANSWERS: dict[tuple[Level, ...], str] = {
+    ("faithful",): "Yes.",
+    ("partly", "faithful"): "Many of them, but perhaps too few for a yes.",
+    ("partly",): "Some of them.",
+    ("unfaithful", "partly"): "Some of them at best.",
+    ("unfaithful",): "No.",
+}
 
 
 def judge(summary: Summary) -> Verdict:
     influence, sampled = summary.get("influence"), summary["data"]["sampled"]
-    level: Level = level_of(influence, sampled) if influence else "not-measured"
-    headline, findings = HEADLINES[level], []
+    standing = standing_of(influence, sampled) if influence else Standing("not-measured")
+    headline, findings = headline_of(*standing), []
     if influence is None:
         sentences = ["Agreement alone cannot say which method to trust."]
-    elif level == "too-few-texts":
+    elif standing.level == "too-few-texts":
         sentences = [
             f"A verdict needs {LEAST_TEXTS} different texts, and the sample has {sampled}."
         ]
         sentences += ["On those, attention is uniform."] * (influence["pattern"] == "uniform")
     else:
         headline = _PATTERNS[influence["pattern"]] if influence["pattern"] else headline
-        found = _finds(influence, level, sampled), _supports(summary, level), _needs(summary, level)
+        # In doubt, the words do not depend on the side on which this sample happened to fall.
+        assured = standing.between[0] if standing.between else standing.level
+        found = (
+            _finds(influence, standing, sampled),
+            _supports(summary, assured),
+            _needs(summary, assured),
+        )
         findings = [each for each in found if each]
         sentences = [f"{each['question']} {each['answer']} {each['evidence']}" for each in findings]
     return Verdict(
-        level=level,
+        level=standing.level,
+        borderline=bool(standing.between),
+        between=list(standing.between),
+        earlier_rule=False,
         headline=headline,
         findings=findings,
         sentences=sentences,
-        advice=_advice(summary, level),
+        advice=_advice(summary, standing),
         recall=influence["recall"] if influence else UNMEASURED,
         blind_spots=influence["blind_spots"] if influence else UNMEASURED,
-        missed_words=[each["word"] for each in influence["missed"]] if influence else [],
+        missed_words=_worrying_words(influence) if influence else [],
     )
 
 
-def _finds(influence: InfluenceTotals, level: Level, sampled: int) -> Finding:
-    question = "Does attention find the words that matter?"
-    answers = {"faithful": "Yes.", "partly": "Some of them.", "unfaithful": "No."}
-    answer, recall = answers.get(level, "That is not settled."), influence["recall"]
+def _worrying_words(influence: InfluenceTotals) -> list[str]:
+    """The missed words that decide a prediction, or are missed again and again."""
+    recurring = max(RECURRING_TEXTS, RECURRING_SHARE * influence["blind_spots"]["n"])
+    missed = influence["missed"]
+    return [each["word"] for each in missed if each["flips"] or each["texts"] >= recurring]
+
+
+def _finds(influence: InfluenceTotals, standing: Standing, sampled: int) -> Finding:
+    question, recall = "Does attention find the words that matter?", influence["recall"]
+    answer = _ANSWERS.get(standing.between or (standing.level,), "That is not settled.")
     if influence["pattern"] == "position":
         answer = "Only if they stand in the places that it always weighs."
     evidence = []
     if recall["n"] < 0.8 * sampled:
-        evidence.append(f"A single word stands out in {recall['n']} of the {sampled} texts.")
+        evidence.append(f"Some words stand out in {recall['n']} of the {sampled} texts.")
     if recall["n"]:
         evidence.append(
             f"It scores {with_interval(recall)}, where random words score 0 and the best ones 1."
         )
     if recall["n"] and influence["pattern"] != "uniform":
-        words = [each["word"] for each in influence["missed"][:NAMED_WORDS]]
         evidence.append(
-            "The most influential word is in the less attended half in "
-            f"{with_interval(influence['blind_spots'], '.0%')} of the texts"
-            + (f", such as {listing(words)}." if words else ".")
+            "The heat map hides the most influential word in "
+            f"{with_interval(influence['blind_spots'], '.0%')} of {counted(recall['n'], 'text')}."
         )
+        if words := _worrying_words(influence)[:NAMED_WORDS]:
+            evidence.append(f"It misses {listing(words)}.")
+    if standing.between:
+        evidence += _doubts(influence, standing.between)
     return Finding(question=question, answer=answer, evidence=" ".join(evidence))
+
+
+def _doubts(influence: InfluenceTotals, between: tuple[Level, ...]) -> list[str]:
+    """The thresholds that an interval crosses."""
+
+    def crosses(estimate: Estimate, threshold: float) -> bool:
+        low, _, high = bounds(estimate)
+        return low < threshold <= high
+
+    recall, blind_spots, doubts = influence["recall"], influence["blind_spots"], []
+    if "faithful" in between:
+        surely, _, possibly = levels.hides_a_decider(influence["decided_unseen"])
+        if crosses(recall, levels.GOOD_RECALL):
+            doubts.append(f"A yes needs a score of {levels.GOOD_RECALL}.")
+        if crosses(blind_spots, levels.FEW_BLIND_SPOTS):
+            doubts.append(f"A yes needs a hidden word in under {levels.FEW_BLIND_SPOTS:.0%}.")
+        if possibly and not surely:
+            doubts.append(
+                f"One hidden word decides {with_interval(influence['decided_unseen'], '.0%')} of "
+                f"the texts, and a yes allows under {levels.DECIDING_SHARE:.0%}."
+            )
+    if "unfaithful" in between:
+        if crosses(recall, levels.POOR_RECALL):
+            doubts.append(f"A score under {levels.POOR_RECALL} means no.")
+        if crosses(blind_spots, levels.MANY_BLIND_SPOTS):
+            doubts.append(f"A hidden word in {levels.MANY_BLIND_SPOTS:.0%} or more means no.")
+    return doubts
 
 
 def _best_signed(summary: Summary) -> KeyedEstimate | None:
@@ -121,25 +176,40 @@ def _needs(summary: Summary, level: Level) -> Finding | None:
     return Finding(question="Does the model need these weights?", answer=answer, evidence=evidence)
 
 
-def _advice(summary: Summary, level: Level) -> str:
+def _advice(summary: Summary, standing: Standing) -> str:
     if setup_faults(summary):
         return "Mend the set-up first, as the caution says, and run the analysis again."
     best = _best_signed(summary)
     method = best["method"] if best else "ig"
-    instead = f'{method_name(method)} (`methods="{method}"`)'
-    if level == "faithful":
-        return f"You can show the attention. To show which way a word pushes, add {instead}."
-    if level in ("partly", "unfaithful"):
-        return f"Show {instead} instead of the attention, or repair the model (`interp.repair()`)."
+    other = f'{method_name(method)} (`methods="{method}"`)'
+    if standing.between == ("partly", "faithful"):
+        return (
+            f"Show the attention only beside {other}, or repair the model (`interp.repair()`). "
+            f"More texts may settle the level. {_more_texts(summary)}"
+        )
+    if standing.level == "faithful":
+        return (
+            f"You can show the attention. {_check_each(summary)} To show which way a word pushes, "
+            f"add {other}."
+        )
+    if standing.level in ("partly", "unfaithful"):
+        return f"Show {other} instead of the attention, or repair the model (`interp.repair()`)."
     return _more_texts(summary)
+
+
+def _check_each(summary: Summary) -> str:
+    advice = "Check each text that you print (`interp.explain()` with `verdict=True`)"
+    if misleading := summary["influence"]["text_levels"].get("unfaithful"):
+        return f"{advice}: the map misleads on {misleading} of these {summary['data']['sampled']}."
+    return f"{advice}."
 
 
 def _more_texts(summary: Summary) -> str:
     data, influence = summary["data"], summary.get("influence")
     if influence and data["sampled"] >= LEAST_TEXTS and not influence["recall"]["n"]:
         return (
-            "No single word matters in these texts, so more of them will not help. Show "
-            'integrated gradients (`methods="ig"`), which share out repeated evidence.'
+            "No word matters more than the rest in these texts, so more of them will not help. "
+            'Show integrated gradients (`methods="ig"`).'
         )
     wanted = 100 * max(1, math.ceil(4 * data["sampled"] / 100))
     if data["different"] > max(data["sampled"], LEAST_TEXTS - 1):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from interp.records import Estimate, Reading, find
+from interp.records import Estimate, Level, Reading, TextVerdict, find
 from interp.runs.summary import Summary
 
 _METHODS = {
@@ -19,6 +19,50 @@ _METHODS = {
     "sentence-attention": "sentence attention",
     "adversarial": "adversarial attention",
 }
+
+
+_HEADLINES: dict[Level, str] = {
+    "faithful": "Yes: attention points at the words that drive this model.",
+    "partly": "In part: attention finds some of the words that drive this model.",
+    "unfaithful": "No: attention does not show what drives this model.",
+    "inconclusive": "Inconclusive: these texts do not settle whether attention can be trusted.",
+    "too-few-texts": "No verdict: too few texts.",
+    "not-measured": "No verdict: faithfulness was not measured.",
+}
+_BORDERLINE_HEADLINES: dict[tuple[Level, ...], str] = {
+    ("partly", "faithful"): "Borderline, between “Yes” and “In part”: attention finds many of the "
+    "words that drive this model.",
+    ("unfaithful", "partly"): "Borderline, between “In part” and “No”: attention misses many of "
+    "the words that drive this model.",
+    ("unfaithful", "faithful"): "Inconclusive: these texts allow anything between “Yes” and “No”.",
+}
+TEXT_LEVELS: dict[Level, str] = {
+    "faithful": "Yes",
+    "partly": "In part",
+    "unfaithful": "No",
+    "inconclusive": "Unclear",
+}
+_TEXT_REASONS: dict[Level, str] = {
+    "faithful": "it shows the words that matter",
+    "partly": "it shows some of the words that matter",
+    "unfaithful": "it does not show the words that matter",
+    "inconclusive": "no word matters much in this text",
+}
+
+
+def headline_of(level: Level, between: Sequence[Level] = ()) -> str:
+    return _BORDERLINE_HEADLINES[tuple(between)] if between else _HEADLINES[level]
+
+
+def level_name(level: Level, between: Sequence[Level] = ()) -> str:
+    return f"between {between[1]} and {between[0]}" if between else level
+
+
+def text_answer(verdict: TextVerdict) -> str:
+    level, word = verdict["level"], verdict["missed_word"]
+    reason = _TEXT_REASONS[level] if word is None else f"it hides “{word}”"
+    recall = "" if verdict["recall"] is None else f" (recall {number(verdict['recall'])})"
+    return f"Can this attention map be printed? {TEXT_LEVELS[level]}: {reason}{recall}."
 
 
 def method_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Means with 95% percentile-bootstrap intervals."""
+"""Means with percentile-bootstrap intervals, and shares with Wilson's."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,14 +6,18 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from interp.records import Estimate, KeyedEstimate
 
+CONFIDENCE = 0.95
 RESAMPLES = 1_000
 _CELLS_AT_ONCE = 2**22
 
 
-def estimates(frame: pd.DataFrame, seed: int) -> dict[Any, Estimate]:
+def estimates(
+    frame: pd.DataFrame, seed: int, confidence: float = CONFIDENCE
+) -> dict[Any, Estimate]:
     """One for each column. Missing values are left out, never zero.
 
     Texts are resampled once for all columns, which makes the means one matrix product.
@@ -28,7 +32,9 @@ def estimates(frame: pd.DataFrame, seed: int) -> dict[Any, Estimate]:
         totals.append(np.array([np.bincount(draw, minlength=rows) for draw in draws], float) @ both)
     with np.errstate(invalid="ignore"), warnings.catch_warnings(action="ignore"):
         low, high = np.nanquantile(
-            np.divide(*np.hsplit(np.vstack(totals), 2)), [0.025, 0.975], axis=0
+            np.divide(*np.hsplit(np.vstack(totals), 2)),
+            [(1 - confidence) / 2, (1 + confidence) / 2],
+            axis=0,
         )
         means = np.divide(*np.split(both.sum(0), 2))
     counts = known.sum(0)
@@ -44,17 +50,24 @@ def estimates(frame: pd.DataFrame, seed: int) -> dict[Any, Estimate]:
     }
 
 
-def proportion(values: pd.Series) -> Estimate:
+def proportion(values: pd.Series, confidence: float = CONFIDENCE) -> Estimate:
     """With Wilson's interval, since a bootstrap of no cases at all would claim certainty."""
     known = values.dropna()
     count, missing = len(known), len(values) - len(known)
     if not count:
         return Estimate(mean=None, low=None, high=None, n=0, missing=missing)
-    share, pull = float(known.mean()), 1.959964**2 / count
+    share, pull = float(known.mean()), ndtri((1 + confidence) / 2) ** 2 / count
     middle = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     low, high = (rounded(round(middle + sign * reach, 12)) for sign in (-1, 1))
     return Estimate(mean=rounded(share), low=low, high=high, n=count, missing=missing)
+
+
+def bounds(estimate: Estimate) -> tuple[float, float, float]:
+    """Low, mean and high, of an estimate from at least two texts."""
+    low, mean, high = estimate["low"], estimate["mean"], estimate["high"]
+    assert low is not None and mean is not None and high is not None
+    return low, mean, high
 
 
 def wide(table: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.DataFrame:

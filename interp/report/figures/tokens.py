@@ -25,11 +25,16 @@ def shortened(token: str, most: int = LONGEST_TOKEN) -> str:
 
 def _typeset(passages: Sequence[Passage], width: float) -> Typesetter:
     """Each text once for each method, shaded up to that method's largest score on it."""
-    characters = "".join(each.text + each.title + "".join(each.sides.labels) for each in passages)
+    characters = "".join(
+        "".join([each.text, each.title, each.answer, *each.sides.labels]) for each in passages
+    )
     setter = Typesetter(fonts_for(characters)[0], width)
     for number, passage in enumerate(passages):
         setter.new_line(2 if number else 1)
-        setter.add_title(shortened(passage.title, 100))
+        setter.add_sentence(shortened(passage.title, 100), fontweight="bold")
+        if passage.answer:
+            setter.new_line()
+            setter.add_sentence(shortened(passage.answer, 200))
         for method in passage.scores:
             setter.new_line(1.35)
             setter.add_label(f"{method_name(method)}:", color=palette.MUTED)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,16 +38,16 @@ class Typesetter:
     def new_line(self, lines: float = 1.0) -> None:
         self.x, self.y = MARGIN, self.y + lines * LINE
 
-    def add_title(self, title: str) -> None:
+    def add_sentence(self, sentence: str, **style: Any) -> None:
         """Each line is one string, so that a name in another direction stays in order."""
         line: list[str] = []
-        for word in title.split():
+        for word in sentence.split():
             if line and BOLD * self._width_of(" ".join([*line, word])) > self.room:
-                self.add_label(" ".join(line), fontweight="bold")
+                self.add_label(" ".join(line), **style)
                 self.new_line()
                 line = []
             line.append(word)
-        self.add_label(" ".join(line), fontweight="bold")
+        self.add_label(" ".join(line), **style)
 
     def add_label(
         self, text: str, colour: Sequence[int] | None = None, dotted: bool = False, **style: object

@@ -43,6 +43,8 @@ function show(text) {
   const outcomes = data.sources.length > 2 ? data.sources.map((name, at) => `${name}: ${text.results[at].outcome}`) : [];
   const whose = compares ? `${data.sources[data.tracks[view.left].source]}: ` : "";
   $("facts").textContent = [`${tauLabel(text, view)} between the panes`, whose + result.facts.join(" · "), ...outcomes].join(" · ");
+  $("map-answer").textContent = whose + (result.map?.answer ?? "This text is outside the sample, so its attention map was not judged.");
+  $("map-answer").className = result.map?.level ?? "muted";
   $("unconverged").hidden = !panes.some((pane) => resultOf(text, view[pane.side]).unconverged);
   $("readout").textContent = "Point at a word or tap it for its scores. In a text, the arrow keys do the same.";
   $("copied").textContent = "";
@@ -108,7 +110,7 @@ panes.forEach(({ side, passage }, index) => {
     if (Math.abs(other.scrollTop - passage.scrollTop) > 1) other.scrollTop = passage.scrollTop;
   };
 });
-for (const id of ["search", "class", "result", "sort"]) {
+for (const id of ["search", "class", "result", "map", "sort"]) {
   $(id).oninput = () => go({ ...view, text: "", [id]: $(id).value }, id === "search" ? "typing" : null);
 }
 $("sampled").oninput = () => go({ ...view, text: "", sampled: $("sampled").checked ? "1" : "" });
@@ -123,6 +125,7 @@ $("copy").onclick = copyLink;
 const labelled = data.texts.some((text) => text.results[0].correct !== null);
 $("mistakes").hidden = !labelled;
 $("result").parentElement.hidden = !labelled && !compares;
+$("map").parentElement.hidden = $("map-answer").hidden = !data.texts.some((text) => text.results.some((result) => result.map));
 $("sampled").parentElement.hidden = !data.texts.some((text) => text.peaks.includes(null));
 
 // Back and Forward restore their own scroll position. An address that is new here has no state.

@@ -1,8 +1,8 @@
 // A view is all that the explorer shows, as strings. The address is its only store.
 
-const NO_FILTERS = { search: "", class: "", result: "", sampled: "", only: "", label: "", predicted: "", mark: "" };
+const NO_FILTERS = { search: "", class: "", result: "", map: "", sampled: "", only: "", label: "", predicted: "", mark: "" };
 const FIRST_VIEW = { text: "", left: "0", right: "1", sort: "id 1", ...NO_FILTERS };
-const MENUS = ["left", "right", "class", "result", "sort"];
+const MENUS = ["left", "right", "class", "result", "map", "sort"];
 
 function viewAt(hash) {
   const given = new URLSearchParams(hash.slice(1));
@@ -44,6 +44,7 @@ function textsOf(view) {
       (!view.label || (String(result.label) === view.label && String(result.predictions[0]) === view.predicted)) &&
       (!view.class || result.predictions.includes(Number(view.class))) &&
       results[view.result](result, text) &&
+      (!view.map || result.map?.level === view.map) &&
       (!view.sampled || !text.peaks.includes(null)) &&
       patterns.every((pattern) => plainText(text).search(pattern) >= 0)
     );

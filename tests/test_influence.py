@@ -1,0 +1,158 @@
+"""Influence, recall and blind spots, on cases whose answers are known by hand."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import interp
+from interp.engine.module_check import checked_backend
+from interp.engine.options import Options
+from interp.measures import evidence as evidence_module
+from interp.measures.evidence import Evidence, gather_evidence
+from interp.measures.heat_map import has_words_that_matter, missed_word, recall, visible_weights
+from interp.methods.scoring import classify
+
+VALUES = {"<pad>": 0, "the": 0, "good": 4, "great": 4, "okay": 0.5, "bad": -1, "odd": 0}
+
+
+class Saturating(nn.Module):
+    """The log-odds are `bias` plus the sum of the words' values, but level off at 4.
+
+    Only "odd", which no test uses, draws attention and adds something through it.
+    """
+
+    def __init__(self, bias):
+        super().__init__()
+        self.bias, self.table = bias, nn.Embedding(len(VALUES), 2, padding_idx=0)
+        self.table.weight.data = torch.tensor([[VALUES[word], float(word == "odd")] for word in VALUES])
+
+    def forward(self, ids):
+        values, draw = self.table(ids).split(1, 2)
+        return values.sum(1).clamp(max=4) + (draw.softmax(1) * draw).sum(1) + self.bias
+
+
+def evidence_of(*texts, bias=-1.0, **options):
+    model = interp.wrap(Saturating(bias), vocab=[*VALUES], tokenizer=str.split, pad_to=0)
+    encoded, options = [model.encode(text) for text in texts], Options(**options)
+    return gather_evidence(classify(checked_backend(model, options, encoded), options, encoded))
+
+
+def made(deleted, put_back=None, shared=0.0, decides=(), log_odds=1.0, group_change=0.0):
+    """A negative value in `deleted` opposes the prediction."""
+    opposes, deleted = np.array(deleted) < 0, np.abs(deleted).astype(float)
+    put_back = np.zeros(len(deleted)) if put_back is None else np.array(put_back, float)
+    flags = np.isin(np.arange(len(deleted)), decides)
+    largest = max(*deleted, *put_back)
+    return Evidence(
+        deleted, put_back, opposes, shared, flags, flags, log_odds, largest, group_change
+    )
+
+
+def recall_of(weights, evidence):
+    return recall(np.array(weights, float), evidence, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("target_class", [None, 0])
+def test_repeats_are_found_by_putting_them_back(target_class):
+    (found,) = evidence_of("the good the great okay good", target_class=target_class)
+    np.testing.assert_allclose(found.deleted, 0, atol=1e-5)
+    # Without the three, "okay" gives 0.5. Any one of them fills that up to 4.
+    np.testing.assert_allclose(found.put_back, [0, 3.5, 0, 3.5, 0, 3.5], atol=1e-5)
+    assert (found.shared, found.group_change) == pytest.approx((3.5, 3.5))
+    assert found.decides_put_back.tolist() == [False, True, False, True, False, True]
+    assert not found.decides_deleted.any()
+
+
+def test_a_lone_word_needs_no_putting_back():
+    (found,) = evidence_of("the good the bad the")
+    np.testing.assert_allclose(found.influence, [0, 4, 0, 1, 0], atol=1e-5)
+    assert found.decides_deleted.tolist() == [False, True, False, False, False]
+    assert found.shared == pytest.approx(0, abs=1e-5) and has_words_that_matter(found)
+
+
+def test_the_group_ends_where_the_log_odds_halve():
+    (found,) = evidence_of("okay " * 7 + "the " * 30, bias=0.0)
+    assert found.group_change == pytest.approx(2.0) and (found.put_back > 0).sum() == 4
+
+
+def test_influence_is_in_the_unit_of_the_target():
+    (found,) = evidence_of("the good the good", target="probability")
+    expected = torch.sigmoid(torch.tensor([3.0, -1])).numpy()
+    assert found.put_back[1] == pytest.approx(expected[0] - expected[1])
+    assert found.largest_change == pytest.approx(4)
+
+
+def test_neither_other_texts_nor_pieces_change_a_text(monkeypatch):
+    texts = ["good", "the the", "okay " * 7 + "the " * 30, "bad good great the good", "bad bad"]
+    alone = [evidence_of(text)[0] for text in texts]
+    monkeypatch.setattr(evidence_module, "TOKENS_AT_ONCE", 9)
+    for one, among_others in zip(alone, evidence_of(*texts), strict=True):
+        np.testing.assert_allclose(one.influence, among_others.influence, atol=1e-5)
+
+
+def test_recall_by_hand():
+    # The top 1, 1 and 2 of ten. The best hold 6 + 6 + 10, and chance 4 times the mean of 1.
+    evidence = made([6, 4] + [0] * 8)
+    assert recall_of([2, 1] + [0] * 8, evidence) == pytest.approx(1)
+    assert recall_of([1, 2] + [0] * 8, evidence) == pytest.approx((4 + 4 + 10 - 4) / (22 - 4))
+    assert recall_of([0, 0, 2, 1] + [0] * 6, evidence) == pytest.approx(-4 / 18)
+    assert recall_of([1] * 10, evidence) == 0 and np.isnan(recall_of([1, 2], made([1, 1])))
+
+
+def test_one_repeat_shows_the_evidence_of_all():
+    repeats = made([0] * 40, [5] * 4 + [0] * 36, shared=5)
+    assert recall_of([1] + [0] * 39, repeats) == pytest.approx(1, abs=0.02)
+    assert recall_of([1] * 4 + [0] * 36, repeats) == pytest.approx(1, abs=0.02)
+    assert recall_of([0] * 4 + [1] * 36, repeats) < -0.4
+    separate = made([5] * 4 + [0] * 36)
+    assert recall_of([1] + [0] * 39, separate) < 0.35
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_mean_recall_of_all_rankings_is_zero(seed):
+    random = np.random.default_rng(seed)
+    lone = made(random.exponential(size=5))
+    rankings = [np.array(each, float) for each in permutations(range(5))]
+    assert np.mean([recall(each, lone, random) for each in rankings]) == pytest.approx(0, abs=1e-9)
+    repeats = made([0.1, 0, 0.3, 0, 1, *[0] * 35], [2, 2, 2, *[0] * 37], shared=1.9)
+    scores = [recall(random.random(40), repeats, random) for _ in range(600)]
+    assert abs(np.mean(scores)) < 3 * np.std(scores) / np.sqrt(600)
+
+
+@pytest.mark.parametrize(
+    "attention,seen",
+    [
+        ([0.5, 0.3, 0.18, 0.015, 0.005], [1, 1, 1, 0, 0]),  # Under a tenth of an even share.
+        ([0.97, 0.015, *[0.015 / 98] * 98], [1, 0, *[0] * 98]),  # Too pale beside the largest.
+        ([0.2, 0.2, 0.195, 0.215, 0.19], [0, 0, 0, 1, 0]),  # All but even.
+    ],
+)
+def test_weights_that_nobody_can_tell_apart_are_tied(attention, seen):
+    np.testing.assert_array_equal(visible_weights(np.array(attention)) > 0, seen)
+
+
+@pytest.mark.parametrize(
+    "weights,influence,decides,missed",
+    [
+        ([5, 4, 3, 2, 1], [1, 0, 0, 3, 0], (), 3),
+        ([5, 4, 3, 2, 1], [1, 0, 3, 0, 0], (), None),
+        ([5, 0, 0, 0, 0], [1, 3, 0, 0, 0], (), 1),  # Faint, wherever it ranks.
+        ([5, 0, 0, 0, 0], [1, 1.1, 0, 0, 0], (), None),  # It leads by a hair.
+        ([5, 0, 0, 0, 0], [1, 0.9, 0, 0, 0], (1,), 1),  # But here it decides.
+        ([5, 0, 0, 0, 0], [1, 0.5, 0, 0, 0], (1,), None),
+        ([5, 0, 0, 0, 0], [-9, 0.5, 0, 0, 0], (1,), 1),  # The word that is seen gives no support.
+    ],
+)
+def test_blind_spots_by_hand(weights, influence, decides, missed):
+    assert missed_word(np.array(weights), made(influence, decides=decides)) == missed
+
+
+def test_texts_whose_top_word_is_noise():
+    assert has_words_that_matter(made([0.1, 3, 1]))
+    assert not has_words_that_matter(made([3, 2.5, 0.1]))
+    assert not has_words_that_matter(made([0.01, 0, 0], log_odds=0.01))
+    assert not has_words_that_matter(made([0.3, 0, 0], log_odds=-5))
+    assert has_words_that_matter(made([0.3, 0, 0], log_odds=-5, group_change=2.5))
