@@ -6,7 +6,7 @@ import lzma
 import os
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -63,6 +63,16 @@ def require_file(path: Path, what: str) -> None:
     if not path.is_file():
         found = "is a folder" if path.is_dir() else "does not exist"
         raise InterpError(f"The {what} {path} {found}. Check the path.")
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Each path's last part, with as many of the folders above it as tell the paths apart."""
+    whole = [path.resolve().parts[1:] for path in paths]
+    for depth in range(1, max(map(len, whole)) + 1):
+        names = ["/".join(parts[-depth:]) for parts in whole]
+        if len(set(names)) == len(set(whole)):
+            break
+    return [f"{name} {at}" if names.count(name) > 1 else name for at, name in enumerate(names, 1)]
 
 
 def kind_of(path: Path) -> str:

@@ -14,6 +14,7 @@ import torch
 import interp
 from interp.bench import answers
 from interp.bench.cases import Subject, Workload
+from interp.bench.changes import changes_between
 from interp.bench.stopwatch import Case, Patience, time_case
 from interp.bench.timings import OURS, results_table
 from tests import habits
@@ -26,9 +27,9 @@ def quick(monkeypatch):
     monkeypatch.setattr("interp.bench.page.benchmark_figures", lambda *tables: {})
 
 
-def timed(contender, batch, ms, spread=0.01, hidden=128):
+def timed(contender, batch, ms, spread=0.01, hidden=128, **others):
     labels = {"suite": "rnn", "case": "BiGRU", "phase": "forward", "device": "cpu", "length": 256}
-    labels |= {"contender": contender, "batch": batch, "hidden": hidden}
+    labels |= {"contender": contender, "batch": batch, "hidden": hidden} | others
     low, high = (ms * (1 + side * spread) / 1e3 for side in (-1, 1))
     stats = {"median": ms / 1e3, "min": low, "q1": low, "q3": high, "rounds": 9}
     return {"extra_info": labels | {"tokens_per_second": batch * 256e3 / ms}, "stats": stats}
@@ -54,13 +55,42 @@ def test_only_what_got_slower_beyond_its_noise_is_named(cli, tmp_path, quick):
     }
     for name, cases in files.items():
         (tmp_path / name).write_text(json.dumps({"benchmarks": cases}))
-    (slower,) = answers.slower(*map(results_table, files.values()))
+    (slower,) = changes_between(*map(results_table, files.values())).slower
     assert slower["batch"] == 8 and slower["times"] == pytest.approx(2)
     assert cli("bench-report", *files, "--out", "out").code == 0
     page = (tmp_path / "out" / "report.html").read_text()
-    assert slower["name"] in page and "1 of 3 cases are noisy" in page
+    assert slower["name"] in page and "1 of 6 cases are noisy" in page
     (tmp_path / "b.json").write_text(json.dumps({"benchmarks": files["a.json"]}))
     assert "--overwrite" in cli("bench-report", *files, "--out", "out").err
+
+
+def compared(tmp_path, before, after):
+    paths = [tmp_path / name / "benchmark.json" for name in ("old", "new")]
+    for path, cases in zip(paths, (before, after), strict=True):
+        path.parent.mkdir()
+        path.write_text(json.dumps({"benchmarks": cases}))
+    return interp.write_benchmark_report(*paths, out=tmp_path / "out").page.read_text()
+
+
+@pytest.mark.parametrize("sizes", [[128], [32, 128]])
+def test_like_parts_of_other_models_are_compared_and_the_rest_is_counted(sizes, tmp_path, quick):
+    same = timed(OURS, 1, 1, suite="attention", case="dot")
+    before = [timed(OURS, batch, 10, hidden=size) for batch in (1, 8) for size in sizes]
+    after = [timed(OURS, 1, 20, hidden=size, case="BiGRU of 2 layers") for size in sizes]
+    page, count = compared(tmp_path, [same, *before], [same, *after]), len(sizes)
+    assert f"{count} of them got slower" in page and "No case got slower" not in page
+    assert f"{count + 1} cases could be compared" in page and f"Left out: {count} case" in page
+    assert "“RNN: BiGRU of 2 layers, 128 units” is compared with “RNN: BiGRU, 128 units”" in page
+
+
+def test_each_time_is_traceable_to_its_file(tmp_path, quick):
+    before = [timed(OURS, 1, 10, threads=2), timed("packed", 1, 3, threads=2)]
+    page = compared(tmp_path, before, [timed(OURS, 1, 7, threads=8)])
+    old, new = page.split(", in <bdi>old/benchmark.json")[1].split(", in <bdi>new/benchmark.json")
+    assert "<b>3 ms</b>" in old and "<b>7 ms</b>" in new and "<b>3 ms</b>" not in new
+    assert "number of threads: 2 before, and 8 now" in page and "Nothing is known of the" in page
+    times = pd.read_csv(tmp_path / "out" / "timings.csv").groupby("file")["median_ms"].agg(list)
+    assert times.to_dict() == {"old/benchmark.json": [10, 3], "new/benchmark.json": [7]}
 
 
 def test_a_noisy_case_is_repeated(monkeypatch):

@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 import interp
-from interp.report.comparison_page import _figures
+from interp.report.comparison_page import _figures, _labels
 from interp.runs.comparison import Comparison
 from interp.runs.conclusion import conclude, named_cautions
 from tests.helpers import model_of, plain_model
@@ -33,6 +35,12 @@ def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
         for row in range(11, 51)
     ]
     assert summary["shared_texts"] == 40
+    assert [line[:27] for line in summary["differences"]] == [
+        "Left out: 40 texts of tiny ",
+        "Left out: 1 text of other t",
+    ]
+    links = re.findall(r'href="([^"#]*report.html)"', page.read_text())
+    assert {(page.parent / link).resolve() for link in links} == {run.page, second.page}
     assert summary["pairs"][0]["attention_jsd"]["mean"] == pytest.approx(
         np.mean(expected), abs=1e-5
     )
@@ -41,7 +49,7 @@ def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
 def test_runs_that_share_no_tokens_or_no_texts(run, model, labelled, tmp_path):
     cut = interp.analyze(replace(model, max_tokens=1), labelled, tmp_path / "cut", sample=0)
     assert (
-        "on the 0 texts that every model splits"
+        "read the same tokens in only 0 of the 80"
         in interp.write_report(run, cut, out=tmp_path / "a").page.read_text()
     )
     apart = interp.analyze(model, ["w1 w1 w1 w1"], tmp_path / "apart", sample=0)
@@ -67,15 +75,45 @@ def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
         Comparison([analysed(each[0], classes=each) for each in names])
 
 
+def test_a_run_that_reads_other_tokens_costs_only_its_own_pairs(run, model, labelled, tmp_path):
+    changes = {"same": model, "cut": replace(model, max_tokens=1)}
+    runs = [interp.analyze(each, labelled, tmp_path / n, sample=0) for n, each in changes.items()]
+    page = interp.write_report(runs[1], run, runs[0], out=tmp_path / "all").page
+    pairs = json.loads((page.parent / "comparison.json").read_text())["pairs"]
+    assert [pair["attention_jsd"]["n"] for pair in pairs] == [0, 0, 80]
+    assert 'id="explorer"' in page.read_text() and "than the rest: cut." in page.read_text()
+    assert (page.parent / "figures" / "compared-attention.png").exists()
+
+
+def test_names_differ_however_long_or_alike(run, tmp_path):
+    folders = [tmp_path / "experiment-with-dropout" / seed / "final-run-on-test" for seed in "12"]
+    comparison = Comparison([interp.Run(shutil.copytree(run.folder, each)) for each in folders])
+    assert list(comparison.runs) == ["1/final-run-on-test", "2/final-run-on-test"]
+    names = [f"bilstm-with-dropout-and-glove-seed-{seed}-best-epoch" for seed in (1, 12)]
+    assert list(_labels(names).values()) == ["…1…", "…12…"]
+    assert len(set(_labels([names[0], f"{names[0]}-repaired"]).values())) == 2
+
+
 def summary_of(level, recall=0.5, cautions=(), earlier_rule=False):
     estimate = {"mean": recall, "low": recall - 0.05, "high": recall + 0.05, "n": 50}
     verdict = {"level": level, "between": [], "earlier_rule": earlier_rule, "recall": estimate}
     return {"verdict": verdict, "cautions": cautions}
 
 
-def concluded(summaries, same=0.95, apart=0.3, correct=None):
-    pairs = [{"same_prediction": {"mean": same}, "attention_jsd": {"mean": apart}}]
-    return conclude(summaries, pairs, pd.DataFrame(correct))
+def concluded(summaries, same=0.95, apart=0.3, tau=0.5, texts=50, correct=None):
+    means = {"same_prediction": same, "attention_jsd": apart, "attention_kendall": tau}
+    pair = {
+        name: {"mean": mean, "low": mean - 0.01, "high": mean + 0.01, "n": texts}
+        for name, mean in means.items()
+    }
+    return conclude(summaries, [pair], pd.DataFrame(correct))
+
+
+@pytest.mark.parametrize("tau,texts,claimed", [(0.9, 50, True), (0.6, 50, False), (0.9, 1, False)])
+def test_weights_are_called_alike_only_where_the_numbers_bear_it(tau, texts, claimed):
+    summaries = {name: summary_of("partly") for name in "ab"}
+    said = concluded(summaries, apart=0.02, tau=tau, texts=texts)["sentences"][-1]
+    assert ("nearly the same weights" in said) == claimed and f"of {texts} text" in said
 
 
 @pytest.mark.parametrize(
@@ -95,7 +133,10 @@ def test_the_conclusion_names_whose_attention_can_be_shown(levels, expected):
 
 
 def test_the_conclusion_claims_only_clear_differences():
-    summaries = {"a": summary_of("faithful", 0.8), "b": summary_of("faithful", 0.6, earlier_rule=True)}
+    summaries = {
+        "a": summary_of("faithful", 0.8),
+        "b": summary_of("faithful", 0.6, earlier_rule=True),
+    }
     correct = {"a": [True] * 70 + [False] * 30, "b": [True] * 90 + [False] * 10}
     clear = concluded(summaries, correct=correct)
     said = " ".join(clear["sentences"])

@@ -27,7 +27,9 @@ class Saturating(nn.Module):
     def __init__(self, bias):
         super().__init__()
         self.bias, self.table = bias, nn.Embedding(len(VALUES), 2, padding_idx=0)
-        self.table.weight.data = torch.tensor([[VALUES[word], float(word == "odd")] for word in VALUES])
+        self.table.weight.data = torch.tensor(
+            [[VALUES[word], float(word == "odd")] for word in VALUES]
+        )
 
     def forward(self, ids):
         values, draw = self.table(ids).split(1, 2)

@@ -6,8 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
 import interp
+from interp.data.sources import read_corpus
 from tests.helpers import TEXTS
 
 
@@ -50,3 +52,35 @@ def test_one_that_cannot_run_says_why(model, tmp_path):
 def test_its_name_must_be_new_and_plain(model, name, tmp_path):
     with pytest.raises(interp.InterpError, match="Rename the measure"):
         interp.analyze(model, TEXTS, tmp_path, measures=[type("Named", (Peak,), {"name": name})()])
+
+
+def test_code_that_changed_for_only_some_texts_is_computed_again(model, labelled, tmp_path):
+    doubled = set()
+
+    class Changing(Peak):
+        def rows(self, block):
+            values = [2.0 if example in doubled else 1.0 for example in block.examples]
+            return {"peak": pd.DataFrame({"example": block.examples, "value": values})}
+
+    def analysed(**options):
+        return interp.analyze(model, labelled, tmp_path, measures=[Changing()], sample=5, **options)
+
+    def interrupt(task, done, total):
+        if task == "Report":
+            raise KeyboardInterrupt
+
+    last = read_corpus(interp.Data(labelled), "test").fair_order()[-2:]
+    with pytest.raises(KeyboardInterrupt):
+        analysed(progress=interrupt)
+    for count, example in enumerate(last, 1):
+        doubled.add(example)
+        assert analysed().table("peak")["value"].sum() == 80 + count
+
+
+def test_a_column_of_flags_is_a_share(model, tmp_path, no_report):
+    class Always(Peak):
+        def rows(self, block):
+            return {"peak": pd.DataFrame({"example": block.examples, "holds": True})}
+
+    share = interp.analyze(model, TEXTS, tmp_path, measures=[Always()]).summary["peak"]["holds"]
+    assert share["low"] == pytest.approx(binomtest(4, 4).proportion_ci(method="wilson").low)

@@ -13,6 +13,7 @@ from interp.data.corpus import short_hashes
 from interp.data.sources import read_corpus
 from interp.repairing.outcome import caption, conclusion
 from interp.repairing.texts import divide
+from interp.repairing.tuning import Tuner
 from tests import habits
 from tests.helpers import TEXTS
 
@@ -83,10 +84,37 @@ def test_the_command_says_before_and_after_and_when_it_did_not_help(cli, tmp_pat
     assert "unfaithful" in first.out and "now faithful" in first.out, first.err
     assert "unfaithful to faithful" in cli("inspect", "r.safetensors").out
     again = ["repair", "r.safetensors", "--data", "texts.txt", "--out"]
-    assert "did not help" in cli(*again, "s.safetensors").out
+    needless = cli(*again, "s.safetensors")
+    assert needless.code == 3 and "faithful already" in needless.out and "Saved" not in needless.out
+    assert not (tmp_path / "s.safetensors").exists()
     assert "is an input too" in cli(*again, "r.safetensors", "--overwrite").err
     with pytest.raises(interp.InterpError, match="needs 100 different texts"):
         interp.repair(interp.load("m.safetensors"), TEXTS)
+
+
+def test_a_repair_that_costs_too_much_says_why_and_saves_nothing(cli, tmp_path, monkeypatch):
+    net, texts, _ = deceptive(False)
+    interp.save(interp.wrap(net, vocab=WORDS, tokenizer="whitespace"), "m.safetensors")
+    (tmp_path / "texts.txt").write_text("\n".join(texts))
+
+    def ruin(tuner, *settings):
+        tuner.weights[-1].data[0] += 100  # The bias of one class.
+        return []
+
+    monkeypatch.setattr(Tuner, "round", ruin)
+    failed = cli("repair", "m.safetensors", "--data", "texts.txt", "--out", "r", "--rounds", 2)
+    assert failed.code == 3 and not (tmp_path / "r").exists()
+    assert " ".join(failed.out.split()).count("points of accuracy, and 2 are allowed") == 2
+
+
+def test_a_file_that_appears_during_a_repair_is_kept_and_so_is_the_result(tmp_path):
+    net, texts, _ = deceptive(False)
+    model = interp.wrap(net, vocab=WORDS, tokenizer="whitespace", pad_to=0)
+    out = tmp_path / "r.safetensors"
+    with pytest.raises(interp.InterpError, match=r"was kept. The result is in .*r-2\.safetensors"):
+        interp.repair(model, texts, out, rounds=1, progress=lambda *_: out.write_text("mine"))
+    assert out.read_text() == "mine"
+    assert interp.load(tmp_path / "r-2.safetensors").origin["repair"]["helped"]
 
 
 class TestHeldOutTexts:

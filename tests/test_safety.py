@@ -14,6 +14,7 @@ import torch
 import interp
 from interp import limits
 from interp.adopt.weight_files import read_state
+from interp.outputs import drafting
 from interp.report.pages import write_page
 from tests.helpers import TEXTS, model_of, plain_model
 from tests.test_runs import assert_same
@@ -139,12 +140,14 @@ def test_an_overwrite_that_fails_leaves_the_old_run_whole(model, labelled, tmp_p
 def test_a_page_renews_and_deletes_only_the_figures_that_it_wrote(run, tmp_path, monkeypatch):
     monkeypatch.setattr("interp.report.pages.render", lambda *arguments, **context: "")
     first, second, *_ = run.figures().values()
-    write_page(tmp_path, "", {"a": first, "b": first, "c": first}, ["svg"])
+    with drafting(tmp_path, False) as draft:
+        write_page(draft, "", {"a": first, "b": first, "c": first}, ["svg"])
     folder = tmp_path / "figures"
     earlier = contents(folder)
     for name in ("a.pdf", "b.pdf", "c.svg"):
         (folder / name).write_text("mine")
-    write_page(tmp_path, "", {"a": second, "b": None}, [])
+    with drafting(tmp_path, False) as draft:
+        write_page(draft, "", {"a": second, "b": None}, [])
     now = contents(folder)
     assert now.keys() == {"a.png", "a.svg", "a.pdf", "b.pdf", "c.svg"}
     assert now["a.svg"] != earlier["a.svg"] and now["a.pdf"] == now["c.svg"] == b"mine"

@@ -74,11 +74,13 @@ def analyze(
     )
     folder = Path("reports", f"{model.name}-{Path(corpus.name).stem}") if out is None else Path(out)
     store, run = Store(folder, analysis.identity, [source.path]), Run(folder)
-    with store.claimed(overwrite):
-        with store.writing(overwrite) as filled:
-            analysis.run(filled, progress, command)
+    reuse = not analysis.has_own_code
+    with store.claimed(overwrite), store.writing(overwrite, reuse) as (blocks, draft):
+        results = run if blocks is store and store.is_finished() else Run(draft.path)
+        if results is not run:
+            analysis.run(blocks, draft.path, progress, command)
         del analysis  # The engine's buffers make room for the report's.
         progress("Report", 0, 1)
-        run.advice = write_run_report(View(run.summary, run.tables), folder, formats)
+        run.advice = write_run_report(View(results.summary, results.tables), draft, formats)
         progress("Report", 1, 1)
     return run

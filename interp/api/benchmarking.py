@@ -57,7 +57,7 @@ def benchmark(
     workloads = list(product(subjects, places, batches, lengths))
     cases, left_out = [], dict[str, None]()
     # New timings are never those of the last call, so they replace none unasked.
-    with claimed_for_report(folder, None, overwrite), torch.random.fork_rng([]):
+    with claimed_for_report(folder, None, overwrite) as draft, torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         for done, (subject, device, batch, length) in enumerate(workloads):
             progress("Timing", done, len(workloads))
@@ -71,8 +71,8 @@ def benchmark(
         progress("Timing", len(workloads), len(workloads))
         if not cases:
             raise InterpError(f"Nothing could be timed: {next(iter(left_out))}")
-        write_text(folder / RESULTS, json.dumps({"benchmarks": cases}, indent=1))
-        advice = write_benchmarks([results_table(cases)], [RESULTS], folder, list(left_out))
+        write_text(draft.path / RESULTS, json.dumps({"benchmarks": cases}, indent=1))
+        advice = write_benchmarks({RESULTS: results_table(cases)}, draft, list(left_out))
     return Report(folder / PAGE, [*(f"Not timed: {each}" for each in left_out), *advice])
 
 

@@ -9,17 +9,17 @@ import pandas as pd
 
 from interp import defaults
 from interp.api.entry import entry_point
-from interp.data.cells import is_list
+from interp.data.cells import as_text, is_list
+from interp.data.containers import unpack
 from interp.data.corpus import Corpus
 from interp.data.sources import Data, as_data, read_corpus
-from interp.data.tokenizers import Tokens
 from interp.engine.module_check import checked_backend
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
-from interp.errors import InterpError, blaming
+from interp.errors import InterpError
 from interp.measures.influence import influence_rows, text_verdicts
 from interp.methods.contrast import require_contrast
 from interp.methods.protocol import Cases, Method
-from interp.methods.registry import METHODS, find_methods
+from interp.methods.registry import find_methods, is_built_in
 from interp.methods.scoring import blocks, classify, readings, run_methods
 from interp.models.model import Encoded, Model, require_model
 from interp.results import Explanation, Explanations
@@ -63,9 +63,7 @@ def explain(
         except InterpError as error:
             raise refusal(row, error) from None
     # The user's own methods may delete words too.
-    deletes_words = verdict or any(
-        each.costly or METHODS.get(each.name) is not each for each in chosen
-    )
+    deletes_words = verdict or any(each.costly or not is_built_in(each) for each in chosen)
     backend, results = checked_backend(model, options, encoded, deletes_words), Explanations()
     for row, text in enumerate(encoded if backend.failures else ()):
         if cause := backend.failures.get(text.example.digest()):
@@ -85,13 +83,15 @@ def _corpus_of(texts: Any) -> Corpus:
         texts = [texts]
     elif isinstance(texts, Mapping) and isinstance(texts.get("text"), str):
         texts = [dict(texts)]
-    elif not isinstance(texts, pd.DataFrame | Data):
-        texts = list(texts)
-    if isinstance(texts, list) and not any(isinstance(each, dict) for each in texts):
-        with blaming("A list of tokens must hold strings", "Give texts, or their tokens."):
-            texts = [Tokens.of(each) if is_list(each) else each for each in texts]
-        return Corpus("texts", texts, [None] * len(texts))
-    return read_corpus(as_data(texts), "test")
+    elif not isinstance(texts, Data):
+        texts = unpack(texts)
+    if not isinstance(texts, list) or any(isinstance(each, dict) for each in texts):
+        return read_corpus(as_data(texts), "test")
+    try:
+        texts = [as_text(each) if is_list(each) else each for each in texts]
+    except InterpError as reason:
+        raise InterpError(f"Cannot read a text: {reason}. Give texts, or their tokens.") from None
+    return Corpus("texts", texts, [None] * len(texts))
 
 
 def _explanations(

@@ -24,10 +24,11 @@ from interp.data.tokenizers import Tokenize, Tokenizer, sample_tokens
 from interp.data.vocabulary import Vocabulary, make_vocabulary
 from interp.data.vocabulary_files import read_vocabulary
 from interp.errors import InterpError, blaming
-from interp.files import PathLike, require_vacant
+from interp.files import PathLike
 from interp.models import checkpoint
 from interp.models.model import Model, require_model, require_vocabulary
 from interp.models.spec import PadSide
+from interp.outputs import OutputFile
 
 Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
 Vectors = Tensor | np.ndarray | nn.Embedding | PathLike
@@ -53,14 +54,15 @@ def load(
 def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = False) -> None:
     """Write a checkpoint atomically. `half` rounds the weights to float16."""
     require_model(model)
-    require_vacant(Path(path), overwrite)
+    output = OutputFile(path, overwrite)
     if where := first_difference(model):
         raise InterpError(
             f"No built-in architecture reproduces this module: the closest differs on {where}. "
             "So it has no checkpoint. Keep its weights, and wrap it anew."
         )
     model = replace(model, origin={**model.origin, **assumed_padding(model)})
-    checkpoint.save(model, path, overwrite=overwrite, half=half)
+    output.write(checkpoint.as_bytes(model, half))
+    output.finish()
 
 
 def vocabulary(

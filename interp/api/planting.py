@@ -13,7 +13,7 @@ from interp.data.sources import as_data, read_corpus
 from interp.devices import find_device
 from interp.engine.options import Options
 from interp.errors import InterpError
-from interp.files import PathLike, require_apart
+from interp.files import PathLike, require_apart, write_bytes
 from interp.methods.protocol import Method
 from interp.methods.registry import METHODS, find_methods
 from interp.models import checkpoint
@@ -76,24 +76,24 @@ def plant(
     # Without the amount of training, so that a model that learnt too little can be given more.
     identity = [arch, shortcut, corpus.texts[0], recipe.seed, str(recipe.spec)]
     require_apart([folder / MODEL, folder / RANKING], [source.path, embeddings])
-    with claimed_for_report(folder, identity, overwrite):
+    with claimed_for_report(folder, identity, overwrite) as draft:
         options = Options(seed=recipe.seed, device=device)
         for count in [epochs] if epochs else defaults.PLANTED_EPOCHS:
             training = replace(recipe, epochs=count)
             model = from_scratch.train(
                 arch, planted, training, device=find_device(device), progress=progress
             )
-            checkpoint.save(model, folder / MODEL, overwrite=True)
+            write_bytes(draft.path / MODEL, checkpoint.as_bytes(model))
             ranking = rank_methods(model, planter, corpus.texts[:held], chosen, options)
             if ranking["relied_on"]:
                 break
         ranking |= {"model": model.architecture, "data": corpus.name, "epochs": count}
-        write_json(folder / RANKING, ranking)
-        write_ground_truth(ranking, folder)
+        write_json(draft.path / RANKING, ranking)
+        write_ground_truth(ranking, draft)
     if not ranking["relied_on"]:
         raise InterpError(
-            f"The model follows the shortcut on {ranking['accuracy_with_shortcut']:.0%} of held-"
-            f"out texts, and a ranking needs {RELIANCE:.0%}. Raise `epochs=` above {count}, "
-            "or `limit=`."
+            f"The model follows the shortcut on {ranking['accuracy_with_shortcut']:.0%} of "
+            f"{ranking['texts']} held-out texts, and a ranking needs {RELIANCE:.0%}. Raise "
+            f"`epochs=` above {count}, or `limit=`."
         )
     return ranking

@@ -19,10 +19,11 @@ from interp.devices import full_precision, seeded
 from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.errors import InterpError
-from interp.files import PathLike, require_apart, require_vacant, write_bytes
+from interp.files import PathLike, require_apart
 from interp.measures.sampling import stages_for
 from interp.models import checkpoint
 from interp.models.model import Model, require_model
+from interp.outputs import OutputFile
 from interp.progress import Progress, silent
 from interp.repairing.judging import Evaluator
 from interp.repairing.outcome import Outcome, conclusion, has_helped
@@ -49,16 +50,15 @@ def repair(
     """A fine-tuned copy whose attention points at the words that drive it. No labels are needed.
 
     Its `origin["repair"]` has the figures from before and after. They are measured on `test`,
-    texts that the model was not trained on, or else on a part of `data`.
+    texts that the model was not trained on, or else on a part of `data`. A repair that did not
+    help warns, and writes nothing to `out`.
     """
     require_model(model)
     limits.require_range("rounds", rounds, 1)
     source, options = as_data(data), Options(device=device, seed=seed)
     held_out = None if test is None else as_data(test)
-    if out is not None:
-        require_apart([out], [source.path, held_out.path if held_out else None, model.source])
-        require_vacant(Path(out), overwrite)
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
+    require_apart([out], [source.path, held_out.path if held_out else None, model.source])
+    output = None if out is None else OutputFile(out, overwrite)
     _require_repairable(model)
     corpus = read_corpus(source, "train")
     model = model.for_data(corpus)
@@ -105,12 +105,13 @@ def repair(
         checkpoint_sha256=None,
         source=None,
     )
-    if out is not None:
-        if saves_as_checkpoint(repaired, Path(out)) and first_difference(repaired):
-            repaired = replace(repaired, network=repaired.wrapped or repaired.network)
-        _save(repaired, Path(out))
     if not outcome["helped"]:
         warnings.warn(conclusion(outcome), stacklevel=3)
+    elif output:
+        if saves_as_checkpoint(repaired, output.path) and first_difference(repaired):
+            repaired = replace(repaired, network=repaired.wrapped or repaired.network)
+        output.write(_as_bytes(repaired, output.path))
+        output.finish()
     return repaired
 
 
@@ -124,12 +125,11 @@ def saves_as_checkpoint(model: Model, path: Path) -> bool:
     return model.wrapped is None or (path.suffix == ".safetensors" and bool(model.classifier))
 
 
-def _save(model: Model, path: Path) -> None:
+def _as_bytes(model: Model, path: Path) -> bytes:
     if saves_as_checkpoint(model, path):
-        checkpoint.save(model, path, overwrite=True)
-    elif path.suffix == ".safetensors":
+        return checkpoint.as_bytes(model)
+    if path.suffix == ".safetensors":
         weights = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
-        write_bytes(path, safetensors.torch.save(weights))
-    else:
-        torch.save(model.state_dict(), buffer := io.BytesIO())
-        write_bytes(path, buffer.getvalue())
+        return safetensors.torch.save(weights)
+    torch.save(model.state_dict(), buffer := io.BytesIO())
+    return buffer.getvalue()

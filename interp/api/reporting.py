@@ -1,14 +1,16 @@
 """Reports from run folders alone."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from interp.bench.page import CSV, write_benchmarks
 from interp.bench.timings import read_results
 from interp.errors import InterpError, blaming
-from interp.files import PathLike, require_apart
+from interp.files import PathLike, distinct_names, require_apart
+from interp.outputs import Draft, drafting
 from interp.report.comparison_page import write_comparison
 from interp.report.pages import PAGE, require_formats
 from interp.report.run_page import write_run_report
@@ -47,14 +49,25 @@ def write_report(
     with blaming(f"Could not write the report into {folder}", "Check it and the run folders."):
         comparison = Comparison(opened) if len(opened) > 1 else None
         in_place = comparison is None and folder.resolve() == first.folder.resolve()
-        with locked(folder) if in_place else claimed_for_report(folder, sources, overwrite):
+        claim = (
+            _in_place(folder, overwrite)
+            if in_place
+            else claimed_for_report(folder, sources, overwrite)
+        )
+        with claim as draft:
             if comparison is None:
                 view = View(first.summary, first.tables)
-                return Report(folder / PAGE, write_run_report(view, folder, formats))
-            write_json(folder / "comparison.json", comparison.summary)
-            advice = write_comparison(comparison, folder, formats)
+                return Report(folder / PAGE, write_run_report(view, draft, formats))
+            write_json(draft.path / "comparison.json", comparison.summary)
+            advice = write_comparison(comparison, draft, formats)
             found = comparison.summary
             return Report(folder / PAGE, advice, found["pooled"], found["conclusion"])
+
+
+@contextmanager
+def _in_place(run_folder: Path, overwrite: bool) -> Iterator[Draft]:
+    with locked(run_folder), drafting(run_folder, overwrite) as draft:
+        yield draft
 
 
 def write_benchmark_report(
@@ -64,8 +77,8 @@ def write_benchmark_report(
     if not files:
         raise InterpError("Give at least one benchmark file.")
     paths, folder = [Path(file) for file in files], Path(out)
-    runs, names = [read_results(path) for path in paths], [path.name for path in paths]
+    runs = dict(zip(distinct_names(paths), map(read_results, paths), strict=True))
     require_apart([folder / PAGE, folder / CSV], paths)
     contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
-    with claimed_for_report(folder, contents, overwrite):
-        return Report(folder / PAGE, write_benchmarks(runs, names, folder))
+    with claimed_for_report(folder, contents, overwrite) as draft:
+        return Report(folder / PAGE, write_benchmarks(runs, draft))

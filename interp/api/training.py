@@ -1,16 +1,16 @@
 """Training a preset."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from interp.api.entry import entry_point
 from interp.data.sources import as_data, read_corpus
 from interp.devices import find_device
 from interp.engine.options import Options
-from interp.files import PathLike, require_apart, require_vacant
+from interp.files import PathLike, require_apart
 from interp.models import checkpoint
 from interp.models.model import Model
+from interp.outputs import OutputFile
 from interp.progress import Progress, silent
 from interp.training import from_scratch, recipes
 
@@ -45,17 +45,18 @@ def train(
     is_toy = isinstance(source.source, str) and source.source == "toy"
     recipe = (recipes.TOY if is_toy else recipes.STANDARD).changed_by(arguments)
     target = find_device(device)
-    if out is not None:
-        require_apart([out], [source.path, embeddings])
-        require_vacant(Path(out), overwrite)
-        Path(out).parent.mkdir(parents=True, exist_ok=True)
+    require_apart([out], [source.path, embeddings])
+    output = None if out is None else OutputFile(out, overwrite)
 
     def keep(model: Model) -> None:
-        if out is not None:
-            checkpoint.save(model, out, overwrite=True, half=half)
+        if output:
+            output.write(checkpoint.as_bytes(model, half))
 
     corpus = read_corpus(source, "train")
     model = from_scratch.train(
         arch, corpus, recipe, labels=source.labels, device=target, progress=progress, on_best=keep
     )
-    return model if out is None else checkpoint.read(Path(out))
+    if output is None:
+        return model
+    output.finish()
+    return checkpoint.read(output.path)

@@ -9,7 +9,6 @@ from interp.bench import timings
 from interp.bench.timings import BOTH, CASE, FORWARD, MODULES, SPEED
 
 SATURATED = 0.9  # Of the best throughput.
-SLOWER = 1.15
 _PARTS = {"classifier": "Whole classifier: {}", "rnn": "RNN: {}", "attention": "Attention: {}"}
 _DEVICES = {"cpu": "CPU", "cuda": "CUDA"}
 
@@ -38,6 +37,7 @@ def case_name(row: dict[str, Any]) -> str:
 class Fastest:
     """For one subject and phase. `cells` has the fastest exact contender by batch and length."""
 
+    file: str
     subject: str
     phase: str
     batches: list[int]
@@ -46,7 +46,8 @@ class Fastest:
     saturation: dict[int, int | None]  # By length; None if the largest batch still gains.
 
 
-def fastest(table: pd.DataFrame) -> list[Fastest]:
+def fastest(table: pd.DataFrame, file: str = "") -> list[Fastest]:
+    """From the cases of one file."""
     found = []
     for suite in MODULES:
         rows = table[(table["suite"] == suite) & table["phase"].isin([FORWARD, BOTH])]
@@ -56,7 +57,7 @@ def fastest(table: pd.DataFrame) -> list[Fastest]:
             batches, lengths = (sorted({size[axis] for size in cells}) for axis in (0, 1))
             saturation = {length: _saturation(cells, length) for length in lengths}
             name = subject_name(suite, *subject)
-            found.append(Fastest(name, phase, batches, lengths, cells, saturation))
+            found.append(Fastest(file, name, phase, batches, lengths, cells, saturation))
     return found
 
 
@@ -75,17 +76,6 @@ def _saturation(cells: dict[tuple[int, int], dict[str, Any]], length: int) -> in
     speeds = {batch: cell[SPEED] for (batch, own), cell in cells.items() if own == length}
     first = min(batch for batch in speeds if speeds[batch] >= SATURATED * max(speeds.values()))
     return None if first == max(speeds) else first
-
-
-def slower(before: pd.DataFrame, after: pd.DataFrame) -> list[dict[str, Any]]:
-    """Cases whose best round is now well behind most of their earlier ones. The worst first."""
-    both = after.merge(before, on=[*CASE, "contender"], suffixes=("", "_before"))
-    # Per token, since a job may have been timed on other texts.
-    scale = both[SPEED] * both["seconds"] / (both[f"{SPEED}_before"] * both["seconds_before"])
-    both = both[both["min"] > SLOWER * scale * both["q3_before"]]
-    both = both.assign(times=both[f"{SPEED}_before"] / both[SPEED])
-    rows = both.sort_values("times", ascending=False).to_dict("records")
-    return [row | {"name": case_name(row)} for row in rows]
 
 
 def crossovers(ratios: pd.DataFrame) -> list[dict[str, Any]]:
@@ -111,4 +101,5 @@ def every_case(table: pd.DataFrame) -> pd.DataFrame:
         tokens_per_second=table[SPEED],
         gflops=table["gflops"],
         peak_mb=table["peak_memory_bytes"] / 1e6,
+        file=table["file"],
     )

@@ -12,13 +12,11 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from interp.bench import timings
 from interp.bench.answers import contender_name, subject_name
-from interp.bench.timings import BOTH, MODULES, OURS, SPEED
+from interp.bench.timings import BOTH, MODULES, OURS, SPEED, SUBJECT
 from interp.report import palette
 from interp.report.figures import plots
 from interp.report.figures.theme import Sheet, one_panel, themed
 from interp.report.text import one_line
-
-_SUBJECT = ["suite", "case", "hidden", "device"]
 
 
 def _log_axes(axes: Axes) -> None:
@@ -33,7 +31,7 @@ def _log_axes(axes: Axes) -> None:
 def _panels(
     rows: pd.DataFrame, draw: Callable[[Axes, pd.DataFrame], None], label: str
 ) -> Sheet | None:
-    groups = list(rows.groupby([key for key in _SUBJECT if key in rows], sort=False))
+    groups = list(rows.groupby([key for key in SUBJECT if key in rows], sort=False))
     if not groups:
         return None
     columns = min(2 if len(groups) == 4 else 3, len(groups))
@@ -103,7 +101,7 @@ def _ratios(rows: pd.DataFrame, value: str, label: str) -> Sheet | None:
     """A line for each subject and peer, and a dot for each size."""
     if rows.empty:
         return None
-    names = rows[_SUBJECT].apply(lambda key: one_line(subject_name(*key)), axis=1)
+    names = rows[SUBJECT].apply(lambda key: one_line(subject_name(*key)), axis=1)
     if "peer" in rows:
         names += [f" · {contender_name('', peer)}" for peer in rows["peer"]]
     sheet, axes = one_panel(1 + 0.25 * names.nunique(), 11.0)
@@ -132,7 +130,7 @@ def _crossover(axes: Axes, rows: pd.DataFrame) -> None:
 
 
 @themed()
-def benchmark_figures(table: pd.DataFrame, changes: pd.DataFrame) -> dict[str, Sheet | None]:
+def benchmark_figures(table: pd.DataFrame, changes: pd.DataFrame | None) -> dict[str, Sheet | None]:
     ours, speedups = table[table["contender"] == OURS], timings.speedups(table)
     whole = timings.exact(table[table["suite"].isin(MODULES) & (table["phase"] == BOTH)])
     whole = whole.sort_values("seconds").drop_duplicates(timings.CASE).sort_index()
@@ -151,7 +149,9 @@ def benchmark_figures(table: pd.DataFrame, changes: pd.DataFrame) -> dict[str, S
             _forward_against_backward,
             "Backward against forward time",
         ),
-        "changes": _ratios(changes, "change", "Speed in the last file over that in the first"),
+        "changes": None
+        if changes is None
+        else _ratios(changes, "change", "Speed in the last file over that in the first"),
         "cuda-crossover": _panels(
             timings.cuda_against_cpu(table), _crossover, "The speed of CUDA over the CPU, by size"
         ),

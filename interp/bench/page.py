@@ -1,13 +1,15 @@
 """The benchmark report."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
 from interp.bench import answers, timings
+from interp.bench.changes import changes_between
 from interp.bench.figures import benchmark_figures
 from interp.files import write_text
+from interp.outputs import Draft
 from interp.report.pages import write_page
 from interp.report.text import as_csv
 
@@ -15,38 +17,41 @@ CSV = "timings.csv"
 
 
 def write_benchmarks(
-    runs: Sequence[pd.DataFrame], names: Sequence[str], folder: Path, left_out: Sequence[str] = ()
+    runs: Mapping[str, pd.DataFrame], draft: Draft, left_out: Sequence[str] = ()
 ) -> list[str]:
-    """Where files share a case, the last one's figure is shown."""
-    table = pd.concat(runs, ignore_index=True).drop_duplicates(
-        [*timings.CASE, "contender"], keep="last"
-    )
-    changes = timings.changes(runs[0], runs[-1])[: None if len(runs) > 1 else 0]
-    # A ratio is fair only within one run.
-    best = pd.concat(map(timings.over_fastest_peer, runs)).drop_duplicates(
-        timings.CASE, keep="last"
-    )
-    jobs = table[(table["contender"] == timings.OURS) & ~table["suite"].isin(timings.MODULES)]
-    jobs = jobs.merge(best[[*timings.CASE, "peer", "speedup"]], "left").astype(object)
-    machines = [
-        {"file": name, **row}
-        for name, run in zip(names, runs, strict=True)
-        for row in run.drop_duplicates("device").to_dict("records")
-    ]
-    cases = answers.every_case(table)
-    write_text(folder / CSV, as_csv(cases))
+    """`runs` are by their files' names. The first and the last are compared."""
+    names, tables = list(runs), [run.assign(file=name) for name, run in runs.items()]
+    every = pd.concat(tables, ignore_index=True)
+    # A subject's figures come from one file: the last that has it.
+    newest = every.groupby(timings.SUBJECT)["file"].transform("last")
+    drawn = every[every["file"] == newest]
+    changes = changes_between(tables[0], tables[-1]) if len(runs) > 1 else None
+    cases = answers.every_case(every)
+    write_text(draft.path / CSV, as_csv(cases))
     return write_page(
-        folder,
+        draft,
         "benchmarks.html",
-        benchmark_figures(table, changes),
+        benchmark_figures(drawn, changes.ours if changes else None),
         (),
-        jobs=jobs.where(jobs.notna(), None).to_dict("records"),
-        machines=machines,
-        crossovers=answers.crossovers(timings.cuda_against_cpu(table)),
-        fastest=answers.fastest(table),
-        slower=answers.slower(runs[0], runs[-1]) if len(runs) > 1 else None,
-        shared=len(runs[0].merge(runs[-1], on=[*timings.CASE, "contender"])),
-        cases=cases.astype(object).where(cases.notna(), None).to_dict("records"),
+        files=names,
+        drawn_from=_records(drawn[[*timings.SUBJECT, "file"]].drop_duplicates()),
+        jobs=_records(pd.concat(map(_jobs, tables))),
+        machines=_records(every.drop_duplicates(["file", "device"])),
+        crossovers=answers.crossovers(timings.cuda_against_cpu(drawn)),
+        fastest=[grid for name, run in runs.items() for grid in answers.fastest(run, name)],
+        changes=changes,
+        cases=_records(cases),
         left_out=left_out,
         subject_name=answers.subject_name,
     )
+
+
+def _jobs(table: pd.DataFrame) -> pd.DataFrame:
+    """Of one file, since a ratio is fair only within one run."""
+    jobs = table[(table["contender"] == timings.OURS) & ~table["suite"].isin(timings.MODULES)]
+    best = timings.over_fastest_peer(table)
+    return jobs.merge(best[[*timings.CASE, "peer", "speedup"]], "left")
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))

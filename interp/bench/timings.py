@@ -13,6 +13,7 @@ from interp.files import read_text, require_file
 OURS, SPEED = "interp", "tokens_per_second"
 LABELS, SIZES = ["suite", "case", "phase", "device"], ["hidden", "batch", "length"]
 CASE = LABELS + SIZES
+SUBJECT = ["suite", "case", "hidden", "device"]
 MODULES = ("classifier", "rnn", "attention")
 FORWARD, BACKWARD, BOTH = "forward", "backward", "forward and backward"
 NOISY = 0.1  # Where the middle half of a case's rounds spans more of its median than this.
@@ -72,14 +73,6 @@ def lowest_speedups(table: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(length=rows["length"].where(~rows["suite"].isin(MODULES), 0))
     groups = rows.groupby([*LABELS, "hidden", "length"], sort=False)["speedup"]
     return groups.agg(lowest="min", median="median", highest="max").reset_index()
-
-
-def changes(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
-    both = after.merge(
-        before[[*CASE, "contender", SPEED]], on=[*CASE, "contender"], suffixes=("", "_before")
-    )
-    both = both[both["contender"] == OURS]
-    return both.assign(change=both[SPEED] / both[f"{SPEED}_before"])
 
 
 def cuda_against_cpu(table: pd.DataFrame) -> pd.DataFrame:

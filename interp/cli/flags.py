@@ -36,3 +36,12 @@ def _command(match: re.Match[str]) -> str:
 
 def with_flags(message: str) -> str:
     return _CALL.sub(_command, _KEYWORD.sub(_flag, message))
+
+
+def with_marked_flags(message: str) -> str:
+    """For a page, which sets what stands between backticks as code."""
+
+    def marked(match: re.Match[str]) -> str:
+        return _flag(match) if match[1] in _PYTHON_ONLY else f"`{_flag(match)}`"
+
+    return _CALL.sub(_command, _KEYWORD.sub(marked, message))

@@ -13,6 +13,8 @@ from interp import defaults
 from interp.engine.options import Options
 from interp.training.recipes import Recipe
 
+NOT_ACHIEVED = 3  # An exit status. 1 is bad input, and 2 a bad command line.
+
 Text = str | None
 Number = int | None
 Texts = list[str] | None

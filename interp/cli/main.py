@@ -9,9 +9,10 @@ import typer
 
 import interp
 from interp.cli import bench_commands, model_commands, study_commands
-from interp.cli.flags import with_flags
+from interp.cli.flags import with_flags, with_marked_flags
 from interp.cli.groups import with_groups
 from interp.errors import InterpError
+from interp.spelling import spelling
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 
@@ -52,7 +53,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="interp")
+        with spelling(with_marked_flags):
+            app(prog_name="interp")
     except (InterpError, OSError, MemoryError) as error:
         from interp.cli.output import say
 

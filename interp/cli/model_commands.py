@@ -23,6 +23,7 @@ from interp.cli.arguments import (
 )
 from interp.cli.flags import with_flags
 from interp.cli.groups import (
+    NOT_ACHIEVED,
     Arch,
     Checkpoint,
     DataOptions,
@@ -174,6 +175,9 @@ def repair(
         )
     say(*(with_flags(str(each.message)) for each in warned), stderr=True)
     show_repair(console(), repaired.origin["repair"])
+    if not repaired.origin["repair"]["helped"]:
+        say(f"Nothing was saved to {out}.", stderr=True)
+        raise typer.Exit(NOT_ACHIEVED)
     kind = "a checkpoint" if saves_as_checkpoint(repaired, out) else "a state_dict for your class"
     say(f"Saved {out}: {kind}.")
 

@@ -22,6 +22,7 @@ from interp.cli.arguments import (
 )
 from interp.cli.flags import with_flags
 from interp.cli.groups import (
+    NOT_ACHIEVED,
     Arch,
     Checkpoint,
     DataOptions,
@@ -44,7 +45,6 @@ if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet
 
 REQUIRED_LEVELS = ("faithful", "partly", "unfaithful")  # Each is met by those before it too.
-BELOW_REQUIRED = 3  # An exit status. 1 is bad input, and 2 a bad command line.
 
 
 def _show_run(run: "interp.Run") -> None:
@@ -91,11 +91,11 @@ def explain(
     """Show texts coloured by attention and by integrated gradients."""
     from interp.cli.output import console, say
     from interp.cli.terminal import show_explanation
-    from interp.files import require_apart, require_vacant, write_bytes, write_text
+    from interp.files import require_apart
+    from interp.outputs import OutputFile
 
     require_apart([html, png], [checkpoint, *own.files])
-    for path in filter(None, (html, png)):
-        require_vacant(path, overwrite)
+    page, picture = (path and OutputFile(path, overwrite) for path in (html, png))
     model = model_of(checkpoint, own)
     cells = dict(map(split_assignment, column or ()))
     rows = [cells | {"text": text} for text in texts] if cells else texts
@@ -104,13 +104,13 @@ def explain(
             model, rows, verdict=verdict, **given(methods=methods, **vars(engine))
         )
     say(*(with_flags(str(each.message)) for each in warned), stderr=True)
-    if html:
-        write_text(html, results.to_html())
-    if png:
+    if page:
+        page.write(results.to_html().encode())
+    if picture:
         from interp.report.figures.theme import font_advice
 
-        figure, kind = cast("Sheet", results.figure(width)), png.suffix[1:].lower()
-        write_bytes(png, figure.rendered(kind if kind in ("svg", "pdf") else "png"))
+        figure, kind = cast("Sheet", results.figure(width)), picture.path.suffix[1:].lower()
+        picture.write(figure.rendered(kind if kind in ("svg", "pdf") else "png"))
         say(*font_advice(figure.characters()), stderr=True)
     if as_json:
         print(json.dumps([result.to_dict() for result in results]))
@@ -119,7 +119,10 @@ def explain(
             if result is not results[0]:
                 say("")
             show_explanation(console(), result)
-    say(*(f"Wrote {path}" for path in (html, png) if path), stderr=True)
+    outputs = [each for each in (page, picture) if each]
+    say(*(f"Wrote {each.path}" for each in outputs), stderr=True)
+    for output in outputs:
+        output.finish()
 
 
 def analyze(
@@ -155,7 +158,6 @@ def analyze(
 ) -> None:
     """Judge a model's attention on a data set, and write the report."""
     from interp.cli.output import progress_bar, say
-    from interp.runs.wording import level_name
 
     if require is not None:
         require_choice("level", require, REQUIRED_LEVELS)
@@ -182,14 +184,24 @@ def analyze(
         say(*run.advice, f"Report: {run.page}", stderr=True)
     else:
         _show_run(run)
+    if require and (reasons := _short_of(require, run)):
+        say(*map(with_flags, reasons), stderr=True)
+        raise typer.Exit(NOT_ACHIEVED)
+
+
+def _short_of(required: str, run: "interp.Run") -> list[str]:
+    """Why the run does not pass, if it does not."""
+    from interp.runs.cautions import setup_faults
+    from interp.runs.wording import level_name
+
+    reasons = [
+        f"The run is not sound, whatever its verdict. {each}" for each in setup_faults(run.summary)
+    ]
     level, between = run.verdict["level"], run.verdict["between"]
-    if require and not {level, *between} <= {
-        *REQUIRED_LEVELS[: REQUIRED_LEVELS.index(require) + 1]
-    }:
-        say(
-            f"The verdict is {level_name(level, between)}, and {require} was required.", stderr=True
-        )
-        raise typer.Exit(BELOW_REQUIRED)
+    good_enough = REQUIRED_LEVELS[: REQUIRED_LEVELS.index(required) + 1]
+    if not all(each in good_enough for each in (level, *between)):
+        reasons.append(f"The verdict is {level_name(level, between)}, and {required} was required.")
+    return reasons
 
 
 def report(

@@ -78,7 +78,7 @@ def show_verdict(console: Console, summary: Summary) -> None:
     console.print(
         Text.assemble(("What to do: ", "bold"), _advice(verdict["advice"])), soft_wrap=True
     )
-    console.print(Text(wording.context(summary), "dim"))
+    console.print(Text(one_line(wording.context(summary)), "dim"))
 
 
 def _indented(console: Console, text: str, depth: int, style: str = "") -> None:
@@ -97,10 +97,15 @@ def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:
         f"and scores {ranking['accuracy_without']:.0%} once it is removed."
     )
     rows = [
-        (row["method"], f"{row['precision']['mean']:.2f}", f"{row['rank']['mean']:.1f}")
+        (
+            row["method"],
+            f"{row['precision']['mean']:.2f}",
+            f"{row['rank']['mean']:.1f}",
+            str(row["precision"]["n"]),
+        )
         for row in ranking["methods"]
     ]
-    show_table(console, ["method", "precision at k", "mean rank"], rows)
+    show_table(console, ["method", "precision at k", "mean rank", "texts"], rows)
     console.print(Text(ranking["headline"], "bold"))
     console.print(Text(_advice(ranking["advice"])), soft_wrap=True)
 

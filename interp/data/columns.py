@@ -39,7 +39,7 @@ def plain(name: object) -> str:
 
 def is_prose(column: Sequence[Any]) -> bool:
     """Whether most of its cells have several words, or are long."""
-    filled = [str(cell) for cell in column if not cells.is_empty(cell)]
+    filled = [cell for cell in column if isinstance(cell, str) and cell.strip()]
     wordy = sum(len(cell.split()) > 1 or (len(cell) > 4 and not cell.isascii()) for cell in filled)
     return wordy > len(filled) / 2 and len(set(filled)) > min(len(filled), 40) / 2
 
@@ -96,6 +96,7 @@ class Columns:
             blank_rows=len(table.rows) - len(rows),
             columns=pd.DataFrame(others),
             taken_from=f"column {said(texts)}{labelled}",
+            label_column="" if label is None else table.names[label],
         )
 
     def _text_columns(self, name: str, table: Table, by_column: list[list[Any]]) -> list[int]:
@@ -148,7 +149,7 @@ def _shown(table: Table, columns: Sequence[int]) -> str:
     if table.has_header:
         return listing(table.names[at] for at in columns)
     return ", ".join(
-        f"column {at + 1} ({listing([table.rows[0][at][:24]])})" for at in columns[:12]
+        f"column {at + 1} ({listing([str(table.rows[0][at])[:24]])})" for at in columns[:12]
     )
 
 

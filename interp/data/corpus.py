@@ -37,6 +37,7 @@ class Corpus:
     blank_rows: int = 0
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     taken_from: str = ""
+    label_column: str = ""
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import islice
 from pathlib import Path
 
-from interp.data.cells import is_number
+from interp.data.cells import is_number, without_errors
 from interp.data.columns import NO_COLUMN, Columns, Table
 from interp.data.headers import LOOKED_AT, named_header, under_header, width
 from interp.errors import InterpError
@@ -25,7 +25,7 @@ def read_delimited(path: Path, encoding: str, columns: Columns) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     usual = "\t" if kind_of(path) in (".tsv", ".tab") else ","
     separator = max(usual + SEPARATORS, key=lambda each: _fit(text, each, columns))
-    rows = _rows(text, separator, path)
+    rows = without_errors(_rows(text, separator, path))
     header = named_header(rows, columns)
     if header is not None and len(rows[header]) == 1:  # Then no separator separates anything.
         rows = [[separator.join(row)] for row in rows]

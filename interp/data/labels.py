@@ -4,8 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from interp import limits
-from interp.data.cells import is_number
+from interp.data.cells import is_empty, is_number
 from interp.data.corpus import Corpus, Label
 from interp.errors import InterpError, listing
 
@@ -15,6 +18,9 @@ Truth = int | tuple[int, ...] | None
 UNLABELLED = "-1"
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
 _YES_OR_NO = {"false": 0, "no": 0, "true": 1, "yes": 1}
+_FLAGS = dict.fromkeys(["0", "false", "no", "f", "n"], 0) | dict.fromkeys(
+    ["1", "true", "yes", "t", "y", "x", "✓", "✔"], 1
+)
 
 
 def canonical(label: object) -> str:
@@ -127,12 +133,25 @@ def _require_known(found: set[str], meaning: Mapping[str, int], classes: Sequenc
         )
 
 
-def _flag_columns(corpus: Corpus, names: Sequence[str]) -> list[str] | None:
-    """A column of zeros and ones for each class, if the data has them and no other labels."""
+def _flag_table(corpus: Corpus, names: Sequence[str]) -> NDArray | None:
+    """[texts, classes] of 1, 0 or NaN, if the data has a column for each class and no labels."""
     columns = {canonical(name): name for name in corpus.columns}
     if any(corpus.labels) or not all(name in columns for name in names):
         return None
-    return [columns[name] for name in names]
+    return np.array([_flags(corpus, columns[name]) for name in names]).T
+
+
+def _flags(corpus: Corpus, column: str) -> list[float]:
+    """A blank means no, unless the column spells that out. A number such as -1 means unknown."""
+    cells = ["" if is_empty(cell) else canonical(cell) for cell in corpus.columns[column]]
+    if odd := {cell for cell in cells if cell and cell not in _FLAGS and not is_number(cell)}:
+        raise InterpError(
+            f"The column {column!r} of {corpus.name} holds {listing(sorted(odd))}. Say whether "
+            "each label applies with 1 and 0, true and false, yes and no, or x and a blank."
+        )
+    spells_out_no = any(_FLAGS.get(cell) == 0 for cell in cells)
+    meaning = _FLAGS if spells_out_no else _FLAGS | {"": 0}
+    return [meaning.get(cell, np.nan) for cell in cells]
 
 
 def real_valued_label(corpus: Corpus, classes: Sequence[str], has_one_output: bool) -> str | None:
@@ -150,17 +169,17 @@ def real_valued_label(corpus: Corpus, classes: Sequence[str], has_one_output: bo
 
 def has_label_lists(corpus: Corpus, classes: Sequence[str] = ()) -> bool:
     """Whether any text has several labels."""
-    if classes and (flags := _flag_columns(corpus, [*map(canonical, classes)])):
-        return bool((corpus.columns[flags].eq(1).sum(axis=1) > 1).any())
+    if classes and (flags := _flag_table(corpus, [*map(canonical, classes)])) is not None:
+        return bool((np.nansum(flags, 1) > 1).any())
     lists = [label for label in corpus.labels if isinstance(label, tuple)]
     if _are_flags(lists, len(lists[0]) if lists else 0):
-        return any([*map(canonical, label)].count("1") > 1 for label in lists)
+        return any(sum(_FLAGS[canonical(each)] for each in label) > 1 for label in lists)
     return any(len(label) > 1 for label in lists)
 
 
 def _are_flags(lists: Sequence[tuple[str, ...]], count: int) -> bool:
     """Whether each list has a 0 or a 1 for every class, rather than the classes themselves."""
-    flags = {canonical(each) for label in lists for each in label} <= {"0", "1"}
+    flags = {canonical(each) for label in lists for each in label} <= {"0", "1", "true", "false"}
     return flags and count > 1 and all(len(label) == count for label in lists)
 
 
@@ -170,16 +189,15 @@ def class_sets(
     """Each text's classes, for a multi-label model."""
     names = _names(classes, spellings)
     labels: Sequence[Label] = corpus.labels
-    if flags := _flag_columns(corpus, names):
-        rows = corpus.columns[flags].astype(float).to_numpy()
-        labels = [tuple(map(str, row)) if set(row) <= {0, 1} else None for row in rows]
-    elif any(labels) and () not in labels:  # Then an empty cell is how the data says "none".
+    if (flags := _flag_table(corpus, names)) is not None:
+        return [None if np.isnan(row).any() else tuple(row.nonzero()[0].tolist()) for row in flags]
+    if any(labels) and () not in labels:  # Then an empty cell is how the data says "none".
         labels = [label or () for label in labels]
     lists = [_split(label, names) if isinstance(label, str) else label for label in labels]
     filled = [label for label in lists if label]
     if filled and _are_flags(filled, len(classes)):
         lists = [
-            label and tuple(n for n, on in zip(names, label, strict=True) if float(on))
+            label and tuple(n for n, on in zip(names, label, strict=True) if _FLAGS[canonical(on)])
             for label in lists
         ]
     found = {canonical(each) for label in lists for each in label or ()}

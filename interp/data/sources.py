@@ -1,19 +1,17 @@
 """Turns whatever a user gives as data into a `Corpus`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from interp import defaults
-from interp.data import builtin, delimited, downloads, tables
+from interp.data import builtin, containers, delimited, downloads, tables
 from interp.data.columns import NO_COLUMN, Column, Columns
 from interp.data.corpus import Corpus
 from interp.data.tokenizers import Tokenizer
-from interp.errors import InterpError, blaming, require_choice
+from interp.errors import InterpError, require_choice
 from interp.files import kind_of, read_text
 
 BUILT_IN = ("toy", "imdb", "aclimdb")
@@ -76,15 +74,8 @@ def read_corpus(data: Data, usual_split: builtin.Split) -> Corpus:
     elif isinstance(source, str):
         data.allow_only(source, *["split"] * (source != "toy"))
         corpus = _named(source, split)
-    elif isinstance(source, pd.DataFrame | Mapping):
-        data.allow_only("a DataFrame", *_COLUMNS)
-        with blaming("The data is not a table", "Give columns of one length."):
-            corpus = data.columns.corpus("DataFrame", tables.from_frame(pd.DataFrame(source)))
-    elif isinstance(source, Iterable):
-        data.allow_only("a list", *_COLUMNS)
-        corpus = _from_items(list(source), data.columns)
     else:
-        raise InterpError("Data must be a name, a path, a DataFrame, or a list of texts or pairs.")
+        corpus = _from_memory(data)
     if data.label_column == NO_COLUMN:
         corpus = replace(corpus, labels=[None] * len(corpus))
     if data.shorter_than is not None:
@@ -102,9 +93,19 @@ def _named(name: str, split: builtin.Split) -> Corpus:
     return builtin.toy() if name == "toy" else builtin.imdb(split)
 
 
+def _from_memory(data: Data) -> Corpus:
+    rows = containers.unpack(data.source)
+    if isinstance(rows, list):
+        data.allow_only("a list", *_COLUMNS)
+        return _from_items(rows, data.columns)
+    data.allow_only("a table in memory", *_COLUMNS)
+    corpus = data.columns.corpus("DataFrame", tables.from_frame(rows))
+    return replace(corpus, classes=containers.class_names(data.source, corpus.label_column))
+
+
 def _from_items(items: list[Any], columns: Columns) -> Corpus:
     """An empty item keeps its place, so that a text's number is its index in the list."""
-    table = tables.from_items(items)
+    table = tables.from_items(items, columns)
     numbered = table._replace(names=[*table.names, ""], rows=[[*row, 0] for row in table.rows])
     corpus = columns.corpus("list", numbered if items else table)
     return (

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from interp import limits
-from interp.data.cells import is_list
-from interp.data.columns import Columns, Table
+from interp.data.cells import is_list, without_errors
+from interp.data.columns import Columns, Table, is_prose
 from interp.data.headers import named_header, under_header
 from interp.errors import InterpError, blaming, listing
 from interp.files import read_text
@@ -44,7 +44,7 @@ def read_json(path: Path, encoding: str, columns: Columns) -> Table:
             with blaming(f"Line {number} of {path} is not valid JSON", _JSON_REMEDY):
                 content.append(json.loads(line) if line.strip() else {})
     if isinstance(content, list):
-        return from_items(content)
+        return from_items(content, columns)
     is_one_line = ".jsonl" in path.name.lower() or ".ndjson" in path.name.lower()
     if not isinstance(content, dict) or is_one_line:
         return from_records([content])
@@ -69,15 +69,29 @@ def _from_object(content: dict[str, Any], columns: Columns) -> Table:
     return from_records(values if all(isinstance(value, dict) for value in values) else [content])
 
 
-def from_items(items: list[Any]) -> Table:
-    """Texts, lists of tokens, mappings, or (text, label) pairs."""
+def from_items(items: list[Any], columns: Columns) -> Table:
+    """Texts, lists of tokens, mappings, (text, label) pairs, or rows whose columns are named."""
     listed = [item for item in items if is_list(item)]
-    if not listed or any(len(item) != 2 for item in listed):
-        if any(isinstance(item, tuple) and len(item) > 2 for item in listed):
-            raise InterpError("Each item of the data must be a text or a (text, label) pair.")
-        return from_records(items)
-    pairs = [[item, None] if isinstance(item, str) else list(item) for item in items]
-    return Table(["text", "label"], pairs)
+    widths = {len(item) for item in listed}
+    if widths == {2}:
+        pairs = [[item, None] if isinstance(item, str) else list(item) for item in items]
+        texts, labels = zip(*pairs, strict=True)
+        if not columns.text and is_prose(labels) and not is_prose(texts) and len(pairs) > 2:
+            raise InterpError(
+                "The pairs seem to be (label, text). Swap them, or pass `text_column=2` and "
+                "`label_column=1`."
+            )
+        return Table(["text", "label"], pairs)
+    if len(widths) == 1 and len(listed) == len(items) and str(*columns.text[:1]).isdecimal():
+        names = [str(at + 1) for at in range(len(listed[0]))]
+        return Table(names, [list(item) for item in items], has_header=False)
+    is_table = len(widths) == 1 < len(listed) and any(map(is_prose, zip(*listed, strict=True)))
+    if is_table or any(isinstance(item, tuple) and len(item) > 2 for item in listed):
+        raise InterpError(
+            "Each item of the data must be a text or a (text, label) pair. For wider rows, pass "
+            "`text_column=` with a number counted from 1."
+        )
+    return from_records(items)
 
 
 def read_xlsx(path: Path, columns: Columns) -> Table:
@@ -89,7 +103,11 @@ def read_xlsx(path: Path, columns: Columns) -> Table:
         frames = pd.read_excel(
             path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl"
         )
-    sheets = {name: frame.to_numpy().tolist() for name, frame in frames.items() if len(frame)}
+    sheets = {
+        name: without_errors(frame.fillna("").to_numpy().tolist())
+        for name, frame in frames.items()
+        if len(frame)
+    }
     headed = {
         name: rows for name, rows in sheets.items() if named_header(rows, columns) is not None
     }

@@ -58,7 +58,7 @@ class AttentionTests(Measure):
             uniform_accuracy=texts["uniform_prediction"] == texts["true_outcome"],
             sample_accuracy=texts["outcome"] == texts["true_outcome"],
         )
-        return Totals({self.name: estimates(tests.astype("Float64"), setup.options.seed)})
+        return Totals({self.name: estimates(tests, setup.options.seed)})
 
 
 def _try_others(cases: Cases, index: int, text: Frozen) -> dict[str, float]:

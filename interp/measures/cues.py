@@ -11,13 +11,21 @@ from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.measures.words import kind_of
 from interp.models.task import MULTI_LABEL
-from interp.stats.intervals import rounded
+from interp.stats.intervals import proportion, rounded
 
 LONGEST, LEAST_TEXTS = 3, 3
 BOUND, PULLS = 0.5, 0.25  # A phrase's end words mostly occur in it, or give this share of its push.
 COVERED = 0.7  # A piece gives way to a phrase that has this share of its texts.
 CANDIDATES, KEPT, SHOWN, LINKED = 100, 50, 10, 500
-COLUMNS = ["phrase", "class", "strength", "attribution", "texts", "accuracy", "accuracy_elsewhere"]
+NUMBERS = {
+    "strength": float,
+    "attribution": float,
+    "texts": int,
+    "accuracy": float,
+    "labelled": int,
+    "accuracy_elsewhere": float,
+    "labelled_elsewhere": int,
+}
 
 
 class Cues(Measure):
@@ -37,21 +45,28 @@ class Cues(Measure):
         method, texts = _signed(setup)[0], tables.distinct
         stream = _Stream.of(tables, method, setup)
         found = [cue for size in range(LONGEST, 0, -1) for cue in stream.cues(size)]
-        correct, rows = texts["correct"].astype("Float64"), []
+        rows = []
         space = "" if all(len(word) == 1 for word in stream.words) else " "
         for cue in sorted(_without_pieces(found), key=lambda cue: -cue.strength):
             holds = texts.index.isin(cue.examples)
-            shares = (correct[part].astype(float).mean() for part in (holds, ~holds))
-            phrase = space.join(stream.words[word] for word in cue.words)
-            numbers = rounded(cue.strength), rounded(cue.total), len(cue.examples)
-            name = setup.model.classes[cue.towards]
+            here, elsewhere = (proportion(texts["correct"][part]) for part in (holds, ~holds))
             rows.append(
-                [phrase, name, *numbers, *map(rounded, shares), cue.examples[:LINKED].tolist()]
+                {
+                    "phrase": space.join(stream.words[word] for word in cue.words),
+                    "class": setup.model.classes[cue.towards],
+                    "strength": rounded(cue.strength),
+                    "attribution": rounded(cue.total),
+                    "texts": len(cue.examples),
+                    "accuracy": here["mean"],
+                    "labelled": here["n"],
+                    "accuracy_elsewhere": elsewhere["mean"],
+                    "labelled_elsewhere": elsewhere["n"],
+                    "examples": cue.examples[:LINKED].tolist(),
+                }
             )
-        table = pd.DataFrame(rows, columns=[*COLUMNS, "examples"], dtype=object)
+        table = pd.DataFrame(rows, columns=["phrase", "class", *NUMBERS, "examples"], dtype=object)
         shown = table.groupby("class").head(SHOWN).to_dict("records")
-        kept = table.groupby("class").head(KEPT).reset_index(drop=True)
-        kept = kept.astype(dict.fromkeys(COLUMNS[2:], float) | {"texts": int})
+        kept = table.groupby("class").head(KEPT).reset_index(drop=True).astype(NUMBERS)
         return Totals({self.name: {"method": method, "strongest": shown}}, {self.name: kept})
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from interp.data.columns import plain
@@ -58,8 +59,13 @@ def _groups(cells: pd.Series) -> pd.Series:
     """Many different numbers are cut into quarters."""
     names = cells.map(lambda cell: str(cell).strip() or None, na_action="ignore")
     numbers = pd.to_numeric(names, errors="coerce")
-    if numbers.count() == names.count() and numbers.nunique() > MOST_NUMBERS:
-        edges = numbers.quantile([0, 0.25, 0.5, 0.75, 1]).unique()
-        quarters = pd.cut(numbers, edges, include_lowest=True)
-        return quarters.cat.add_categories("(empty)").fillna("(empty)")
-    return names.fillna("(empty)")
+    finite = numbers.where(np.isfinite(numbers))
+    # Versions such as 1.1 and 1.10 are names, as long as they are few enough to be groups.
+    are_names = finite.nunique() < names[finite.notna()].nunique() <= MOST_GROUPS
+    if numbers.count() < names.count() or finite.nunique() <= MOST_NUMBERS or are_names:
+        return names.fillna("(empty)")
+    edges = finite.quantile([0, 0.25, 0.5, 0.75, 1]).unique()
+    quarters = pd.cut(finite, edges, include_lowest=True).cat.rename_categories(str)
+    others = names.where(finite.isna()).fillna("(empty)")
+    order = [*quarters.cat.categories, *others.unique()]
+    return quarters.astype(object).fillna(others).astype(pd.CategoricalDtype(order))

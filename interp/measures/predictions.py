@@ -11,7 +11,7 @@ from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
 from interp.measures.tables import Tables
 from interp.models.task import MULTI_LABEL
 from interp.records import Chance
-from interp.stats.intervals import estimates, proportion
+from interp.stats.intervals import proportion
 
 
 class Predictions(Measure):
@@ -47,10 +47,12 @@ class Predictions(Measure):
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         texts, classes = tables.distinct, setup.model.classes
-        accuracy = estimates(texts[["correct"]].astype("Float64"), setup.options.seed)["correct"]
+        accuracy = proportion(texts["correct"])
         if setup.model.task is MULTI_LABEL:
+            labels = _by_label(texts, classes)
+            given = [each["predicted"] for each in labels]
             return Totals(
-                {"accuracy": accuracy, "chance": None, "labels": _by_label(texts, classes)}
+                {"accuracy": accuracy, "chance": None, "labels": labels, "predicted": given}
             )
         counts = np.zeros((len(classes), len(classes)), int)
         np.add.at(counts, tuple(texts[["prediction", "label"]].dropna().to_numpy(int).T), 1)
@@ -62,8 +64,14 @@ class Predictions(Measure):
             }
             for predicted, label in np.argwhere(counts)
         ]
+        by_class = np.bincount(texts["prediction"].to_numpy(int), minlength=len(classes))
         return Totals(
-            {"accuracy": accuracy, "chance": _chance(counts, classes), "confusion": confusion}
+            {
+                "accuracy": accuracy,
+                "chance": _chance(counts, classes),
+                "confusion": confusion,
+                "predicted": by_class.tolist(),
+            }
         )
 
 

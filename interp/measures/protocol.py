@@ -80,6 +80,10 @@ class Measure(Protocol):
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         """By default, the mean over texts of each column of numbers in its own table."""
-        by_text = tables[self.name].groupby("example").mean(numeric_only=True)
+        by_text = (
+            tables[self.name].set_index("example").select_dtypes(["number", "bool", "boolean"])
+        )
+        if by_text.index.has_duplicates:
+            by_text = by_text.groupby("example").mean()
         by_text = by_text[by_text.index.isin(tables.distinct.index)]
         return Totals({self.name: estimates(by_text, setup.options.seed)})

@@ -14,6 +14,8 @@ from interp.models.model import Model
 from interp.records import IgTrust, Trust
 from interp.stats.intervals import rounded
 
+CASED = 0.05  # The share of a vocabulary's words that start with a capital letter.
+
 
 class Trustworthiness(Measure):
     name, title, costly = "trust", "Trust", False
@@ -44,6 +46,10 @@ class Trustworthiness(Measure):
 
 
 def _known_in_lower_case(tables: Tables, model: Model) -> int:
+    """0 for a model that was plainly trained with capital letters."""
+    words = model.vocabulary.tokens
+    if sum(word.istitle() for word in words) > CASED * len(words):
+        return 0
     blocks = tables.token_blocks(["token", "unknown"])
     unknown = (token for block in blocks for token in block["token"][block["unknown"]])
     return sum(

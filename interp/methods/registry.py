@@ -46,6 +46,10 @@ _OTHER_COLUMNS = (
 )
 
 
+def is_built_in(method: Method) -> bool:
+    return _NAMED.get(method.name) is method
+
+
 def find_methods(wanted: str | Iterable[str | Method], model: Model | None = None) -> list[Method]:
     """Names, or the user's own methods; a string is a comma-separated list.
 

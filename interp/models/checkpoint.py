@@ -16,7 +16,7 @@ from torch import Tensor
 from interp.data.tokenizers import Tokenize, Tokenizer, sample_tokens
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, blaming, listing
-from interp.files import PathLike, require_vacant, write_bytes
+from interp.files import PathLike
 from interp.models.classifier import Classifier, skeleton
 from interp.models.model import Model, class_names
 from interp.models.spec import Spec
@@ -60,10 +60,8 @@ def require_finite(weights: Mapping[str, Tensor]) -> None:
         )
 
 
-def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = False) -> None:
-    """Write a checkpoint atomically. `half` rounds the weights to float16."""
-    path = Path(path)
-    require_vacant(path, overwrite)
+def as_bytes(model: Model, half: bool = False) -> bytes:
+    """The content of a checkpoint. `half` rounds the weights to float16."""
     if model.network.spec is None:
         raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
     description = {
@@ -86,7 +84,7 @@ def save(model: Model, path: PathLike, *, overwrite: bool = False, half: bool = 
     text = json.dumps(description, separators=(",", ":"))
     tensors = weights | {DESCRIPTION: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
     header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors)}
-    write_bytes(path, safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)}))
+    return safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)})
 
 
 def _stored_tokenizer(tokenizer: Tokenize) -> dict[str, Any]:

@@ -27,6 +27,7 @@ class Judgement(TypedDict):
     recall: Estimate
     blind_spots: Estimate
     accuracy: float | None
+    labelled: int  # The texts that the accuracy is of.
     changed: float  # The share of predictions.
     expected_loss: float  # Of accuracy, if the original's probabilities are right.
 
@@ -68,6 +69,7 @@ class Evaluator:
             recall=influence["recall"],
             blind_spots=influence["blind_spots"],
             accuracy=float(np.mean(right)) if right else None,
+            labelled=len(right),
             changed=float(np.mean([old != new for old, new in zip(before, after, strict=True)])),
             expected_loss=float(np.mean(losses)),
         )

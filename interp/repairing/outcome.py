@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from interp.repairing.judging import Judgement, recall_of
-from interp.runs.wording import counted, level_name, number, with_interval
+from interp.runs.wording import counted, level_name, share, with_interval
 
 LEAST_GAIN, NOTABLE_LOSS = 0.05, 0.02
 
@@ -82,7 +82,11 @@ def rows(outcome: Outcome) -> list[list[str]]:
         ["verdict", *(level_name(each["level"], each["between"]) for each in both)],
         ["texts for the verdict", *(str(each["sampled"]) for each in both)],
         ["recall", *(with_interval(each["recall"], ".2f") for each in both)],
-        ["blind spots", *(with_interval(each["blind_spots"], ".0%") for each in both)],
-        [accuracy, *(number(each["accuracy"], ".1%") for each in both)],
-        ["predictions changed", "", f"{both[1]['changed']:.1%}"],
+        ["blind spots", *(share(each["blind_spots"]) for each in both)],
+        [accuracy, *(_share_of(each["accuracy"], each["labelled"]) for each in both)],
+        ["predictions changed", "", _share_of(both[1]["changed"], outcome["texts"])],
     ]
+
+
+def _share_of(value: float | None, texts: int) -> str:
+    return "no labels" if value is None else f"{value:.1%} of {counted(texts, 'text')}"

@@ -62,7 +62,8 @@ def search(tuner: Tuner, validation: Evaluator, rounds: int, progress: Progress)
         history.append(f"Round {number + 1}: recall {recall_of(found):.2f}; {objection or 'kept'}.")
         if not objection:
             best, best_found = Choice(model, number + 1, weight, history), found
-        task = f"Repairing: recall {recall_of(found):.2f}, {found['changed']:.1%} changed"
+        changed = f"{found['changed']:.1%} of {len(validation.texts):,} predictions changed"
+        task = f"Repairing: recall {recall_of(found):.2f}, {changed}"
         weight = _next_weight(weight, found)
     progress(task, rounds * STEPS, rounds * STEPS)
     return best

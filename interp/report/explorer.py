@@ -15,7 +15,7 @@ from interp.records import TextVerdict
 from interp.report import palette
 from interp.report.passages import TOP_WORDS
 from interp.report.sections.trust import reading_of
-from interp.report.text import one_line, pieces
+from interp.report.text import one_line, pieces, visible
 from interp.report.view import predictions_of
 from interp.runs import wording
 from interp.runs.summary import Summary
@@ -91,10 +91,14 @@ def pack(
             | {"unknown": np.flatnonzero(flags[own]).tolist(), "facts": facts(row)}
             for source, row, flags in zip(sources, rows, unknown, strict=True)
         ]
+        typed = rows[0]["text"]
+        shown = pieces(typed, words[own], tail=len(typed))
         records.append(
             {
                 "id": int(example),
-                "pieces": "\x1f".join(pieces(rows[0]["text"], words[own])),
+                "pieces": "\x1f".join(shown),
+                # Where the tokens stand for the text, a search still reads the text.
+                "typed": None if "".join(shown) == visible(typed) else visible(typed),
                 "length": rows[0]["length"],
                 "sentences": (np.flatnonzero(np.diff(sentence[own])) + 1).tolist(),
                 "offset": offset,
@@ -106,6 +110,7 @@ def pack(
         offset += len(numbers[-1])
     content = {
         "texts": records,
+        "total": len(sources[0].texts),
         "tracks": [
             {"name": one_line(each.name), "signed": each.signed, "source": each.source}
             for each in tracks
@@ -148,6 +153,7 @@ def _result(source: Source, row: Row, sides: dict[palette.Sides, int]) -> dict[s
         "outcome": one_line(_outcome(row, classes)),
         "predictions": list(predictions_of(row)),
         "label": row["label"],
+        "copy": bool(row.get("copy")),
         "correct": row["correct"],
         "confidence": row["confidence"] and round(row["confidence"], 7),
         "sides": sides.setdefault(legend, len(sides)),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from interp.report.text import as_csv, one_line
 
-_INTERVAL = re.compile(r"(\S+) to (\S+)")
+_SMALL_PRINT = re.compile(r"(?:(?P<low>\S+) to (?P<high>[^\s,]+))?(?:, )?(?:n = (?P<n>[\d,]+))?")
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -26,15 +26,16 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
 
 @dataclass
 class Cell:
-    """`note` is its small print: an interval or, in a heading, an explanation."""
+    """`note` is its small print: an interval and a count or, in a heading, an explanation."""
 
     is_heading: bool
     text: str = ""
     note: str = ""
 
-    def interval(self) -> tuple[str, ...] | None:
-        found = not self.is_heading and _INTERVAL.fullmatch(self.note.strip())
-        return found.groups() if found else None
+    def details(self) -> dict[str, str]:
+        """Those of `low`, `high` and `n` that it has."""
+        found = not self.is_heading and _SMALL_PRINT.fullmatch(self.note.strip())
+        return {key: value for key, value in found.groupdict().items() if value} if found else {}
 
     def value(self) -> str:
         return " ".join((self.text.strip() or self.note).split())
@@ -90,17 +91,17 @@ def _plain_number(text: str) -> str:
 
 
 def csv_of(table: Table) -> str:
-    """An interval gets two columns of its own."""
+    """The ends of an interval, and a count, get columns of their own."""
     names, columns = [], []
     for heading, *cells in zip(*table, strict=False):
         names.append(heading.value())
         columns.append(
             [each.value() if each.is_heading else _plain_number(each.value()) for each in cells]
         )
-        intervals = [cell.interval() or ("", "") for cell in cells]
-        if any(map(any, intervals)):
-            names += [f"{heading.value()}, {end}" for end in ("low", "high")]
-            columns += [list(map(_plain_number, ends)) for ends in zip(*intervals, strict=True)]
+        for key in _SMALL_PRINT.groupindex:
+            if any(values := [cell.details().get(key, "") for cell in cells]):
+                names.append(f"{heading.value()}, {key}")
+                columns.append(list(map(_plain_number, values)))
     return as_csv(pd.DataFrame(list(zip(*columns, strict=True)), columns=names, dtype=object))
 
 
@@ -112,7 +113,7 @@ def latex_of(table: Table) -> str:
     """A tabular that needs no package."""
 
     def line(row: list[Cell]) -> str:
-        cells = [each.value() + f" ({each.note.strip()})" * bool(each.interval()) for each in row]
+        cells = [each.value() + f" ({each.note.strip()})" * bool(each.details()) for each in row]
         # The braces keep a [ or a * from being read as part of the line break before it.
         return " & ".join("{" + latex_text(cell) + "}" for cell in cells) + r" \\"
 

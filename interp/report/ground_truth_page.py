@@ -1,11 +1,11 @@
 """The page of the planted-shortcut experiment."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from interp.outputs import Draft
 from interp.report.figures import plots
 from interp.report.pages import write_page
 from interp.report.palette import method_colours, sides
@@ -13,7 +13,7 @@ from interp.report.passages import Passage
 from interp.runs.wording import joined, method_name
 
 
-def write_ground_truth(ranking: Mapping[str, Any], folder: Path) -> None:
+def write_ground_truth(ranking: Mapping[str, Any], draft: Draft) -> None:
     rows, sheet, passage = ranking["methods"], None, None
     if rows:
         names = [row["method"] for row in rows]
@@ -27,7 +27,7 @@ def write_ground_truth(ranking: Mapping[str, Any], folder: Path) -> None:
             panels, [*map(method_name, names)], [colours[name] for name in names]
         )
         passage = _planted_text(ranking["example"], names)
-    write_page(folder, "ground_truth.html", {"ranking": sheet}, (), r=ranking, passage=passage)
+    write_page(draft, "ground_truth.html", {"ranking": sheet}, (), r=ranking, passage=passage)
 
 
 def _planted_text(example: Mapping[str, Any], methods: Sequence[str]) -> Passage:

@@ -90,8 +90,7 @@ def describe_methods(summary: Summary) -> Methods:
         )
     if settings["growing_sample"]:
         sentences.append("The sample grew in stages, and could stop once the verdict was settled.")
-    wilson = ", or Wilson's for blind spots" * ("influence" in ran)
-    sentences.append(f"Intervals are 95% percentile bootstraps over texts{wilson}.")
+    sentences.append(f"Intervals are {summary['intervals']}.")
     sentences.append(f"The seed was {settings['seed']}.")
     paragraph = one_line(" ".join(sentences))
     cited = [f"{work}. {title}" for work, title in _WORKS.items() if work in paragraph]

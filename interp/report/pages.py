@@ -13,11 +13,13 @@ from markupsafe import Markup
 
 from interp.errors import require_choice
 from interp.files import write_bytes, write_text
+from interp.outputs import Draft
 from interp.records import find
 from interp.report import exports
 from interp.report.passages import background
 from interp.report.text import visible
 from interp.runs import wording
+from interp.spelling import respelled
 
 if TYPE_CHECKING:
     from interp.report.figures.theme import Sheet
@@ -46,7 +48,7 @@ class Image(NamedTuple):
 
 def _coded(sentence: str) -> Markup:
     """What stands between backticks is set as code."""
-    parts = visible(sentence).split("`")
+    parts = visible(respelled(sentence)).split("`")
     forms = cycle((Markup("{}"), Markup("<code>{}</code>")))
     return Markup().join(form.format(part) for form, part in zip(forms, parts, strict=False))
 
@@ -78,10 +80,10 @@ def require_formats(formats: Sequence[str]) -> None:
 class _Files:
     """Those that an earlier page wrote are renewed or deleted. The user's own are left alone."""
 
-    def __init__(self, folder: Path, formats: Sequence[str]) -> None:
-        self.folder, self.written = folder, list[Path]()
+    def __init__(self, draft: Draft, formats: Sequence[str]) -> None:
+        self.draft, self.written = draft, list[Path]()
         self.formats = ["png", *formats, *["txt"] * ("csv" in formats)]
-        record = folder / WRITTEN
+        folder, record = draft.folder, draft.folder / WRITTEN
         marks = record.read_text(errors="replace").splitlines() if record.exists() else []
         paths = [*folder.glob("figures/*"), *folder.glob("tables/*"), *folder.glob("methods.*")]
         self.earlier = {path for path in paths if path.is_file() and self._mark(path) in marks}
@@ -90,20 +92,19 @@ class _Files:
         return f"{zlib.crc32(path.read_bytes())} {path.name}"
 
     def offer(self, name: str, make: Callable[[], bytes | str]) -> None:
-        path = self.folder / name
-        if path.suffix[1:] in self.formats or path in self.earlier:
+        path = self.draft.path / name
+        if path.suffix[1:] in self.formats or self.draft.folder / name in self.earlier:
             content = make()
             write_bytes(path, content.encode() if isinstance(content, str) else content)
             self.written.append(path)
 
     def finish(self) -> None:
-        for path in self.earlier - {*self.written}:
-            path.unlink()
-        write_text(self.folder / WRITTEN, "\n".join(map(self._mark, self.written)))
+        self.draft.obsolete |= self.earlier
+        write_text(self.draft.path / WRITTEN, "\n".join(map(self._mark, self.written)))
 
 
 def write_page(
-    folder: Path,
+    draft: Draft,
     template: str,
     figures: Mapping[str, "Sheet | None"],
     formats: Sequence[str],
@@ -113,18 +114,18 @@ def write_page(
     """`texts` are further files, by name. Returns advice on fonts, if a figure needs any."""
     from interp.report.figures.theme import font_advice
 
-    files, images, characters = _Files(folder, formats), {}, ""
+    files, images, characters = _Files(draft, formats), {}, ""
     for name, sheet in figures.items():
         if sheet is not None:
             for kind in FIGURE_FORMATS:
                 files.offer(f"figures/{name}.{kind}", partial(sheet.rendered, kind))
-            png = base64.b64encode((folder / "figures" / f"{name}.png").read_bytes()).decode()
+            png = base64.b64encode((draft.path / "figures" / f"{name}.png").read_bytes()).decode()
             width, height = (round(PIXELS_AN_INCH * inches) for inches in sheet.get_size_inches())
             images[name] = Image(Markup(png), width, height, sheet.description)
             characters += sheet.characters()
     advice = font_advice(characters)
     page = render(template, images=images, advice=advice, **context)
-    write_text(folder / PAGE, page)
+    write_text(draft.path / PAGE, page)
     for name, table in exports.tables_of(page).items():
         for kind, export in TABLE_FORMATS.items():
             files.offer(f"tables/{name}.{kind}", partial(export, table))

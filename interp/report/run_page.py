@@ -1,9 +1,9 @@
 """The report of one run."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from interp.outputs import Draft
 from interp.report import explorer
 from interp.report.figures.theme import Sheet, themed
 from interp.report.methods_paragraph import describe_methods
@@ -21,14 +21,14 @@ def run_figures(view: View) -> dict[str, Sheet | None]:
     }
 
 
-def write_run_report(view: View, folder: Path, formats: Sequence[str]) -> list[str]:
+def write_run_report(view: View, draft: Draft, formats: Sequence[str]) -> list[str]:
     context = {"s": view.summary, "view": view, "explorer": _explorer(view)}
     for section in section_modules(view.summary):
         context |= section.context(view) if hasattr(section, "context") else {}
     methods = describe_methods(view.summary)
     texts = {"methods.txt": methods.as_text(), "methods.tex": methods.as_latex()}
     return write_page(
-        folder, "run.html", run_figures(view), formats, texts, methods=methods, **context
+        draft, "run.html", run_figures(view), formats, texts, methods=methods, **context
     )
 
 

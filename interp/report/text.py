@@ -22,9 +22,10 @@ def one_line(text: str) -> str:
     return re.sub(r"[\t\n]", " ", visible(text))
 
 
-def pieces(text: str, tokens: Sequence[str]) -> list[str]:
+def pieces(text: str, tokens: Sequence[str], tail: int = TAIL) -> list[str]:
     """The text as typed, cut into gap, token, gap, ..., gap.
 
+    The last gap, which the model did not read, is cut to `tail` characters.
     Where the tokenizer changed more than letter case, the tokens stand for the text.
     """
     places, cut, end = spans(text, tokens), [], 0
@@ -34,7 +35,7 @@ def pieces(text: str, tokens: Sequence[str]) -> list[str]:
     for start, stop in places:
         cut += (text[end:start], text[start:stop])
         end = stop
-    cut.append(text[end : end + TAIL] + "…" * (len(text) > end + TAIL))
+    cut.append(text[end : end + tail] + ("…" if len(text) > end + tail else ""))
     return [visible(piece) for piece in cut] if _ACTIVE.search(text) else cut
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from itertools import islice
+from pathlib import Path
 from typing import Any, cast
 
 from interp.data.corpus import Corpus
@@ -22,7 +23,8 @@ from interp.measures.registry import BUILT_IN
 from interp.measures.sampling import is_settled
 from interp.measures.tables import Tables
 from interp.methods.contrast import class_name, require_contrast
-from interp.methods.registry import METHODS
+from interp.methods.protocol import Method
+from interp.methods.registry import is_built_in
 from interp.methods.scoring import BLOCK_TEXTS, blocks
 from interp.models.model import Encoded, Model
 from interp.progress import Progress
@@ -82,16 +84,27 @@ class Analysis:
         if self.model.network.spec is None:
             texts = self._first_readable(self.selection.rows, behaviour.MODULE_TEXTS)
             found |= behaviour.of_module(self.backend, texts) if texts else {}
-        own_methods = [each for each in self.plan.methods if METHODS.get(each.name) is not each]
-        own = [
-            each for each in self._measures if each not in BUILT_IN and not isinstance(each, Groups)
-        ]
-        if own or own_methods:
+        own_methods, own = self._own_methods, self._own_measures
+        if self.has_own_code:
             # A measure may read any method's scores.
             setup = self.setup if own else replace(self.setup, methods=own_methods)
             tables = self._measurer(setup, own).block(rows[: behaviour.OWN_CODE_TEXTS], True)
             found |= behaviour.of_tables(tables)
         return found
+
+    @property
+    def has_own_code(self) -> bool:
+        """Such code may have changed in a way that shows only on some texts."""
+        return bool(self._own_methods or self._own_measures)
+
+    @property
+    def _own_methods(self) -> list[Method]:
+        return [each for each in self.plan.methods if not is_built_in(each)]
+
+    @property
+    def _own_measures(self) -> list[Measure]:
+        others = [each for each in self._measures if each not in BUILT_IN]
+        return [each for each in others if not isinstance(each, Groups)]
 
     @property
     def _measures(self) -> list[Measure]:
@@ -101,14 +114,13 @@ class Analysis:
         copies = self.selection.copies
         return Measurer(self.backend, setup, measures, self.corpus, self.labels, copies)
 
-    def run(self, store: Store, progress: Progress, command: str | None) -> None:
-        if not store.is_finished():
-            check = self_check.check_against_captum(
-                self.backend, self._first_readable(self.selection.rows, self_check.TEXTS)
-            )
-            self.settings["sample"] = self._measure(store, progress)
-            self._conclude(store, replace(self.setup, captum_check=check), command)
-        store.drop_blocks()
+    def run(self, store: Store, results: Path, progress: Progress, command: str | None) -> None:
+        """Keep the blocks in `store`, and write the tables and the summary into `results`."""
+        check = self_check.check_against_captum(
+            self.backend, self._first_readable(self.selection.rows, self_check.TEXTS)
+        )
+        self.settings["sample"] = self._measure(store, progress)
+        self._conclude(store, results, replace(self.setup, captum_check=check), command)
 
     def _encoded(self, rows: Sequence[int]) -> Iterator[Encoded]:
         for row in rows:
@@ -145,8 +157,8 @@ class Analysis:
         measure("Attributions", others, False, 0, len(others))
         return size
 
-    def _conclude(self, store: Store, setup: Setup, command: str | None) -> None:
-        names, tables = store.merge_blocks(), Tables(store.folder)
+    def _conclude(self, store: Store, results: Path, setup: Setup, command: str | None) -> None:
+        names, tables = store.merge_blocks(results), Tables(results)
         if tables.analysed.empty:
             cause = tables["examples"]["failure"].iloc[0]
             store.clear()
@@ -165,7 +177,7 @@ class Analysis:
         entries |= self._describe(tables) | {"not_run": not_run, "tables": names}
         summary = cast(Summary, entries | {"command": command})
         first = {"verdict": judge(summary), "cautions": find_cautions(summary)}
-        write_json(store.folder / SUMMARY, first | summary)
+        write_json(results / SUMMARY, first | summary)
 
     def _describe(self, tables: Tables) -> dict[str, Any]:
         model, setup = self.model, self.setup
@@ -205,6 +217,7 @@ class Analysis:
                 each.name: {"title": each.title, "about": each.about, "costly": each.costly}
                 for each in self.plan.measures
             },
+            "intervals": "95% percentile bootstraps over texts, or Wilson's for shares",
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in packages},
         }

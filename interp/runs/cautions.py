@@ -6,6 +6,7 @@ from interp.runs.wording import counted
 
 LEAST_LABELLED, ENOUGH_LABELLED = 4, 30
 MANY_UNKNOWN, MANY_CURABLE, MUCH_PADDING = 0.15, 0.01, 0.005
+TOO_MANY_UNKNOWN, TOO_MANY_FAILED = 0.5, 0.1
 
 
 def find_cautions(summary: Summary) -> list[str]:
@@ -14,15 +15,43 @@ def find_cautions(summary: Summary) -> list[str]:
 
 
 def setup_faults(summary: Summary) -> list[str]:
-    """Signs that the model is not being run as it was trained."""
+    """Signs that the model is not being run as it was trained. No gate passes with any."""
     trust, found = summary["trust"], _at_chance(summary)
+    tokens = counted(trust["tokens"], "token")
     if (share := trust["known_in_lower_case"] / trust["tokens"]) >= MANY_CURABLE:
         found.append(
-            f"{share:.0%} of the tokens are unknown to the model only because of their capital "
+            f"{share:.0%} of the {tokens} are unknown to the model only because of their capital "
             "letters. If it was trained on lower-case texts, lower-case them in the tokenizer "
             "(`lowercase=True`)."
         )
+    if _unknown_share(summary) >= TOO_MANY_UNKNOWN:
+        found.append(_unknown(summary))
+    if _failed_share(summary) >= TOO_MANY_FAILED:
+        found.append(_failed(summary))
     return found
+
+
+def _unknown_share(summary: Summary) -> float:
+    trust = summary["trust"]
+    return (trust["unknown_tokens"] - trust["known_in_lower_case"]) / trust["tokens"]
+
+
+def _unknown(summary: Summary) -> str:
+    return (
+        f"{_unknown_share(summary):.0%} of the {counted(summary['trust']['tokens'], 'token')} are "
+        "unknown. Check the tokenizer and vocabulary."
+    )
+
+
+def _failed_share(summary: Summary) -> float:
+    data = summary["data"]
+    return data["failed"] / (data["failed"] + data["analysed"])
+
+
+def _failed(summary: Summary) -> str:
+    data = summary["data"]
+    texts = counted(data["failed"] + data["analysed"], "text")
+    return f"Left out: {data['failed']:,} of {texts}. {next(iter(data['failures']))}"
 
 
 def _at_chance(summary: Summary) -> list[str]:
@@ -34,7 +63,8 @@ def _at_chance(summary: Summary) -> list[str]:
     if mean > chance["accuracy"] + 1e-6 and not unclear:
         return []
     fault = (
-        f"The model's accuracy, {mean:.0%}, is no better than chance ({chance['accuracy']:.0%})."
+        f"The model's accuracy, {mean:.0%} of {counted(accuracy['n'], 'text')}, is no better than "
+        f"chance ({chance['accuracy']:.0%})."
     )
     if chance["best_accuracy"] >= max(mean, chance["accuracy"]) + 0.2:
         return [
@@ -46,10 +76,8 @@ def _at_chance(summary: Summary) -> list[str]:
 
 def _reservations(summary: Summary) -> list[str]:
     data, trust, found = summary["data"], summary["trust"], []
-    if (
-        share := (trust["unknown_tokens"] - trust["known_in_lower_case"]) / trust["tokens"]
-    ) > MANY_UNKNOWN:
-        found.append(f"{share:.0%} of the tokens are unknown. Check the tokenizer and vocabulary.")
+    if MANY_UNKNOWN < _unknown_share(summary) < TOO_MANY_UNKNOWN:
+        found.append(_unknown(summary))
     if trust["training_texts"]:
         found.append(
             f"The model was trained on {trust['training_texts']:,} of these "
@@ -59,10 +87,11 @@ def _reservations(summary: Summary) -> list[str]:
         found.append(f"Integrated gradients did not converge on {counted(unconverged, 'text')}.")
     if trust["padding_attention"] > MUCH_PADDING:
         found.append(
-            f"{trust['padding_attention']:.1%} of the attention falls on padding or markers."
+            f"{trust['padding_attention']:.1%} of the attention falls on padding or markers, on "
+            f"average over {counted(data['analysed'], 'text')}."
         )
-    if data["failed"]:
-        found.append(f"Left out: {counted(data['failed'], 'text')}. {next(iter(data['failures']))}")
+    if 0 < _failed_share(summary) < TOO_MANY_FAILED:
+        found.append(_failed(summary))
     if data["copies"] > 0.01 * data["analysed"]:
         found.append(f"Copies count once: {data['copies']:,} of the texts repeat another.")
     if data["blank_rows"]:

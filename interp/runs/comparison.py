@@ -1,6 +1,6 @@
 """Several runs, on the texts that they share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import Any, Protocol
@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from interp.errors import InterpError, listing
+from interp.files import distinct_names
 from interp.measures.tables import Tables
 from interp.runs.conclusion import conclude, named_cautions
+from interp.runs.pairs import MEASURES, Pairs, compare_scores
 from interp.runs.pooling import pool_seeds
 from interp.runs.summary import Summary
-from interp.runs.wording import joined
+from interp.runs.wording import counted
 from interp.stats.intervals import estimates
-from interp.stats.similarity import SIMILARITIES, similarities
 
 _TEXTS_AT_ONCE = 5_000
 
@@ -58,6 +59,9 @@ class Comparison:
         ]
         if shared.empty:
             raise InterpError("These runs share no text. Analyse the models on the same data.")
+        self.unshared = {
+            name: len(own) - len(shared) for name, own in zip(self.runs, by_text, strict=True)
+        }
         numbers = pd.Index(by_text[0]["example"][shared].to_numpy())
         self.texts = {
             name: self._with_measures(run, own.loc[shared].reset_index()).set_axis(numbers)
@@ -77,12 +81,12 @@ class Comparison:
                 measures["reference_gain"] = drops[run.summary["yardstick"]] - drops["random"]
         return texts.join(measures, on="example")
 
-    def tokens_of(self, examples: Sequence[int]) -> pd.DataFrame:
+    def tokens_of(self, examples: Sequence[int], names: Iterable[str]) -> pd.DataFrame:
         """With the columns "<method> <run>" and "unknown <run>"; NaN where the tokens differ."""
         merged = None
-        for name, run in self.runs.items():
+        for name in names:
             own = self.texts[name]["example"][examples]
-            tokens = run.tables.tokens_of(own)
+            tokens = self.runs[name].tables.tokens_of(own)
             tokens["example"] = tokens["example"].map(pd.Series(own.index, own.to_numpy()))
             scores = {key: f"{key} {name}" for key in ("attention", self.reference, "unknown")}
             keys = ["example", "position", "token"]
@@ -93,40 +97,25 @@ class Comparison:
         return merged.sort_values(["example", "position"], ignore_index=True)
 
     @cached_property
-    def pairs(self) -> dict[tuple[str, str], pd.DataFrame]:
-        """For each pair of runs, a row a shared text."""
+    def pairs(self) -> Pairs:
         names, index = list(self.runs), next(iter(self.texts.values())).index
-        found = np.full((len(index), 2, len(SIMILARITIES), len(names), len(names)), np.nan)
-        aligned = np.zeros(len(index), bool)
-        columns = [f"{method} {name}" for method in ("attention", self.reference) for name in names]
+        found = np.full((len(index), len(MEASURES), len(names), len(names)), np.nan)
         for start in range(0, len(index), _TEXTS_AT_ONCE):
-            tokens = self.tokens_of(index[start : start + _TEXTS_AT_ONCE])
-            values = tokens[columns].to_numpy().T.reshape(2, len(names), -1)
-            for example, rows in tokens.groupby("example").indices.items():
-                at = index.get_loc(example)
-                for side, scores in enumerate(values[:, :, rows]):
-                    if np.isfinite(scores).all():
-                        found[at, side], aligned[at] = similarities(scores), True
-        kendall, jsd = SIMILARITIES.index("kendall"), SIMILARITIES.index("jsd")
-        return {
-            (first, second): pd.DataFrame(
-                {
-                    "same_prediction": _predicted(self.texts[first])
-                    == _predicted(self.texts[second]),
-                    "attention_jsd": found[:, 0, jsd, a, b],
-                    "attention_kendall": found[:, 0, kendall, a, b],
-                    "reference_kendall": found[:, 1, kendall, a, b],
-                    "aligned": aligned,
-                }
+            tokens = self.tokens_of(index[start : start + _TEXTS_AT_ONCE], names)
+            attention, reference = (
+                tokens[[f"{method} {name}" for name in names]].to_numpy().T
+                for method in ("attention", self.reference)
             )
-            for (a, first), (b, second) in combinations(enumerate(names), 2)
-        }
-
-    @property
-    def aligned(self) -> pd.Index:
-        """The shared texts that every run splits into the same tokens."""
-        table = next(iter(self.pairs.values()))
-        return table.index[table["aligned"]]
+            for example, rows in tokens.groupby("example").indices.items():
+                found[index.get_loc(example)] = compare_scores(
+                    attention[:, rows], reference[:, rows]
+                )
+        pairs = {}
+        for (a, first), (b, second) in combinations(enumerate(names), 2):
+            table = pd.DataFrame(found[:, :, a, b], index, MEASURES)
+            same = _predicted(self.texts[first]) == _predicted(self.texts[second])
+            pairs[first, second] = table.assign(same_prediction=same, aligned=table["aligned"] == 1)
+        return pairs
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -135,39 +124,20 @@ class Comparison:
         costly = ["attention_gain", "reference_gain", "permutation_change", "adversarial_jsd"]
 
         def model_estimates(texts: pd.DataFrame) -> dict[str, Any]:
-            cheap = texts[["agreement"]].assign(accuracy=texts["correct"])
-            return estimates(cheap.astype("Float64"), 0) | estimates(
-                texts[sampled].reindex(columns=costly), 0
-            )
+            cheap = texts[["agreement"]].assign(accuracy=texts["correct"].astype("boolean"))
+            return estimates(cheap, 0) | estimates(texts[sampled].reindex(columns=costly), 0)
 
-        settings = {
-            name: run.summary["settings"] | {"max_tokens": run.summary["model"]["max_tokens"]}
-            for name, run in self.runs.items()
-        }
-        differences = [
-            f"The runs differ in {key}: "
-            + ", ".join(f"{name} has {own[key]}" for name, own in settings.items())
-            + "."
-            for key in ("target", "target_class", "against", "baseline", "steps", "max_tokens")
-            if len({own[key] for own in settings.values()}) > 1
-        ]
-        if len(self.aligned) < len(sampled):
-            differences.append(
-                f"{joined(list(self.runs))} read the same tokens in only "
-                f"{len(self.aligned):,} of the {len(sampled):,} shared texts. "
-                "Their scores are compared on those alone."
-            )
+        aligned = np.all([table["aligned"] for table in self.pairs.values()], axis=0)
         found: dict[str, Any] = {
             "pooled": pool_seeds({name: run.summary for name, run in self.runs.items()}),
             "reference": self.reference,
             "shared_texts": len(sampled),
             "shared_sample": int(sampled.sum()),
-            "aligned_texts": len(self.aligned),
-            "differences": differences,
+            "aligned_texts": int(aligned.sum()),
+            "differences": [*self._differences(), *self._left_out()],
             "models": {name: model_estimates(texts) for name, texts in self.texts.items()},
             "pairs": [
-                {"first": first, "second": second}
-                | estimates(table.drop(columns="aligned").astype("Float64"), 0)
+                {"first": first, "second": second} | estimates(table.drop(columns="aligned"), 0)
                 for (first, second), table in self.pairs.items()
             ],
         }
@@ -176,6 +146,34 @@ class Comparison:
             "conclusion": conclude(summaries, found["pairs"], self._correct()),
             "cautions": named_cautions(summaries),
         }
+
+    def _differences(self) -> list[str]:
+        settings = {
+            name: run.summary["settings"] | {"max_tokens": run.summary["model"]["max_tokens"]}
+            for name, run in self.runs.items()
+        }
+        return [
+            f"The runs differ in {key}: "
+            + ", ".join(f"{name} has {own[key]}" for name, own in settings.items())
+            + "."
+            for key in ("target", "target_class", "against", "baseline", "steps", "max_tokens")
+            if len({own[key] for own in settings.values()}) > 1
+        ]
+
+    def _left_out(self) -> list[str]:
+        found = [
+            f"Left out: {counted(count, 'text')} of {name} that another run lacks."
+            for name, count in self.unshared.items()
+            if count
+        ]
+        for (first, second), table in self.pairs.items():
+            if not table["aligned"].all():
+                found.append(
+                    f"{first} and {second} read the same tokens in only "
+                    f"{table['aligned'].sum():,} of the {len(table):,} shared texts. "
+                    "Their scores are compared on those alone."
+                )
+        return found
 
     def _correct(self) -> pd.DataFrame:
         """A column a run, on the shared texts that have labels."""
@@ -203,9 +201,7 @@ def _predicted(texts: pd.DataFrame) -> pd.Series:
 
 def _names(runs: Sequence[Compared]) -> list[str]:
     """The models' names, or where those repeat, the folders'."""
-    models, folders = (
-        [run.summary["model"]["name"] for run in runs],
-        [r.tables.folder.resolve().name for r in runs],
-    )
-    numbered = [f"{name} {number}" for number, name in enumerate(models, 1)]
-    return next(names for names in (models, folders, numbered) if len(set(names)) == len(runs))
+    models = [run.summary["model"]["name"] for run in runs]
+    if len(set(models)) == len(runs):
+        return models
+    return distinct_names([run.tables.folder for run in runs])

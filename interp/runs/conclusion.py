@@ -8,10 +8,11 @@ import pandas as pd
 
 from interp.measures.levels import LEAST_TEXTS
 from interp.runs.summary import Summary, Verdict
-from interp.runs.wording import joined, number, with_interval
+from interp.runs.wording import counted, joined, share, with_interval
 from interp.stats.intervals import bounds, estimates
 
 ALIKE_PREDICTIONS, ALIKE_ATTENTION = 0.9, 0.1  # A share of the texts, and a divergence in nats.
+ALIKE_RANKS = 0.8  # Kendall's τ.
 
 
 class Conclusion(TypedDict):
@@ -80,22 +81,31 @@ def _accuracy(correct: pd.DataFrame) -> list[str]:
     """By paired differences, since the models answered the same texts."""
     if len(correct) < LEAST_TEXTS:
         return []
-    right = correct.astype(float)
+    right, texts = correct.astype(float), f"these {counted(len(correct), 'labelled text')}"
     best = right.mean().idxmax()
     leads = estimates(right.drop(columns=best).rsub(right[best], axis=0), 0)
     if behind := [name for name, lead in leads.items() if bounds(lead)[0] > 0]:
-        return [f"{best} is more accurate than {joined(behind)} on these texts."]
-    return ["Their accuracies on these texts are too close to rank."]
+        return [f"{best} is more accurate than {joined(behind)} on {texts}."]
+    return [f"Their accuracies on {texts} are too close to rank."]
 
 
 def _likeness(pairs: Sequence[Mapping[str, Any]]) -> str:
-    same = pd.Series([pair["same_prediction"]["mean"] for pair in pairs], dtype=float).mean()
-    apart = pd.Series([pair["attention_jsd"]["mean"] for pair in pairs], dtype=float).mean()
-    who = "They make" if len(pairs) == 1 else "On average, two of them make"
-    sentence = f"{who} the same prediction on {number(same, '.0%')} of the texts"
-    if apart <= ALIKE_ATTENTION:
+    """A claim about the weights must hold for every pair, throughout its intervals."""
+    same = [pair["same_prediction"] for pair in pairs]
+    lowest, highest = (extreme(each["mean"] for each in same) for extreme in (min, max))
+    sentence = f"They make the same prediction on {share(same[0])}"
+    if len(pairs) > 1:
+        span = f"{lowest:.0%}" if lowest == highest else f"{lowest:.0%} to {highest:.0%}"
+        sentence = (
+            f"Any two of them make the same prediction on {span} of {counted(same[0]['n'], 'text')}"
+        )
+    if any(pair["attention_kendall"]["n"] < LEAST_TEXTS for pair in pairs):
+        return f"{sentence}."
+    divergences = [bounds(pair["attention_jsd"]) for pair in pairs]
+    least_tau = min(bounds(pair["attention_kendall"])[0] for pair in pairs)
+    if max(high for *_, high in divergences) <= ALIKE_ATTENTION and least_tau >= ALIKE_RANKS:
         return f"{sentence}, and give the words nearly the same weights."
-    if apart > ALIKE_ATTENTION and same >= ALIKE_PREDICTIONS:
+    if min(low for low, *_ in divergences) > ALIKE_ATTENTION and lowest >= ALIKE_PREDICTIONS:
         return (
             f"{sentence}, yet weigh the words differently. So each model's attention is one of "
             "several that would do."

@@ -12,6 +12,7 @@ import pandas as pd
 from interp.data.corpus import text_hash
 from interp.errors import InterpError, listing
 from interp.files import replacing, write_text
+from interp.outputs import Draft, drafting
 from interp.runs.reading import FORMAT_VERSION
 
 LOCK, SOURCES = ".lock", ".sources"
@@ -52,13 +53,13 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def claimed_for_report(folder: Path, sources: object, overwrite: bool) -> Iterator[None]:
+def claimed_for_report(folder: Path, sources: object, overwrite: bool) -> Iterator[Draft]:
     """An empty folder, or one with an earlier report of the same sources. None matches none."""
     marker, stamp = folder / SOURCES, text_hash(json.dumps(sources))
     others = visible_files(folder)
     is_same = sources is not None and marker.exists() and marker.read_bytes() == stamp.encode()
     if others and not (overwrite or is_same):
         raise InterpError(f"{folder} holds other files, such as {listing(others, 3)}. {REMEDY}")
-    with locked(folder):
-        write_text(marker, stamp)
-        yield
+    with locked(folder), drafting(folder, overwrite) as draft:
+        write_text(draft.path / SOURCES, stamp)
+        yield draft

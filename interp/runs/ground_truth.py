@@ -13,8 +13,8 @@ from interp.engine.options import Options
 from interp.methods.protocol import Method
 from interp.methods.scoring import classify, run_method
 from interp.models.model import Model
-from interp.runs.wording import joined, method_name
-from interp.stats.intervals import bounds, estimates
+from interp.runs.wording import counted, joined, method_name
+from interp.stats.intervals import bounds, estimates, proportion
 
 RELIANCE = 0.95
 FINDS = 0.75  # The precision from which a method is worth recommending.
@@ -54,10 +54,12 @@ def rank_methods(
             cue = cues[kept[index]]
             found = cases.places(index, scores)[cue] < cue.sum()
             rows.append({"precision": found.mean(), "rank": rankdata(-scores)[cue].mean()})
-        result["methods"].append(
-            {"method": method.name} | estimates(pd.DataFrame(rows), options.seed)
-        )
-    result["methods"].sort(key=lambda row: (-row["precision"]["mean"], row["rank"]["mean"]))
+        table = pd.DataFrame(rows)
+        means = estimates(table, options.seed) | {"precision": proportion(table["precision"])}
+        result["methods"].append({"method": method.name, **means})
+    result["methods"].sort(
+        key=lambda row: (-row["precision"]["mean"], row["rank"]["mean"], row["method"])
+    )
     result["example"] = {
         "text": planted[kept[0]],
         "tokens": list(cases.tokens[0]),
@@ -74,18 +76,26 @@ def rank_methods(
 def _recommendation(ranked: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     best, *others = ranked
     name, (least, precision, _) = method_name(best["method"]), bounds(best["precision"])
+    found = f"{precision:.0%} of the planted tokens in {counted(best['precision']['n'], 'text')}"
     if precision < FINDS:
         return {
             "headline": "None of these methods finds the shortcut reliably.",
-            "advice": f"The best, {name}, finds {precision:.0%} of the planted tokens. Try others.",
+            "advice": f"The best, {name}, finds {found}. Try others.",
         }
-    level = [row["method"] for row in others if bounds(row["precision"])[2] >= least]
-    advice = f'It finds {precision:.0%} of the planted tokens (`methods="{best["method"]}"`).'
-    if level:
-        advice += (
-            f" On these texts, it cannot be told from {joined([*map(method_name, level)], 'or')}."
-        )
+    tied = [row["method"] for row in ranked if row["precision"]["mean"] == precision]
+    close = [
+        row["method"]
+        for row in others
+        if row["method"] not in tied and bounds(row["precision"])[2] >= least
+    ]
+    headline = f"Use {name}."
+    advice = f'It finds {found} (`methods="{best["method"]}"`).'
+    if len(tied) > 1:
+        headline = f"Use {joined([*map(method_name, tied)], 'or')}: they are tied."
+        advice = f'Each finds {found} (`methods="{",".join(tied)}"`).'
+    if close:
+        advice += f" These texts are too few to rank {joined([*map(method_name, close)])} lower."
     for row in others:
-        if row["method"] == "attention" and "attention" not in level:
+        if row["method"] == "attention" and "attention" not in (*tied, *close):
             advice += f" Attention finds {row['precision']['mean']:.0%}."
-    return {"recommended": best["method"], "headline": f"Use {name}.", "advice": advice}
+    return {"recommended": best["method"], "headline": headline, "advice": advice}

@@ -46,10 +46,12 @@ def _from_version_2(summary: dict[str, Any]) -> dict[str, Any]:
     changes = {
         "verdict": summary["verdict"] | {"borderline": False, "between": [], "earlier_rule": True},
         "settings": summary["settings"] | {"growing_sample": False},
+        "intervals": "95% percentile bootstraps over texts",
     }
     if "influence" in summary:
         described = summary["measures"]["influence"] | {"method": _VERSION_2_INFLUENCE}
         changes |= {
+            "intervals": f"{changes['intervals']}, or Wilson's for blind spots",
             "influence": summary["influence"] | {"decided_unseen": UNMEASURED, "text_levels": {}},
             "measures": summary["measures"] | {"influence": described},
         }

@@ -75,12 +75,14 @@ def _pooled(verdicts: Mapping[str, Verdict]) -> PooledVerdict:
     between = _shared_doubt(list(verdicts.values()))
     names = Counter(level_name(each["level"], each["between"]) for each in verdicts.values())
     tally = ", ".join(f"{count} {name}" for name, count in names.most_common())
+    counts = sorted({each["blind_spots"]["n"] for each in verdicts.values()})
+    sizes = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
     sentences = [
         f"Over {len(verdicts)} seeds, attention scores {recall['mean']:.2f} ± "
         f"{recall['deviation']:.2f} (from {recall['lowest']:.2f} to {recall['highest']:.2f}) at "
         "finding the words that matter.",
         f"It misses the most influential word in {blind['mean']:.0%} ± {blind['deviation']:.0%} "
-        f"of the texts (from {blind['lowest']:.0%} to {blind['highest']:.0%}).",
+        f"of each seed's {sizes} texts (from {blind['lowest']:.0%} to {blind['highest']:.0%}).",
         f"The answer depends on the seed: {tally}." if len(names) > 1 else "Every seed agrees.",
     ]
     return PooledVerdict(

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from interp.errors import InterpError, listing
 from interp.files import UNFINISHED, replacing, require_apart, write_text
 from interp.measures.tables import Tables
+from interp.outputs import Draft, drafting
 from interp.runs import behaviour
 from interp.runs.folders import REMEDY, locked, visible_files, write_json, write_table
 from interp.runs.reading import MANIFEST, SUMMARY, read_summary, read_versioned
@@ -60,21 +61,24 @@ class Store:
             yield
 
     @contextmanager
-    def writing(self, overwrite: bool) -> Iterator["Store"]:
-        """Yield the store to fill. A run is replaced only once its successor is complete."""
-        if not (overwrite and visible_files(self.folder)):
-            with self._begun():
-                yield self
-            return
-        successor = Store(self.folder / NEXT, self.identity)
-        with successor._begun():
-            yield successor
-        tables = read_summary(successor.folder)["tables"]
-        require_apart(self._own_files(*tables), self.inputs)
-        self.clear()
-        for name in (MANIFEST, *(f"{table}.parquet" for table in tables), SUMMARY):
-            (successor.folder / name).replace(self.folder / name)
-        shutil.rmtree(successor.folder)
+    def writing(self, overwrite: bool, reuse: bool) -> Iterator[tuple["Store", Draft]]:
+        """Yield the store for the blocks, and the draft for the results and the page.
+
+        An earlier run is replaced only once its successor is complete. Without `reuse`, nothing
+        that was computed before is kept.
+        """
+        replaces = visible_files(self.folder) if overwrite else not reuse and self.is_finished()
+        store = Store(self.folder / NEXT, self.identity) if replaces else self
+        if not reuse:
+            store.drop_blocks()
+        with store._begun(), drafting(self.folder, overwrite, self.inputs, SUMMARY) as draft:
+            yield store, draft
+            if (draft.path / SUMMARY).exists():
+                write_json(draft.path / MANIFEST, self.identity)
+                draft.obsolete |= set(self._own_files())
+        self.drop_blocks()
+        if replaces:
+            shutil.rmtree(store.folder)
 
     @contextmanager
     def _begun(self) -> Iterator[None]:
@@ -144,7 +148,7 @@ class Store:
     def _tables_in_blocks(self) -> list[str]:
         return sorted({part.name.split(".")[1] for part in self.parts.glob("*.*.parquet")})
 
-    def merge_blocks(self) -> list[str]:
+    def merge_blocks(self, folder: Path) -> list[str]:
         """Returns the tables' names. Columns that only the sample has are null for other texts."""
         for table in self._tables_in_blocks():
             parts = sorted(self.parts.glob(f"*.{table}.parquet"))
@@ -153,7 +157,7 @@ class Store:
                 sorted(schemas, key=len, reverse=True), promote_options="permissive"
             )
             with (
-                replacing(self.folder / f"{table}.parquet") as scratch,
+                replacing(folder / f"{table}.parquet") as scratch,
                 pq.ParquetWriter(scratch, schema, write_page_checksum=True) as writer,
             ):
                 for part in parts:

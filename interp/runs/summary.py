@@ -81,9 +81,11 @@ class Summary(TypedDict):
     tables: list[str]
     versions: dict[str, str]
     command: str | None
+    intervals: str  # How they were computed.
 
     accuracy: Estimate
     chance: Chance | None
+    predicted: NotRequired[list[int]]  # How many different texts were given each class.
     agreement: list[KeyedEstimate]
     trust: Trust
     influence: NotRequired[InfluenceTotals]

@@ -8,7 +8,7 @@ from interp.measures.levels import LEAST_TEXTS, Standing, standing_of
 from interp.records import UNMEASURED, Estimate, InfluenceTotals, KeyedEstimate, Level, find
 from interp.runs.cautions import setup_faults
 from interp.runs.summary import Finding, Summary, Verdict
-from interp.runs.wording import counted, headline_of, method_name, number, with_interval
+from interp.runs.wording import counted, headline_of, method_name, number, share, with_interval
 from interp.stats.intervals import bounds
 
 NAMED_WORDS = 4
@@ -88,8 +88,7 @@ def _finds(influence: InfluenceTotals, standing: Standing, sampled: int) -> Find
         )
     if recall["n"] and influence["pattern"] != "uniform":
         evidence.append(
-            "The heat map hides the most influential word in "
-            f"{with_interval(influence['blind_spots'], '.0%')} of {counted(recall['n'], 'text')}."
+            f"The heat map hides the most influential word in {share(influence['blind_spots'])}."
         )
         if words := _worrying_words(influence)[:NAMED_WORDS]:
             evidence.append(f"It misses {listing(words)}.")
@@ -114,8 +113,8 @@ def _doubts(influence: InfluenceTotals, between: tuple[Level, ...]) -> list[str]
             doubts.append(f"A yes needs a hidden word in under {levels.FEW_BLIND_SPOTS:.0%}.")
         if possibly and not surely:
             doubts.append(
-                f"One hidden word decides {with_interval(influence['decided_unseen'], '.0%')} of "
-                f"the texts, and a yes allows under {levels.DECIDING_SHARE:.0%}."
+                f"One hidden word decides {share(influence['decided_unseen'])}, "
+                f"and a yes allows under {levels.DECIDING_SHARE:.0%}."
             )
     if "unfaithful" in between:
         if crosses(recall, levels.POOR_RECALL):
@@ -168,10 +167,9 @@ def _needs(summary: Summary, level: Level) -> Finding | None:
         answer = "They are well placed, though it would mostly predict the same with others."
     else:
         answer = "It would mostly predict the same with others."
-    flips = number(tests["uniform_flips"]["mean"], ".0%")
     evidence = (
         f"Shuffling them moves the probability by {with_interval(tests['permutation_change'])}, "
-        f"and equal weights change {flips} of the predictions."
+        f"and equal weights change {share(tests['uniform_flips'], 'prediction')}."
     )
     return Finding(question="Does the model need these weights?", answer=answer, evidence=evidence)
 

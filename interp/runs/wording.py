@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from interp.records import Estimate, Level, Reading, TextVerdict, find
 from interp.runs.summary import Summary
 
+LISTED_CLASSES = 12
 _METHODS = {
     "ig": "integrated gradients",
     "loo": "leave-one-out",
@@ -92,6 +93,31 @@ def with_interval(estimate: Estimate, form: str = ".2f") -> str:
     return number(estimate["mean"], form) + (f" ({span})" if span else "")
 
 
+def share(estimate: Estimate, noun: str = "text", form: str = ".0%") -> str:
+    """With its interval, and the number of things that it is a share of."""
+    return f"{with_interval(estimate, form)} of {counted(estimate['n'], noun)}"
+
+
+def small_print(estimate: Estimate, form: str, with_count: bool) -> str:
+    """What stands under a mean in a table. report/exports.py reads it back."""
+    parts = [interval(estimate, form), f"n = {estimate['n']:,}" if with_count else ""]
+    return ", ".join(filter(None, parts))
+
+
+def predictions(summary: Summary) -> str:
+    """The accuracy or, without labels, how often each class was predicted."""
+    if summary["accuracy"]["n"]:
+        return f"The model is right on {share(summary['accuracy'], 'labelled text', '.1%')}."
+    given = sorted(
+        zip(summary["model"]["classes"], summary.get("predicted", ()), strict=False),
+        key=lambda pair: -pair[1],
+    )
+    named = [f"{name} for {counted(count, 'text')}" for name, count in given[:LISTED_CLASSES]]
+    if others := sum(count for _, count in given[LISTED_CLASSES:]):
+        named.append(f"others for {others:,}")
+    return f"The model predicts {joined(named)}." if named else ""
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -102,15 +128,14 @@ def joined(names: Sequence[str], last: str = "and") -> str:
 
 def context(summary: Summary) -> str:
     """The figures that stand beside the verdict."""
-    reference, parts = summary["reference"], []
-    if summary["accuracy"]["n"]:
-        parts.append(f"Accuracy: {with_interval(summary['accuracy'], '.1%')}.")
+    reference, parts = summary["reference"], [predictions(summary)]
     tau = find(summary["agreement"], measure="kendall", first="attention", second=reference)
     if tau and tau["n"]:
         parts.append(
-            f"Rank agreement (Kendall τ) with {method_name(reference)}: {with_interval(tau)}."
+            f"Rank agreement (Kendall τ) with {method_name(reference)}: "
+            f"{with_interval(tau)}, on {counted(tau['n'], 'text')}."
         )
-    return " ".join([*parts, "Ranges are 95% intervals."])
+    return " ".join([*parts, "Ranges are 95% intervals."]).strip()
 
 
 def outcome(classes: Sequence[str], predictions: Mapping[int, float]) -> str:

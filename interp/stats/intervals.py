@@ -18,7 +18,7 @@ _CELLS_AT_ONCE = 2**22
 def estimates(
     frame: pd.DataFrame, seed: int, confidence: float = CONFIDENCE
 ) -> dict[Any, Estimate]:
-    """One for each column. Missing values are left out, never zero.
+    """One for each column; a column of flags is a share. Missing values are left out, never zero.
 
     Texts are resampled once for all columns, which makes the means one matrix product.
     """
@@ -38,7 +38,7 @@ def estimates(
         )
         means = np.divide(*np.split(both.sum(0), 2))
     counts = known.sum(0)
-    return {
+    found: dict[Any, Estimate] = {
         name: {
             "mean": rounded(means[column]),
             "low": rounded(low[column]) if counts[column] > 1 else None,
@@ -48,6 +48,8 @@ def estimates(
         }
         for column, name in enumerate(frame.columns)
     }
+    flags = frame.select_dtypes(["bool", "boolean"])
+    return found | {name: proportion(column, confidence) for name, column in flags.items()}
 
 
 def proportion(values: pd.Series, confidence: float = CONFIDENCE) -> Estimate:

@@ -72,7 +72,7 @@ def train(
 
         def examples(rows: list[int]) -> tuple[list[Example], NDArray]:
             texts = [Example(vocabulary.encode(tokens[row][: model.token_limit])) for row in rows]
-            return texts, np.array([indices[row] for row in rows])
+            return texts, np.array([indices[row] for row in rows], np.int64)
 
         trainer = Trainer(model, recipe)
         if recipe.memorise:

@@ -75,7 +75,9 @@ class Trainer:
             logits, truth = predict(self.model, held[0]), torch.from_numpy(held[1])
             accuracy = (logits.argmax(1) == truth).double().mean().item()
             loss = self.model.task.loss(logits, truth).item()
-            task = f"Training: validation accuracy {accuracy:.1%} after epoch {epoch + 1}"
+            task = (
+                f"Training: validation accuracy {accuracy:.1%} of {len(truth):,}, epoch {epoch + 1}"
+            )
             if (accuracy, -loss) > best:
                 best = (accuracy, -loss)
                 yield {"epoch": epoch + 1, "epochs": epochs, "validation_accuracy": accuracy}

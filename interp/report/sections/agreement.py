@@ -1,6 +1,7 @@
 """The figures on agreement. Each is None where the run lacks what it shows."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from interp.report.view import View, predictions_of
 from interp.runs.wording import outcome
 
 TAU = "Kendall τ"
+MOST_HISTOGRAMS = 3  # More would hide each other, so each method gets a box instead.
 GREEN = (60, 170, 120)  # Blue and orange stand for classes.
 
 
@@ -25,14 +27,21 @@ def _tau(view: View, method: str | None = None) -> pd.Series:
     return view.tables.pair("attention", method or view.summary["reference"])["kendall"].dropna()
 
 
+def _compared(view: View) -> list[str]:
+    return [name for name in view.summary["methods"] if name not in ("attention", "random")]
+
+
 def agreement_distribution(view: View) -> Sheet | None:
-    methods = [name for name in view.summary["methods"] if name not in ("attention", "random")][:3]
+    methods = _compared(view)
     if _tau(view).empty:
         return None
     series = {view.name(name): _tau(view, name) for name in methods}
     against = "each method" if len(methods) > 1 else view.name(methods[0])
     colours = [view.colour(name) for name in methods]
-    return plots.distributions(series, colours, f"{TAU} between attention and {against}", (-1, 1))
+    label = f"{TAU} between attention and {against}"
+    if len(methods) > MOST_HISTOGRAMS:
+        return plots.boxes(series, view.colour("attention"), label, (-1.05, 1.05))
+    return plots.distributions(series, colours, label, (-1, 1))
 
 
 def agreement_by_length(view: View) -> Sheet | None:
@@ -184,9 +193,9 @@ def token_heat_maps(view: View) -> Sheet:
     return word_matrix(_passages(view, _scored_texts(view).index, 8, short=True))
 
 
-def context(view: View) -> dict[str, list[Passage]]:
-    """The page shows those texts as text, which a phone can wrap."""
-    return {"samples": _samples(view)}
+def context(view: View) -> dict[str, Any]:
+    """The page shows the samples as text, which a phone can wrap."""
+    return {"samples": _samples(view), "has_boxes": len(_compared(view)) > MOST_HISTOGRAMS}
 
 
 FIGURES = (

@@ -1,4 +1,4 @@
-"""The figure on recall."""
+"""The figure on recall, and where the missed words stand."""
 
 from interp.report.figures import plots
 from interp.report.figures.theme import Sheet
@@ -11,6 +11,14 @@ def recall(view: View) -> Sheet | None:
         return None
     label = "Recall of attention (0 = random words, 1 = the best)"
     return plots.distributions({"recall": values}, [view.colour("attention")], label, (-1, 1))
+
+
+def context(view: View) -> dict[str, dict[str, list[int]]]:
+    positions = view.tables["influence"].set_index("example")["position"]
+    missed = view.summary["influence"]["missed"]
+    return {
+        "missed_places": {each["word"]: positions[each["examples"]].tolist() for each in missed}
+    }
 
 
 FIGURES = (recall,)

@@ -15,6 +15,8 @@ const compares = data.sources.length > 1;
 const SEPARATOR = "\x1f"; // Between gap, token, gap and so on.
 
 const plainText = (text) => (text.plain ??= text.pieces.replaceAll(SEPARATOR, ""));
+const searchedText = (text) => text.typed ?? plainText(text);
+const number = (count) => count.toLocaleString("en");
 const resultOf = (text, track) => text.results[data.tracks[track].source];
 const pairsAmong = (tracks) => (tracks * (tracks - 1)) / 2;
 

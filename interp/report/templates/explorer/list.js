@@ -22,15 +22,22 @@ class List {
 
   fill(texts, view) {
     [this.#texts, this.#view] = [texts, view];
-    const count = (list) => list.length.toLocaleString("en");
-    $("count").textContent = `${count(texts)} of ${count(data.texts)} texts`;
-    if (Object.keys(NO_FILTERS).some((key) => view[key])) {
-      $("count").append(" ", element("a", "Show all", { href: addressOf({ ...view, ...NO_FILTERS, text: "" }) }));
-    }
+    $("count").textContent = `${number(texts.length)} of ${number(data.texts.length)} texts`;
+    this.#fillFilters(view);
     $("rows").replaceChildren();
     $("list").hidden = !texts.length;
     $("list").scrollTop = 0;
     this.#extend();
+  }
+
+  // Each is a link that removes it.
+  #fillFilters(view) {
+    const filters = activeFilters(view);
+    const without = (some) => addressOf({ ...view, ...cleared(some), ...NO_CHOICE });
+    const links = filters.map((filter) =>
+      element("a", [element("bdi", filter.name(view)), " ✕"], { href: without([filter]), className: "filter", ariaLabel: `Remove the filter ${filter.name(view)}` }),
+    );
+    $("filters").replaceChildren(...links, ...(filters.length ? [element("a", "Show all", { href: without(filters) })] : []));
   }
 
   choose(text) {
@@ -44,20 +51,20 @@ class List {
   }
 
   #extend() {
-    const [shown, patterns] = [$("rows").children.length, markPatterns(this.#view)];
-    $("rows").append(...this.#texts.slice(shown, shown + ROWS_AT_ONCE).map((text) => this.#row(text, patterns)));
+    const shown = $("rows").children.length;
+    $("rows").append(...this.#texts.slice(shown, shown + ROWS_AT_ONCE).map((text) => this.#row(text)));
     $("more").hidden = $("rows").children.length === this.#texts.length;
   }
 
-  #row(text, patterns) {
+  #row(text) {
     const [view, string] = [this.#view, plainText(text)];
-    const inside = matched(string, patterns);
-    const start = Math.max(0, inside.indexOf(1) - SNIPPET.before);
-    const stop = start + SNIPPET.length;
+    const inside = marksOf(text, view);
+    const first = Math.max(0, inside.indexOf(1) - SNIPPET.before);
+    const [start, stop] = wholeCharacters(string, first, first + SNIPPET.length);
     const snippet = [start ? "…" : "", ...marked(string.slice(start, stop), inside.subarray(start, stop))];
     const outcome = element("bdi", resultOf(text, view.left).outcome);
     const parts = [element("small", [`${text.id} · ${tauLabel(text, view)} · `, outcome]), element("span", snippet, { dir: "auto" })];
-    const row = element("a", parts, { href: addressOf({ ...view, text: String(text.id) }), tabIndex: -1 });
+    const row = element("a", parts, { href: addressOf({ ...view, text: String(text.id), word: "" }), tabIndex: -1 });
     row.dataset.id = text.id;
     return row;
   }

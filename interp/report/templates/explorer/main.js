@@ -1,7 +1,7 @@
 // Every change goes to the address first, and the page is then drawn from the address.
 
-const panes = ["left", "right"].map((side) => new Pane(side, point));
-const list = new List((text) => go({ ...view, text: String(text.id) }, "arrow keys"));
+const panes = ["left", "right"].map((side) => new Pane(side, point, choose));
+const list = new List((text) => go({ ...view, text: String(text.id), word: "" }, "arrow keys"));
 let view = null;
 let matches = [];
 let lastGesture = null;
@@ -23,17 +23,17 @@ function draw() {
   const [earlier, next] = [view, (view = viewAt(location.hash))];
   for (const id of ["search", ...MENUS]) if ($(id).value !== next[id]) $(id).value = next[id];
   $("sampled").checked = Boolean(next.sampled);
-  if (!earlier || addressOf({ ...earlier, text: "" }) !== addressOf({ ...next, text: "" })) {
+  if (!earlier || addressOf({ ...earlier, ...NO_CHOICE }) !== addressOf({ ...next, ...NO_CHOICE })) {
     matches = textsOf(next);
     list.fill(matches, next);
   }
   const text = next.text ? byId.get(next.text) : matches[0];
   list.choose(text);
-  $("example").hidden = !text;
+  $("example").classList.toggle("empty", !text);
   $("nothing").hidden = Boolean(text);
-  $("absent").hidden = !next.text;
-  $("unmatched").hidden = Boolean(next.text);
-  if (text) show(text);
+  if (text) return show(text);
+  $("nothing").textContent = next.text ? "This page does not hold that text." : causeOfNothing(next);
+  for (const pane of panes) pane.empty();
 }
 
 function show(text) {
@@ -51,6 +51,18 @@ function show(text) {
   for (const pane of panes) pane.fill(text, view);
   const found = panes[0].passage.querySelector("mark");
   if (found) scrollWithin(panes[0].passage, found);
+  const chosen = panes[0].words[view.word] ? Number(view.word) : linkedPlace(text, view);
+  if (chosen === null) return;
+  point(chosen);
+  scrollWithin(panes[0].passage, panes[0].words[chosen]);
+}
+
+// The chosen word joins the address, but is no step for the Back button.
+function choose(at, from = null) {
+  view = { ...shownView(), word: String(at) };
+  history.replaceState("seen", "", addressOf(view));
+  $("link").href = addressOf(view);
+  point(at, from);
 }
 
 // `from` is the pane in which the word must come into sight, if it was not pointed at there.
@@ -73,7 +85,7 @@ function reveal(hash) {
   if (!hash.includes("=")) return;
   $("controls").scrollIntoView();
   const passageStart = panes[0].passage.getBoundingClientRect().top;
-  if (!$("example").hidden && passageStart > 0.7 * innerHeight) $("example").scrollIntoView();
+  if ($("nothing").hidden && passageStart > 0.7 * innerHeight) $("example").scrollIntoView();
 }
 
 const sectionAt = (hash) => $(new URLSearchParams(hash.slice(1)).get("at") ?? hash.slice(1));
@@ -88,6 +100,14 @@ function followLink(event) {
   else go(isInside ? viewAt(hash) : { ...viewAt(hash), left: view.left, right: view.right });
   if (!isInside) reveal(hash);
   else if (link.dataset.id && $("example").offsetLeft === $("list").offsetLeft) $("example").scrollIntoView();
+  if (!isInside || !link.isConnected) moveFocus(section);
+}
+
+// The keyboard follows a link: to its section, or to the chosen text, or else to the search.
+function moveFocus(section) {
+  if (section) section.tabIndex = -1;
+  const row = $("rows").querySelector('[tabindex="0"]');
+  (section ?? row ?? $("search")).focus({ preventScroll: true });
 }
 
 async function copyLink() {
@@ -111,15 +131,15 @@ panes.forEach(({ side, passage }, index) => {
   };
 });
 for (const id of ["search", "class", "result", "map", "sort"]) {
-  $(id).oninput = () => go({ ...view, text: "", [id]: $(id).value }, id === "search" ? "typing" : null);
+  $(id).oninput = () => go({ ...view, ...NO_CHOICE, [id]: $(id).value }, id === "search" ? "typing" : null);
 }
-$("sampled").oninput = () => go({ ...view, text: "", sampled: $("sampled").checked ? "1" : "" });
+$("sampled").oninput = () => go({ ...view, ...NO_CHOICE, sampled: $("sampled").checked ? "1" : "" });
 const SHORTCUTS = {
   disagreements: { sort: "agreement 1" },
   mistakes: { result: "wrong", sort: "confidence -1" },
   disputed: { result: "disputed" },
 };
-for (const [id, choice] of Object.entries(SHORTCUTS)) $(id).onclick = () => go({ ...view, ...NO_FILTERS, text: "", ...choice });
+for (const [id, choice] of Object.entries(SHORTCUTS)) $(id).onclick = () => go({ ...view, ...NO_FILTERS, ...NO_CHOICE, ...choice });
 $("copy").onclick = copyLink;
 
 const labelled = data.texts.some((text) => text.results[0].correct !== null);

@@ -7,10 +7,16 @@ class Pane {
   words = [];
   scores = null;
 
-  constructor(side, onPoint) {
+  // A word that the mouse passes is pointed at. One that is clicked or walked to is also chosen.
+  constructor(side, onPoint, onChoice) {
     const part = (name) => $(side).closest(".pane").querySelector(`.${name}`);
-    Object.assign(this, { side, onPoint, outcome: part("outcome"), legend: part("legend"), top: part("top"), passage: part("passage") });
-    this.passage.onpointerover = ({ target }) => target.closest("[data-at]") && onPoint(Number(target.closest("[data-at]").dataset.at));
+    Object.assign(this, { side, onChoice, outcome: part("outcome"), legend: part("legend"), top: part("top"), passage: part("passage") });
+    const onWord = (act) => (event) => {
+      const word = event.target.closest("[data-at]");
+      if (word) act(Number(word.dataset.at));
+    };
+    this.passage.onpointerover = onWord(onPoint);
+    this.passage.onclick = onWord(onChoice);
     this.passage.onfocus = () => this.passage.matches(":focus-visible") && onPoint(Math.max(this.#pointed(), 0), this);
     this.passage.onkeydown = (event) => this.#walk(event);
     this.top.onkeydown = (event) => {
@@ -30,12 +36,16 @@ class Pane {
     const background = (score) => shade(colourOf(score), Math.abs(score) / (peak || 1));
     [this.name, this.scores] = [name, scoresOf(text, track)];
     this.outcome.replaceChildren(...(compares ? [element("bdi", result.outcome)] : []));
-    this.#fillPassage(text, result, markPatterns(view), background);
+    this.#fillPassage(text, result, marksOf(text, view), background);
     this.#fillTop(background);
     if (!this.scores) return this.legend.replaceChildren("Computed only for the texts of the sample.");
     const size = short(peak, 2);
     const keys = signed ? [[1, `+${size} ${sides.labels[0]}`], [-1, `−${size} ${sides.labels[1]}`]] : [[1, `largest: ${size}`]];
     this.legend.replaceChildren(...keys.map(([sign, label]) => element("span", label, { style: `background: ${shade(colourOf(sign), 1)}` })));
+  }
+
+  empty() {
+    for (const part of [this.outcome, this.legend, this.top, this.passage]) part.replaceChildren();
   }
 
   point(at) {
@@ -47,8 +57,8 @@ class Pane {
     return Number(this.passage.querySelector(".current")?.dataset.at ?? -1);
   }
 
-  #fillPassage(text, result, patterns, background) {
-    const [inside, unknown, sentences] = [matched(plainText(text), patterns), new Set(result.unknown), new Set(text.sentences)];
+  #fillPassage(text, result, inside, background) {
+    const [unknown, sentences] = [new Set(result.unknown), new Set(text.sentences)];
     const content = new DocumentFragment();
     let start = 0;
     this.words = [];
@@ -79,7 +89,7 @@ class Pane {
       element("button", [element("bdi", this.words[at].textContent), " ", element("small", short(scores[at], 2))], {
         style: `background: ${background(scores[at])}`,
         tabIndex: place ? -1 : 0,
-        onclick: () => this.onPoint(at, this),
+        onclick: () => this.onChoice(at, this),
       }),
     );
     this.top.replaceChildren(...buttons);
@@ -91,6 +101,6 @@ class Pane {
     const next = { ArrowRight: at + forward, ArrowLeft: at - forward, Home: 0, End: last }[event.key];
     if (next === undefined || event.altKey || event.metaKey) return; // Those mean Back and Forward.
     event.preventDefault();
-    this.onPoint(Math.min(Math.max(next, 0), last), this);
+    this.onChoice(Math.min(Math.max(next, 0), last), this);
   }
 }

@@ -1,7 +1,7 @@
 // A view is all that the explorer shows, as strings. The address is its only store.
 
-const NO_FILTERS = { search: "", class: "", result: "", map: "", sampled: "", only: "", label: "", predicted: "", mark: "" };
-const FIRST_VIEW = { text: "", left: "0", right: "1", sort: "id 1", ...NO_FILTERS };
+const NO_CHOICE = { text: "", word: "" };
+const FIRST_VIEW = { ...NO_CHOICE, left: "0", right: "1", sort: "id 1", ...NO_FILTERS };
 const MENUS = ["left", "right", "class", "result", "map", "sort"];
 
 function viewAt(hash) {
@@ -20,41 +20,19 @@ function addressOf(view, section = "") {
   return `#${new URLSearchParams(section ? [...changed, ["at", section]] : changed)}`;
 }
 
-// With one model in both panes, any other model may be the one that differs.
-function modelsDisagree(text, view) {
-  const [left, right] = [resultOf(text, view.left), resultOf(text, view.right)];
-  const classes = (result) => [...result.predictions].sort().join();
-  return (left === right ? text.results : [right]).some((other) => classes(other) !== classes(left));
+// The position of the one word that a link is about in this text, if it names one.
+function linkedPlace(text, view) {
+  const place = view.places.split(",")[view.only.split(",").indexOf(String(text.id))];
+  return place && Number(place) < text.length ? Number(place) : null;
 }
 
-// Filters and confidence follow the model in the left pane.
-function textsOf(view) {
-  const patterns = searchPatterns(view.search);
-  const only = view.only && new Set(view.only.split(","));
-  const results = {
-    "": () => true,
-    correct: (result) => result.correct === true,
-    wrong: (result) => result.correct === false,
-    disputed: (_, text) => modelsDisagree(text, view),
-  };
-  const found = data.texts.filter((text) => {
-    const result = resultOf(text, view.left);
-    return (
-      (!only || only.has(String(text.id))) &&
-      (!view.label || (String(result.label) === view.label && String(result.predictions[0]) === view.predicted)) &&
-      (!view.class || result.predictions.includes(Number(view.class))) &&
-      results[view.result](result, text) &&
-      (!view.map || result.map?.level === view.map) &&
-      (!view.sampled || !text.peaks.includes(null)) &&
-      patterns.every((pattern) => plainText(text).search(pattern) >= 0)
-    );
-  });
-  const [key, sign] = view.sort.split(" ");
-  const value = {
-    id: (text) => text.id,
-    length: (text) => text.length,
-    confidence: (text) => resultOf(text, view.left).confidence,
-    agreement: (text) => tauOf(text, view.left, view.right),
-  }[key];
-  return found.sort((a, b) => (value(a) === null) - (value(b) === null) || sign * (value(a) - value(b)));
+// For each character of the text, whether the search or a link marks it.
+function marksOf(text, view) {
+  const [string, place] = [plainText(text), linkedPlace(text, view)];
+  const phrase = place === null && view.mark.trim() ? [tokensPattern(view.mark.trim())] : [];
+  const inside = matched(string, [...searchPatterns(view.search), ...phrase]);
+  if (place === null) return inside;
+  const pieces = text.pieces.split(SEPARATOR);
+  const start = pieces.slice(0, 2 * place + 1).join("").length;
+  return inside.fill(1, start, start + pieces[2 * place + 1].length);
 }
