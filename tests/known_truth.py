@@ -160,23 +160,25 @@ def trained(kind, seed, steps=500):
     texts = [kind.draw(random) for _ in range(4_400)]
     ids = torch.tensor([[WORDS.index(word) for word in text.words] for text in texts])
     labels = torch.tensor([text.label for text in texts])
-    wanted, on_planted = weights_of(texts, kind.steer), weights_of(texts, on_all)
+    wanted = weights_of(texts, kind.steer)
     torch.manual_seed(seed)
     net = Net(kind.remembers)
     optimiser = torch.optim.Adam(net.parameters(), 0.02)
-    for step in range(steps):
+    for _ in range(steps):
         rows = torch.randint(400, len(texts), (48,))
         logits, attention = net(ids[rows])
         loss = nn.functional.cross_entropy(logits, labels[rows], label_smoothing=0.02)
-        # The task comes first: a pair is not learnt while half of it is hidden.
-        goal = wanted if step >= steps // 2 else on_planted
-        loss = loss - (goal[rows] * (attention + 1e-9).log()).sum(1).mean()
+        loss = loss - (wanted[rows] * (attention + 1e-9).log()).sum(1).mean()
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(net.parameters(), 1.0)
         optimiser.step()
         if not kind.remembers:
             net.forget()
+    logits, attention = net(ids[:400])
+    # The truth holds only for a model that learnt the task and followed the steering.
+    assert (logits.argmax(1) == labels[:400]).float().mean() > 0.97
+    assert (attention * (wanted[:400] == 0)).sum(1).mean() < 0.02
     model = interp.wrap(net.eval(), vocab=WORDS, tokenizer="whitespace", pad_to=0)
     return model, [(" ".join(text.words), text.label) for text in texts[:400]]
 

@@ -119,14 +119,14 @@ def test_texts_and_names_show_as_typed(visit, model, tmp_path):
 def test_a_cue_and_a_confusion_open_their_texts(visit, run):
     page, texts = visit(run.page), run.examples
     page.click("#cues a >> nth=0")
-    page.wait_for_selector("#count a")
+    page.wait_for_selector("#filters a")
     phrase = page.inner_text("#cues a >> nth=0")
     holders = texts[~texts["copy"] & texts["text"].str.contains(rf"\b{phrase}\b")]
     assert listed(page) == holders.index.tolist()
     assert "".join(page.locator(".passage mark").all_inner_texts()).startswith(phrase.split()[0])
-    page.click("#count a")
+    page.click("#filters a")
     page.click("#predictions a[href='#label=0&predicted=1']")
-    page.wait_for_selector("#count a")
+    page.wait_for_selector("#filters a")
     assert listed(page) == texts.query("label == 0 and prediction == 1").index.tolist()
 
 
@@ -139,7 +139,7 @@ def test_the_address_holds_every_view_through_reload_back_and_forward(visit, run
         lambda: page.locator("#search").press_sequentially("w1*"),
         lambda: page.select_option("#sort", label="longest"),
         lambda: page.click("#cues a >> nth=0"),
-        lambda: page.click("#count a"),
+        lambda: page.click("#filters a"),
     ]
     history = [(page.url, view_of(page))]
     for step in steps:
@@ -166,7 +166,9 @@ def test_an_address_that_means_nothing_gives_the_first_view(visit, run):
     assert (
         view_of(visit(run.page, "#left=99&right=x&sort=%&class=7&result=constructor")) == expected
     )
-    assert visit(run.page, "#text=999").is_visible("#absent")
+    assert (
+        visit(run.page, "#text=999").inner_text("#nothing") == "This page does not hold that text."
+    )
 
 
 @chromium_only

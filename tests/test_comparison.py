@@ -35,10 +35,7 @@ def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
         for row in range(11, 51)
     ]
     assert summary["shared_texts"] == 40
-    assert [line[:27] for line in summary["differences"]] == [
-        "Left out: 40 texts of tiny ",
-        "Left out: 1 text of other t",
-    ]
+    assert "lacks them: 40 texts of tiny and 1 text of other." in summary["differences"][0]
     links = re.findall(r'href="([^"#]*report.html)"', page.read_text())
     assert {(page.parent / link).resolve() for link in links} == {run.page, second.page}
     assert summary["pairs"][0]["attention_jsd"]["mean"] == pytest.approx(
@@ -49,7 +46,7 @@ def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
 def test_runs_that_share_no_tokens_or_no_texts(run, model, labelled, tmp_path):
     cut = interp.analyze(replace(model, max_tokens=1), labelled, tmp_path / "cut", sample=0)
     assert (
-        "read the same tokens in only 0 of the 80"
+        "read the same tokens in 0 of the 80"
         in interp.write_report(run, cut, out=tmp_path / "a").page.read_text()
     )
     apart = interp.analyze(model, ["w1 w1 w1 w1"], tmp_path / "apart", sample=0)
@@ -69,7 +66,10 @@ def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
     assert len(_figures(comparison)["compared-attention"].axes[0].get_yticklabels()) == 10
     summary = comparison.summary
     assert summary["models"][model.name]["attention_gain"]["n"] == 22
-    assert "cut has 6" in summary["differences"][0] and "in only" in summary["differences"][1]
+    assert (
+        "cut has 6" in summary["differences"][0]
+        and "cut read the same tokens in" in summary["differences"][1]
+    )
     names = [("negative", "positive"), ("fresh", "rotten")]
     with pytest.raises(interp.InterpError, match=r"differently.*'fresh', 'rotten'"):
         Comparison([analysed(each[0], classes=each) for each in names])
@@ -90,7 +90,7 @@ def test_names_differ_however_long_or_alike(run, tmp_path):
     comparison = Comparison([interp.Run(shutil.copytree(run.folder, each)) for each in folders])
     assert list(comparison.runs) == ["1/final-run-on-test", "2/final-run-on-test"]
     names = [f"bilstm-with-dropout-and-glove-seed-{seed}-best-epoch" for seed in (1, 12)]
-    assert list(_labels(names).values()) == ["…1…", "…12…"]
+    assert list(_labels(names).values()) == ["…seed-1…", "…seed-12…"]
     assert len(set(_labels([names[0], f"{names[0]}-repaired"]).values())) == 2
 
 

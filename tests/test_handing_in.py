@@ -104,7 +104,7 @@ def test_every_table_is_exported_and_text_stays_text(split_run):
     influence = pd.read_csv(folder / "influence.csv").iloc[0]
     recall = split_run.verdict["recall"]
     assert [float(each) for each in influence[1:]] == [
-        round(recall[key], 2) for key in ("mean", "low", "high")
+        round(recall[key], 2) for key in ("mean", "low", "high", "n")
     ]
     assert r"50\% a\_b \& \textbackslash{}" in (folder / "groups.tex").read_text()
     assert exports.latex_text("−1 τ") == r"$-$1 $\tau$"
@@ -161,7 +161,7 @@ def test_a_figure_wraps_its_words_to_a_column(model, into_axes):
 
 
 def test_a_pipeline_gets_json_and_an_exit_status(cli, no_report):
-    command = "analyze imdb-bigru --data imdb --limit 30 --max-tokens 40 --json --require faithful"
+    command = "analyze imdb-bigru --data imdb --limit 60 --max-tokens 40 --json --require faithful"
     passed = cli(*command.split(), "--out", "a")
     assert passed.code == 0 and json.loads(passed.out)["verdict"]["level"] == "faithful"
     failed = cli(*command.split(), "--out", "b", "--sample", "0")

@@ -1,5 +1,6 @@
 """The sample grows until the level is settled, and a doubt is never passed off as an answer."""
 
+import math
 from collections import Counter
 
 import numpy as np
@@ -36,13 +37,20 @@ def analysed(rows):
     return standing_of(influence_totals(rows[:size], 0), size)
 
 
-@pytest.mark.parametrize("truth", [{"recall": 0.615}, {"decided": 0.04}], ids=str)
+@pytest.mark.parametrize("truth", [{"recall": 0.62}, {"decided": 0.045}], ids=str)
 def test_two_settled_analyses_near_a_threshold_seldom_disagree(truth):
     random = np.random.default_rng(0)
     standings = [analysed(simulated(random, **truth)) for _ in range(200)]
     settled = Counter(each.level for each in standings if not each.between)
     assert sum(settled.values()) >= 30 and set(settled) <= {"faithful", "partly"}
-    assert settled["faithful"] * settled["partly"] / (200 * 199 / 2) < 0.05
+    assert settled["faithful"] * settled["partly"] / math.comb(settled.total(), 2) < 0.05
+
+
+def test_a_missed_word_that_decided_one_text_keeps_the_sample_growing():
+    rows = simulated(np.random.default_rng(0))[:250]
+    assert is_settled(rows, 0)
+    rows.loc[7, ["blind_spot", "flips"]] = 1.0, True
+    assert not is_settled(rows, 0)
 
 
 @pytest.mark.parametrize("shown,size", [(True, 96), (False, 50)])

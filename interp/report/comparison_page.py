@@ -27,7 +27,6 @@ def write_comparison(comparison: Comparison, draft: Draft, formats: Sequence[str
     context: dict[str, Any] = {
         "c": comparison.summary,
         "runs": comparison.runs,
-        "labels": _labels(list(comparison.runs)),
         "folders": {
             name: _path_between(draft.folder, run.tables.folder)
             for name, run in comparison.runs.items()
@@ -44,12 +43,12 @@ def _path_between(page_folder: Path, run_folder: Path) -> str:
 
 
 def _labels(names: Sequence[str]) -> dict[str, str]:
-    """For menus and figures: long names without the words that all of them start or end with."""
+    """For menus and figures: long names without most of what all of them start or end with."""
     if max(map(len, names)) <= LONG_NAME:
         return {name: name for name in names}
     words = [re.findall(r"[^\W_]+|[\W_]", name) for name in names]
     fewest = min(map(len, words))
-    start = min(_shared_start(words), fewest - 1)
+    start = max(_shared_start(words) - 2, 0)  # A word and its separator stay, as in "seed-1".
     end = min(_shared_start([each[::-1] for each in words]), fewest - start - 1)
     before, after = "…" if start else "", "…" if end else ""
     return {

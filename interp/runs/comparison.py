@@ -15,7 +15,7 @@ from interp.runs.conclusion import conclude, named_cautions
 from interp.runs.pairs import MEASURES, Pairs, compare_scores
 from interp.runs.pooling import pool_seeds
 from interp.runs.summary import Summary
-from interp.runs.wording import counted
+from interp.runs.wording import counted, joined
 from interp.stats.intervals import estimates
 
 _TEXTS_AT_ONCE = 5_000
@@ -161,18 +161,18 @@ class Comparison:
         ]
 
     def _left_out(self) -> list[str]:
-        found = [
-            f"Left out: {counted(count, 'text')} of {name} that another run lacks."
-            for name, count in self.unshared.items()
-            if count
+        found = []
+        unshared = [f"{counted(n, 'text')} of {name}" for name, n in self.unshared.items() if n]
+        if unshared:
+            found.append(f"Left out, since another run lacks them: {joined(unshared)}.")
+        misaligned = [
+            f"{first} and {second} read the same tokens in {table['aligned'].sum():,} of the "
+            f"{len(table):,} shared texts"
+            for (first, second), table in self.pairs.items()
+            if not table["aligned"].all()
         ]
-        for (first, second), table in self.pairs.items():
-            if not table["aligned"].all():
-                found.append(
-                    f"{first} and {second} read the same tokens in only "
-                    f"{table['aligned'].sum():,} of the {len(table):,} shared texts. "
-                    "Their scores are compared on those alone."
-                )
+        if misaligned:
+            found.append(f"{'; '.join(misaligned)}. Their scores are compared on those alone.")
         return found
 
     def _correct(self) -> pd.DataFrame:
