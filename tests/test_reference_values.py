@@ -43,7 +43,7 @@ def test_the_tutorial_checkpoint():
     }
     assert model.vocabulary.pad == 15
     for ours, (logits, attention) in zip(
-        interp.explain(model, published), published.values(), strict=True
+        interp.explain(model, list(published)), published.values(), strict=True
     ):
         np.testing.assert_allclose(ours.logits, logits, atol=1e-4)
         np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-4)

@@ -225,7 +225,7 @@ class TestBrokenSetUps:
     def test_capital_letters(self, analyze):
         texts = [text.capitalize() for text, _ in keyword_texts(30)]
         assert (
-            "3% of the tokens are unknown to the model only"
+            "3% of the 900 tokens are unknown to the model only"
             in analyze(constructed(), texts).cautions[0]
         )
 
