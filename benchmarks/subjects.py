@@ -9,6 +9,7 @@ import interp
 from interp.bench.cases import preset_spec
 from interp.data.builtin import imdb
 from interp.models.checkpoint import assemble
+from tests.helpers import encode, reading
 from tests.plain import PlainModel
 
 PRESET_OF = {"lstm": "bilstm-dot", "gru": "bigru-additive"}
@@ -29,11 +30,11 @@ def untrained(preset, hidden, max_tokens, **choices):
     torch.manual_seed(0)
     spec = preset_spec(preset, hidden_size=hidden, **choices)
     weights = PlainModel(spec).classifier_names() | {"embedding.weight": _bundled().network.vectors}
-    return replace(_bundled(), network=assemble(spec, weights), max_tokens=max_tokens)
+    return reading(replace(_bundled(), network=assemble(spec, weights)), max_tokens=max_tokens)
 
 
 def token_count(model, texts):
-    return sum(len(model.encode(text).ids) for text in texts)
+    return sum(len(encode(model, text).example.values) for text in texts)
 
 
 def rnn_flop(spec, inputs=True):

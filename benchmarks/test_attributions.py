@@ -11,6 +11,7 @@ from benchmarks import peers
 from benchmarks.subjects import PRESET_OF, reviews, rnn_flop, token_count, untrained
 from interp.engine.fused.matmul import Packed, matmul, pack
 from interp.engine.fused.memory import aligned
+from tests.helpers import encode
 from tests.plain import captum_scores, plain_twin
 
 CONTENDERS = ["interp", *peers.CAPTUM]
@@ -37,7 +38,7 @@ def time_ig(timer, model, texts, contender, steps, plain=None, **labels):
                 each.scores["ig"]
                 for each in interp.explain(model, chosen, steps=steps, device=device)
             ]
-        ids = [model.encode(text).ids for text in chosen]
+        ids = [encode(model, text).example.values for text in chosen]
         return [scores for *_, scores in peers.CAPTUM[contender](plain, ids, steps or 50)]
 
     tokens, spec = token_count(model, texts), plain.spec
@@ -55,7 +56,7 @@ def time_ig(timer, model, texts, contender, steps, plain=None, **labels):
     )
     shortest = int(np.argmin([len(each) for each in scores]))
     if steps and contender == "interp" and len(scores[shortest]) <= 1_000:
-        truth = captum_scores(plain.cpu(), model.encode(texts[shortest]).ids, steps)[2]
+        truth = captum_scores(plain.cpu(), encode(model, texts[shortest]).example.values, steps)[2]
         assert distance(scores[shortest], truth) < 1e-3
     return scores
 
@@ -98,7 +99,7 @@ def test_a_module_without_a_spec(timer, grid, units, cell, contender):
             torch.nn.LayerNorm(plain.fc.in_features), plain.fc
         ).requires_grad_(False)
         model = interp.wrap(
-            plain, vocab=model.vocabulary, tokenizer="words", max_tokens=grid.review_tokens
+            plain, vocab=model.text.vocabulary, tokenizer="words", max_tokens=grid.review_tokens
         )
         assert model.classifier is None
     texts = reviews().texts[: grid.reviews]
@@ -165,7 +166,7 @@ def test_leave_one_out(timer, grid, checkpoint, contender):
             each.scores["loo"] for each in interp.explain(model, chosen, ["loo"], device="cpu")
         ],
         "batched torch": lambda chosen: [
-            peers.leave_one_out(plain, model.encode(text).ids) for text in chosen
+            peers.leave_one_out(plain, encode(model, text).example.values) for text in chosen
         ],
     }
     scores = timer(

@@ -9,13 +9,14 @@ import torch
 import interp
 from benchmarks import peers
 from benchmarks.subjects import PRESET_OF, reviews, token_count, untrained
+from interp.checking.module_check import checked_backend
 from interp.data.example import Example
 from interp.engine.choosing import make_backend
-from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.measures.attention_tests import PERMUTATIONS, permutation
 from interp.training.recipes import Recipe
 from interp.training.trainer import Trainer
+from tests.helpers import encode
 from tests.plain import plain_twin
 
 
@@ -44,7 +45,9 @@ def test_analyze(timer, grid, device, checkpoint, contender, tmp_path):
         return run.agreement["kendall"]
 
     def theirs(texts=texts):
-        scored = peers.CAPTUM[contender](plain, [model.encode(text).ids for text in texts], 50)
+        scored = peers.CAPTUM[contender](
+            plain, [encode(model, text).example.values for text in texts], 50
+        )
         return [peers.scipy_agreement(attention, scores)[0] for _, attention, scores in scored]
 
     taus = timer(
@@ -108,7 +111,9 @@ def test_default_analysis_of_a_wrapped_module(timer, grid, checkpoint, contender
             model, texts, tmp_path, overwrite=True, device="cpu"
         ).summary["trust"]["module_check"],
         "its check alone": lambda: (
-            checked_backend(model, Options(device="cpu"), map(model.encode, texts)).module_check
+            checked_backend(
+                model, Options(device="cpu"), (encode(model, text) for text in texts)
+            ).module_check
         ),
     }
     check = timer(
@@ -129,7 +134,7 @@ def test_default_analysis_of_a_wrapped_module(timer, grid, checkpoint, contender
 def test_perturbed_texts(timer, grid, units, cell, contender):
     """The forward passes behind deletion curves."""
     model, random = untrained(PRESET_OF[cell], units, grid.review_tokens), np.random.default_rng(0)
-    texts = [model.encode(text).ids for text in reviews().texts[: grid.reviews]]
+    texts = [encode(model, text).example.values for text in reviews().texts[: grid.reviews]]
     variants = [
         Example(ids[random.permutation(len(ids)) >= len(ids) * tenths // 10])
         for ids in texts
@@ -144,7 +149,7 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
 
     ways = {
         "interp": lambda: make_backend(model, Options(device="cpu")).logits(variants),
-        "packed": lambda: in_batches(lambda frame: plain(frame.ids)[0]),
+        "packed": lambda: in_batches(lambda frame: plain(frame.values)[0]),
         "unpacked, by length": lambda: in_batches(lambda frame: model.network(frame).logits),
     }
     logits = timer(
@@ -164,7 +169,7 @@ def test_perturbed_texts(timer, grid, units, cell, contender):
 def test_frozen_states(timer, grid, contender):
     """The permutation test. The peer, too, runs the RNN once a text, and draws the same orders."""
     model = interp.load("imdb-bilstm", max_tokens=grid.review_tokens)
-    texts = [model.encode(text).example for text in reviews().texts[: 2 * grid.reviews]]
+    texts = [encode(model, text).example for text in reviews().texts[: 2 * grid.reviews]]
     plain = plain_twin(model)
 
     def ours():
@@ -174,7 +179,7 @@ def test_frozen_states(timer, grid, contender):
 
     def theirs():
         random = np.random.default_rng(0)
-        return [peers.permutation_test(plain, text.ids, PERMUTATIONS, random) for text in texts]
+        return [peers.permutation_test(plain, text.values, PERMUTATIONS, random) for text in texts]
 
     changes = timer(
         ours if contender == "interp" else theirs,
@@ -197,7 +202,7 @@ def test_training_epoch(timer, grid, device, cell, hidden, contender):
     model, count = untrained(PRESET_OF[cell], hidden, grid.review_tokens).on(device), grid.trained
     count = count if contender == "interp" else max(count // 10, min(count, 32))
     plain = plain_twin(model).to(device).train().requires_grad_()
-    texts = [model.encode(text).ids for text in reviews("train").texts[:count]]
+    texts = [encode(model, text).example.values for text in reviews("train").texts[:count]]
     labels = np.array([int(label) for label in reviews("train").labels[:count]])
     model.network.requires_grad_()
     trainer = Trainer(model, Recipe())

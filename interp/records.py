@@ -110,6 +110,23 @@ class Convergence:
     converged: bool
 
 
+class Nouns(NamedTuple):
+    """What a domain's things are called in messages. A plural adds an s."""
+
+    example: str
+    unit: str
+    removing: str
+
+    def fill(self, template: str) -> str:
+        """Such as "{Removing} a {unit} of these {examples}"."""
+        forms = self._asdict() | {"examples": f"{self.example}s", "units": f"{self.unit}s"}
+        capitalised = {key.capitalize(): form.capitalize() for key, form in forms.items()}
+        return template.format_map(forms | capitalised)
+
+
+TEXT_NOUNS = Nouns("text", "word", "deleting")
+
+
 class Reading(NamedTuple):
     """How one text was read: its tokens, those cut off and those unknown to the model."""
 

@@ -14,7 +14,7 @@ from interp.data.spans import spans
 from interp.errors import InterpError
 from interp.files import PathLike
 from interp.measures.tables import Tables
-from interp.records import Convergence, Reading, TextVerdict
+from interp.records import Convergence, Nouns, Reading, TextVerdict
 from interp.report import palette
 from interp.report.methods_paragraph import describe_methods
 from interp.report.pages import PAGE, render
@@ -22,6 +22,7 @@ from interp.report.passages import Passage
 from interp.report.text import one_line
 from interp.report.view import View
 from interp.runs import wording
+from interp.runs.migrations import migrated_examples
 from interp.runs.reading import read_summary
 from interp.runs.summary import Summary, Verdict
 
@@ -64,6 +65,7 @@ class Explanation:
     convergence: Convergence | None
     sentences: NDArray[np.int64] | None
     verdict: TextVerdict | None
+    nouns: Nouns
 
     @property
     def prediction(self) -> int | None:
@@ -92,7 +94,7 @@ class Explanation:
             palette.sides(self.classes, self.explained, self.task, self.against),
             self.unknown,
             self.sentences,
-            one_line(wording.text_answer(self.verdict)) if self.verdict else "",
+            one_line(wording.text_answer(self.verdict, self.nouns)) if self.verdict else "",
         )
 
     @property
@@ -115,7 +117,8 @@ class Explanation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
-        fields = {name: value for name, value in asdict(self).items() if name != "signed"}
+        hidden = ("signed", "nouns")
+        fields = {name: value for name, value in asdict(self).items() if name not in hidden}
         fields |= {"prediction": self.prediction, "spans": self.spans}
         fields["scores"] = {name: scores.tolist() for name, scores in self.scores.items()}
         return {
@@ -163,8 +166,11 @@ class Explanations(list[Explanation]):
         return cast("Figure", ax.get_figure(root=True))
 
     def _repr_html_(self) -> str:
-        more = f"<p>and {len(self) - NOTEBOOK_TEXTS:,} more</p>" * (len(self) > NOTEBOOK_TEXTS)
-        return render("explanations.html", texts=self[:NOTEBOOK_TEXTS]) + more
+        shown, rest = (
+            render("explanations.html", texts=self[:NOTEBOOK_TEXTS]),
+            self[NOTEBOOK_TEXTS:],
+        )
+        return f"{shown}<p>and {len(rest):,} more</p>" if rest else shown
 
 
 def _table(name: str) -> property:
@@ -184,7 +190,7 @@ class Run:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        self.tables = Tables(self.folder)
+        self.tables = Tables(self.folder, migrated_examples)
         self.advice: list[str] = []
 
     def table(self, name: str) -> pd.DataFrame:

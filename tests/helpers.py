@@ -1,17 +1,21 @@
 """Small models and texts for the tests."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import interp
+from interp.data.corpus import Corpus
 from interp.data.tokenizers import Tokenizer
 from interp.data.vocabulary import make_vocabulary
 from interp.models.checkpoint import assemble
 from interp.models.spec import CHOICES, SCORE_LAYERS, Spec
+from interp.models.text import TextDomain
 from tests.plain import PlainModel
 
 ROOT = Path(__file__).parents[1]
@@ -39,7 +43,17 @@ def plain_model(seed=0, scale=2.0, **choices):
 def model_of(plain, name="tiny"):
     classes = ("negative", "positive", "neutral", "mixed")[: max(plain.spec.outputs, 2)]
     classifier = assemble(plain.spec, plain.classifier_names())
-    return interp.Model(name, classifier, make_vocabulary(WORDS), Tokenizer("whitespace"), classes)
+    domain = TextDomain(make_vocabulary(WORDS), Tokenizer("whitespace"))
+    return interp.Model(name, classifier, domain, classes)
+
+
+def encode(model, text, cells=None):
+    return model.encode(Corpus("one", [text], [None], columns=pd.DataFrame([cells or {}])), 0)
+
+
+def reading(model, **changes):
+    """The model with another vocabulary, tokenizer or limit."""
+    return replace(model, domain=replace(model.text, **changes))
 
 
 def random_choices(seed):

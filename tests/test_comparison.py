@@ -12,7 +12,7 @@ import interp
 from interp.report.comparison_page import _figures, _labels
 from interp.runs.comparison import Comparison
 from interp.runs.conclusion import conclude, named_cautions
-from tests.helpers import model_of, plain_model
+from tests.helpers import model_of, plain_model, reading
 
 
 def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
@@ -44,7 +44,7 @@ def test_a_comparison_matches_texts_by_content(run, labelled, tmp_path):
 
 
 def test_runs_that_share_no_tokens_or_no_texts(run, model, labelled, tmp_path):
-    cut = interp.analyze(replace(model, max_tokens=1), labelled, tmp_path / "cut", sample=0)
+    cut = interp.analyze(reading(model, max_tokens=1), labelled, tmp_path / "cut", sample=0)
     assert (
         "read the same tokens in 0 of the 80"
         in interp.write_report(run, cut, out=tmp_path / "a").page.read_text()
@@ -61,7 +61,7 @@ def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
         own = replace(model, name=f"a long name that every seed shares, {name}", **changes)
         return interp.analyze(own, [text for text, _ in labelled], tmp_path / name, sample=0)
 
-    runs = [run, *map(analysed, "abc"), analysed("cut", max_tokens=6)]
+    runs = [run, *map(analysed, "abc"), analysed("cut", domain=replace(model.text, max_tokens=6))]
     comparison = Comparison(runs)
     assert len(_figures(comparison)["compared-attention"].axes[0].get_yticklabels()) == 10
     summary = comparison.summary
@@ -76,7 +76,7 @@ def test_a_comparison_loses_no_run_and_matches_no_class_by_guess(
 
 
 def test_a_run_that_reads_other_tokens_costs_only_its_own_pairs(run, model, labelled, tmp_path):
-    changes = {"same": model, "cut": replace(model, max_tokens=1)}
+    changes = {"same": model, "cut": reading(model, max_tokens=1)}
     runs = [interp.analyze(each, labelled, tmp_path / n, sample=0) for n, each in changes.items()]
     page = interp.write_report(runs[1], run, runs[0], out=tmp_path / "all").page
     pairs = json.loads((page.parent / "comparison.json").read_text())["pairs"]

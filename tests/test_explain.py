@@ -1,6 +1,5 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,16 @@ from interp import devices
 from interp.engine.choosing import make_backend
 from interp.engine.fused import backend, projections
 from interp.engine.options import Options
-from tests.helpers import TEXTS, WORDS, distance, model_of, plain_model, random_texts
+from tests.helpers import (
+    TEXTS,
+    WORDS,
+    distance,
+    encode,
+    model_of,
+    plain_model,
+    random_texts,
+    reading,
+)
 from tests.plain import log_odds
 
 ENGINES = pytest.mark.parametrize("engine", ["fused", "captum"])
@@ -35,7 +43,7 @@ def test_baselines_targets_and_classes(engine, baseline, target):
         "logit": lambda z: z[:, 2],
         "probability": lambda z: z.softmax(1)[:, 2],
     }[target]
-    embedded = table[model.encode(TEXTS[0]).ids][None]
+    embedded = table[encode(model, TEXTS[0]).example.values][None]
     expected, delta = IntegratedGradients(lambda x: pick(plain.from_embeddings(x)[0])).attribute(
         embedded, vector.expand_as(embedded), n_steps=3, return_convergence_delta=True
     )
@@ -172,13 +180,13 @@ def test_gradients_need_no_help_from_the_caller(checkpoint, model, engine, conte
 
 
 def test_truncation_unknown_words_and_markers_are_counted(plain, model):
-    (cut,) = interp.explain(replace(model, max_tokens=3), TEXTS[2])
+    (cut,) = interp.explain(reading(model, max_tokens=3), TEXTS[2])
     assert (cut.tokens, cut.truncated, cut.unknown.tolist()) == (
         ["w3", "w3", "strange"],
         1,
         [False, False, True],
     )
-    framed = replace(model, vocabulary=interp.vocabulary(WORDS, start="w26", end="w27"))
+    framed = reading(model, vocabulary=interp.vocabulary(WORDS, start="w26", end="w27"))
     ours, theirs = (
         interp.explain(framed, "w1 w2", "attention,ig,loo", engine=e)[0]
         for e in ("fused", "captum")

@@ -1,13 +1,13 @@
 """All of the explorer's state is visible, removable and in reach of the keyboard."""
 
 import unicodedata
-from dataclasses import replace
 
 import pytest
 
 import interp
 from tests.browsers import needs_browser
 from tests.constructed import BAD, GOOD, MARKER, constructed, keyword_texts
+from tests.helpers import reading
 from tests.test_browser import listed
 
 pytestmark = needs_browser
@@ -94,7 +94,7 @@ def test_a_search_finds_whole_words_of_the_whole_text(visit, model, tmp_path):
         "👩‍👩‍👧" * 5 + " hook " + "😀" * 90,
         "l'amour cafe",
     ]
-    cut = replace(model, max_tokens=5)
+    cut = reading(model, max_tokens=5)
     page = visit(interp.analyze(cut, texts, tmp_path / "a", sample=0).page)
     searches = {"won": [1], "won't": [0], "t": [], "café": [2, 3], texts[2]: [2, 3], "cafe": [6]}
     for search, found in (searches | {"finale": [4], "amour": [6], "hook": [5]}).items():
@@ -102,6 +102,6 @@ def test_a_search_finds_whole_words_of_the_whole_text(visit, model, tmp_path):
         assert listed(page) == found, search
     assert page.locator("#rows a span").evaluate("row => row.textContent.isWellFormed()")
     assert page.inner_text("#rows a span").startswith("…👩‍👩‍👧👩")
-    stems = replace(model, tokenizer=lambda text: ["w1" for _ in text.split()[:5]])
+    stems = reading(model, tokenizer=lambda text: ["w1" for _ in text.split()[:5]])
     page = visit(interp.analyze(stems, texts, tmp_path / "b", sample=0).page, "#search=finale")
     assert listed(page) == [4]

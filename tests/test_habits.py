@@ -28,7 +28,7 @@ def test_results_are_the_modules_own(kind):
     for engine in ("auto", "captum"):
         results = interp.explain(model, rows_for(module), steps=6, engine=engine, device="cpu")
         for ours in results:
-            ids = model.vocabulary.encode(ours.tokens)
+            ids = model.text.vocabulary.encode(ours.tokens)
             logits, attention = (part.detach() for part in run_own_way(module, ids))
             np.testing.assert_allclose(ours.logits, logits, atol=2e-5)
             np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-5)

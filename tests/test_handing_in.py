@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 import interp
 from interp.data.spans import spans
 from interp.report import exports
-from tests.helpers import TEXTS, distance, model_of, plain_model, random_texts
+from tests.helpers import TEXTS, distance, encode, model_of, plain_model, random_texts
 
 HOSTILE = ["=1+1", r"50% a_b & \\input{x} #$", "[*] ~^<|>", "-2+3", "@sum"]
 
@@ -51,7 +51,7 @@ def test_one_class_against_another(engine):
     def difference(embedded):
         return plain.from_embeddings(embedded)[0] @ torch.tensor([0.0, 1, 0, -1])
 
-    embedded = plain.words(torch.from_numpy(model.encode(TEXTS[0]).ids))[None]
+    embedded = plain.words(torch.from_numpy(encode(model, TEXTS[0]).example.values))[None]
     truth = IntegratedGradients(difference).attribute(embedded, n_steps=20)[0].sum(1)
     assert distance(ours.scores["ig"], truth.detach().numpy()) < 1e-4
     (mirror,) = interp.explain(model, TEXTS[0], methods, target_class=3, against=1, **options)

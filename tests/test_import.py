@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 import interp
-from tests.helpers import TEXTS, WORDS, distance, model_of, plain_model
+from tests.helpers import TEXTS, WORDS, distance, encode, model_of, plain_model
 from tests.plain import captum_scores
 from tests.wild import PRESET_MODULES, reference
 
@@ -29,7 +29,7 @@ def test_each_preset_matches_a_model_written_apart(preset, tmp_path):
         TEXTS, interp.explain(imported, TEXTS, steps=9, baseline="pad"), strict=True
     ):
         logits, attention, scores = reference(
-            module, imported.encode(text).ids, imported.network.pad_to
+            module, encode(imported, text).example.values, imported.network.pad_to
         )
         np.testing.assert_allclose(ours.logits[-len(logits) :], logits, atol=1e-5)
         np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-5)
@@ -98,7 +98,7 @@ def test_settings_reach_every_choice(tmp_path):
         settings={key: str(value) for key, value in choices.items()},
     )
     assert model.classifier.spec == plain.spec
-    expected = captum_scores(plain, model.encode(TEXTS[0]).ids, 5)[2]
+    expected = captum_scores(plain, encode(model, TEXTS[0]).example.values, 5)[2]
     assert distance(interp.explain(model, TEXTS[0], steps=5)[0].scores["ig"], expected) < 1e-4
 
 
@@ -177,7 +177,7 @@ VOCABULARIES = {
 @pytest.mark.parametrize("name", VOCABULARIES)
 def test_vocabulary_forms(name, tmp_path, model):
     (tmp_path / name).write_bytes(VOCABULARIES[name])
-    assert interp.vocabulary(tmp_path / name) == model.vocabulary
+    assert interp.vocabulary(tmp_path / name) == model.text.vocabulary
 
 
 @pytest.mark.parametrize(

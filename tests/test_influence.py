@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 import interp
-from interp.engine.module_check import checked_backend
+from interp.checking.module_check import checked_backend
 from interp.engine.options import Options
-from interp.measures import evidence as evidence_module
 from interp.measures.evidence import Evidence, gather_evidence
 from interp.measures.heat_map import has_words_that_matter, missed_word, recall, visible_weights
 from interp.methods.scoring import classify
+from tests.helpers import encode
 
 VALUES = {"<pad>": 0, "the": 0, "good": 4, "great": 4, "okay": 0.5, "bad": -1, "odd": 0}
 
@@ -38,7 +38,7 @@ class Saturating(nn.Module):
 
 def evidence_of(*texts, bias=-1.0, **options):
     model = interp.wrap(Saturating(bias), vocab=[*VALUES], tokenizer=str.split, pad_to=0)
-    encoded, options = [model.encode(text) for text in texts], Options(**options)
+    encoded, options = [encode(model, text) for text in texts], Options(**options)
     return gather_evidence(classify(checked_backend(model, options, encoded), options, encoded))
 
 
@@ -60,18 +60,18 @@ def recall_of(weights, evidence):
 @pytest.mark.parametrize("target_class", [None, 0])
 def test_repeats_are_found_by_putting_them_back(target_class):
     (found,) = evidence_of("the good the great okay good", target_class=target_class)
-    np.testing.assert_allclose(found.deleted, 0, atol=1e-5)
+    np.testing.assert_allclose(found.removed, 0, atol=1e-5)
     # Without the three, "okay" gives 0.5. Any one of them fills that up to 4.
     np.testing.assert_allclose(found.put_back, [0, 3.5, 0, 3.5, 0, 3.5], atol=1e-5)
     assert (found.shared, found.group_change) == pytest.approx((3.5, 3.5))
     assert found.decides_put_back.tolist() == [False, True, False, True, False, True]
-    assert not found.decides_deleted.any()
+    assert not found.decides_removed.any()
 
 
 def test_a_lone_word_needs_no_putting_back():
     (found,) = evidence_of("the good the bad the")
     np.testing.assert_allclose(found.influence, [0, 4, 0, 1, 0], atol=1e-5)
-    assert found.decides_deleted.tolist() == [False, True, False, False, False]
+    assert found.decides_removed.tolist() == [False, True, False, False, False]
     assert found.shared == pytest.approx(0, abs=1e-5) and has_words_that_matter(found)
 
 
@@ -90,7 +90,7 @@ def test_influence_is_in_the_unit_of_the_target():
 def test_neither_other_texts_nor_pieces_change_a_text(monkeypatch):
     texts = ["good", "the the", "okay " * 7 + "the " * 30, "bad good great the good", "bad bad"]
     alone = [evidence_of(text)[0] for text in texts]
-    monkeypatch.setattr(evidence_module, "TOKENS_AT_ONCE", 9)
+    monkeypatch.setattr("interp.engine.backend.VALUES_AT_ONCE", 9)
     for one, among_others in zip(alone, evidence_of(*texts), strict=True):
         np.testing.assert_allclose(one.influence, among_others.influence, atol=1e-5)
 

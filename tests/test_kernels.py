@@ -15,7 +15,7 @@ from interp.engine.fused import pooling
 from interp.engine.fused.matmul import Packed, matmul, pack
 from interp.engine.fused.simd import LANES
 from interp.engine.options import Options
-from tests.helpers import ROOT, TEXTS, distance, model_of, plain_model, random_choices
+from tests.helpers import ROOT, TEXTS, distance, encode, model_of, plain_model, random_choices
 from tests.plain import captum_scores
 
 
@@ -27,7 +27,7 @@ def test_every_spec_matches_plain_torch_and_captum(seed, engine):
     for text, ours in zip(
         TEXTS, interp.explain(model, TEXTS, steps=7, engine=engine, device="cpu"), strict=True
     ):
-        logits, attention, scores = captum_scores(plain, model.encode(text).ids, 7)
+        logits, attention, scores = captum_scores(plain, encode(model, text).example.values, 7)
         np.testing.assert_allclose(ours.logits[-len(logits) :], logits, atol=2e-5)
         np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-5)
         assert distance(ours.scores["ig"], scores) < 1e-4
@@ -58,7 +58,7 @@ def test_saturated_gates_and_large_weights(cell, layer, scale):
         getattr(plain.rnn, f"{layer}_l0").mul_(scale)
     model = model_of(plain)
     (ours,) = interp.explain(model, TEXTS[0], steps=5, engine="fused")
-    logits, _, scores = captum_scores(plain, model.encode(TEXTS[0]).ids, 5)
+    logits, _, scores = captum_scores(plain, encode(model, TEXTS[0]).example.values, 5)
     np.testing.assert_allclose(ours.logits, logits, atol=1e-4)
     assert distance(ours.scores["ig"], scores) < 1e-3
 
@@ -68,7 +68,7 @@ def test_leave_one_out_over_many_groups_of_rows(cell):
     model = model_of(plain_model(cell=cell))
     text = Example(np.random.default_rng(0).integers(1, 30, 131))
     backend = make_backend(model, Options(engine="fused"))
-    shortened = backend.logits([Example(np.delete(text.ids, at)) for at in range(len(text))])
+    shortened = backend.logits([Example(np.delete(text.values, at)) for at in range(len(text))])
     np.testing.assert_allclose(backend.leave_one_out([text])[0], shortened, atol=1e-6)
 
 

@@ -4,20 +4,20 @@ import pytest
 import torch
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
-from scipy.special import expit, softmax
+from scipy.special import expit
 
-from interp.data.example import Example
 from interp.engine.choosing import make_backend
-from interp.engine.frozen import Pooled, double_head, freeze_pooled
 from interp.engine.options import Options
 from interp.measures import attention_tests
 from interp.measures.adversary import find_adversaries
-from interp.measures.faithfulness import deletion_effects, tokens_to_flip
+from interp.measures.faithfulness import removal_effects
 from interp.measures.randomisation import _loosened, randomised_models
-from interp.models.task import SINGLE_LABEL
+from interp.methods.protocol import Reactions
+from interp.models.classification import SINGLE_LABEL
+from interp.models.head import Pooled, double_head, freeze_pooled
 from interp.stats.intervals import estimates, proportion
 from interp.stats.similarity import SIMILARITIES, similarities
-from tests.helpers import TEXTS, model_of, plain_model, random_choices
+from tests.helpers import TEXTS, encode, model_of, plain_model, random_choices
 
 
 def between(first, second):
@@ -66,18 +66,26 @@ def test_intervals_match_scipy_and_count_missing_values():
     assert found["none"] == {"mean": None, "low": None, "high": None, "n": 0, "missing": 301}
 
 
-def adding(texts, originals=None):
-    """A model whose log-odds is the sum of its ids, less a half."""
-    return softmax([[0.0, text.ids.sum() - 0.5] for text in texts], axis=1)
+def adding(*examples):
+    """How a model reacts whose log-odds is the sum of an example's values, less a half."""
+    wholes = np.array([sum(each) - 0.5 for each in examples])
+
+    def react(trials):
+        left = np.array([np.array(examples[at])[~removed].sum() - 0.5 for at, removed in trials])
+        towards_answer = left * np.sign(wholes[[at for at, _ in trials]])
+        return Reactions(expit(towards_answer), towards_answer < 0)
+
+    return react, expit(np.abs(wholes))
 
 
-def example(*ids):
-    return Example(np.array(ids))
+def in_order(*examples):
+    react, confidence = adding(*examples)
+    return removal_effects(react, [np.arange(len(each)) for each in examples], confidence)
 
 
 def test_faithfulness_by_hand():
-    text, places = example(1, -1, 2, 0, 1, 0), np.array([1, 5, 0, 4, 2, 3])
-    (row,) = deletion_effects(adding, [text], [places], adding([text])).to_dict("records")
+    react, confidence = adding([1, -1, 2, 0, 1, 0])
+    (row,) = removal_effects(react, [np.array([1, 5, 0, 4, 2, 3])], confidence).to_dict("records")
     # 1, 5, 10, 20 and 50% of six tokens round up to 1, 1, 1, 2 and 3.
     assert row["comprehensiveness"] == pytest.approx(
         expit(2.5) - expit([0.5, 0.5, 0.5, -0.5, -1.5]).mean()
@@ -88,17 +96,15 @@ def test_faithfulness_by_hand():
 
 
 def test_faithfulness_of_one_token_and_of_a_text_that_never_flips():
-    texts = [example(2), example(0, 0, 3, 0), example(-1, -2)]
-    rows = deletion_effects(adding, texts, [np.arange(len(text)) for text in texts], adding(texts))
+    rows = in_order([2], [0, 0, 3, 0], [-1, -2])
     assert rows["comprehensiveness"][0] == pytest.approx(expit(1.5) - expit(-0.5))
     assert rows["sufficiency"][0] == pytest.approx(0)
     np.testing.assert_array_equal(rows["tokens_to_flip"], [1, 3 / 4, np.nan])
 
 
 def test_a_flip_that_does_not_last_counts_and_long_texts_go_in_steps():
-    brief, long = example(2, -2, *[0] * 30, 2), example(*[0] * 601, 1, *[0] * 398)
-    shares = tokens_to_flip(adding, [brief, long], [np.arange(33), np.arange(1000)], np.ones(2))
-    assert shares.tolist() == [1 / 33, 0.61]
+    brief, long = [2, -2, *[0] * 30, 2], [*[0] * 601, 1, *[0] * 398]
+    assert in_order(brief, long)["tokens_to_flip"].tolist() == [1 / 33, 0.61]
 
 
 def frozen_text(values, weights):
@@ -117,7 +123,13 @@ def test_erasure_and_uniform_swap_by_hand():
     assert attention_tests.erasure(text, np.arange(4)) == 1 / 4
     assert attention_tests.erasure(text, np.array([1, 2, 0, 3])) == 3 / 4
     assert np.isnan(attention_tests.erasure(text, np.array([3, 2, 1, 0])))
-    assert attention_tests.uniform_swap(text) == (pytest.approx(expit(1.75) - expit(-0.5)), 0)
+    assert attention_tests.uniform_swap(text) == pytest.approx(
+        {
+            "uniform_change": expit(1.75) - expit(-0.5),
+            "uniform_prediction": 0,
+            "uniform_flips": True,
+        }
+    )
 
 
 def test_permutation_by_hand():
@@ -153,7 +165,7 @@ def test_the_adversary_reaches_the_optimum_of_a_full_search(values):
 @pytest.mark.parametrize("seed", range(25))
 def test_frozen_states_reproduce_the_model(seed):
     model = model_of(plain_model(seed, **random_choices(seed)))
-    backend, texts = make_backend(model, Options()), [model.encode(text).example for text in TEXTS]
+    backend, texts = make_backend(model, Options()), [encode(model, text).example for text in TEXTS]
     (frozen,) = backend.freeze(texts, np.zeros(len(texts), int))
     np.testing.assert_allclose(
         frozen.readout(frozen.attention[:, None])[:, 0], backend.logits(texts), atol=1e-5
@@ -187,10 +199,9 @@ def test_proportions_match_scipy(cases, count):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_first_flip_is_that_of_deleting_one_token_at_a_time(seed):
     random = np.random.default_rng(seed)
-    texts = [example(*random.integers(-2, 4, size)) for size in random.integers(1, 50, 20)]
-    rows = deletion_effects(adding, texts, [np.arange(len(text)) for text in texts], adding(texts))
-    for text, share in zip(texts, rows["tokens_to_flip"], strict=True):
-        sides = np.array([text.ids[count:].sum() > 0 for count in range(len(text) + 1)])
+    texts = [random.integers(-2, 4, size) for size in random.integers(1, 50, 20)]
+    for text, share in zip(texts, in_order(*texts)["tokens_to_flip"], strict=True):
+        sides = np.array([text[count:].sum() > 0 for count in range(len(text) + 1)])
         flips = np.flatnonzero(sides != sides[0])
         np.testing.assert_equal(share, flips[0] / len(text) if len(flips) else np.nan)
 

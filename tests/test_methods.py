@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import permutations
 
 import numpy as np
@@ -10,8 +11,8 @@ from sklearn.metrics.pairwise import cosine_distances
 import interp
 from interp.engine.backend import Backend
 from interp.methods.registry import METHODS
-from tests.helpers import TEXTS, distance, model_of, plain_model
-from tests.plain import log_odds
+from tests.helpers import TEXTS, WORDS, distance, encode, model_of, plain_model
+from tests.plain import captum_scores, log_odds
 
 TEXT = "w1 w7 w3 w9"
 
@@ -23,7 +24,7 @@ def explained(model):
 
 @pytest.fixture(scope="module")
 def ids(model):
-    return model.encode(TEXT).ids.tolist()
+    return encode(model, TEXT).example.values.tolist()
 
 
 def value(plain, ids, explained):
@@ -62,14 +63,17 @@ def test_attention_times_value_adds_up_to_the_log_odds(plain, ids, explained):
     )
 
 
-def test_kernel_shap_approaches_the_shapley_values(plain, ids, explained):
-    shapley = np.zeros(4)
-    for order in permutations(range(4)):
-        values = [
-            value(plain, [ids[at] for at in sorted(order[:count])], explained) for count in range(5)
-        ]
-        shapley[list(order)] += np.diff(values) / 24
-    assert distance(explained.scores["kernel-shap"], shapley) < 0.1
+def test_kernel_shap_approaches_the_shapley_values(monkeypatch):
+    """On a model whose words interact strongly, where another kernel gives other values."""
+    plain, ids = plain_model(1, scale=4), [3, 9, 5, 11, 20, 7]
+    monkeypatch.setattr("interp.methods.kernel_shap.SPARE_PAIRS", 100_000)
+    (found,) = interp.explain(model_of(plain), [[WORDS[at] for at in ids]], "kernel-shap")
+    worth = cache(lambda kept: value(plain, [ids[at] for at in kept], found))
+    shapley = np.zeros(6)
+    for order in permutations(range(6)):
+        values = [worth(tuple(sorted(order[:count]))) for count in range(7)]
+        shapley[list(order)] += np.diff(values) / 720
+    assert distance(found.scores["kernel-shap"], shapley) < 0.01
 
 
 def test_lime_approaches_the_regression_on_all_subsets(plain, ids, explained):
@@ -101,8 +105,10 @@ def test_no_method_draws_from_a_generator_that_the_caller_shares(model, explaine
     np.testing.assert_array_equal(again.to_frame()[[*METHODS]], explained.to_frame()[[*METHODS]])
 
 
-def test_gradient_shap_approaches_integrated_gradients(explained):
-    assert distance(explained.scores["gradient-shap"], explained.scores["ig"]) < 0.25
+def test_gradient_shap_approaches_captums_integrated_gradients(model, plain, ids, monkeypatch):
+    monkeypatch.setattr("interp.methods.gradient_shap.POINTS", 20_000)
+    found = interp.explain(model, ["w9", TEXT], "gradient-shap")[1].scores["gradient-shap"]
+    assert distance(found, captum_scores(plain, np.array(ids), 200)[2]) < 0.015
 
 
 def test_every_method_is_seeded_and_leaves_the_global_generators_alone(model, explained):

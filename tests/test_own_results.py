@@ -10,6 +10,7 @@ import interp
 from interp.adopt.wrapping.swapping import Swap
 from interp.engine.fused.torch_rnn import RnnCall
 from tests import composed, strangers
+from tests.helpers import encode
 from tests.strangers import TOKENS, UNITS, WIDTH, Plain
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -295,7 +296,7 @@ def test_a_refusal_has_the_true_cause(kind, options, cause):
 def test_even_weights_are_spread_over_the_slots_that_there_are(kind):
     module, ((row,), texts) = built(kind), drawn(kind.lengths[:1])
     frame = (
-        (model := wrapped(module, lift=False)).batch([model.encode(texts[0]).example]).frame("cpu")
+        (model := wrapped(module, lift=False)).batch([encode(model, texts[0]).example]).frame("cpu")
     )
     swap = Swap(model.network, frame)
     ours = swap.logits(torch.full_like(swap.weights, 1 / row.shape[1])[None])

@@ -8,7 +8,7 @@ from interp.data.builtin import imdb
 from interp.engine.choosing import make_backend
 from interp.engine.options import Options
 from interp.models.checkpoint import BUNDLED
-from tests.helpers import SHARED, needs_shared, read_json_lines
+from tests.helpers import SHARED, encode, needs_shared, read_json_lines
 
 
 def relative(actual, expected):
@@ -41,7 +41,7 @@ def test_the_tutorial_checkpoint():
         "i love you": ([-3.7267, 3.7259], [0.0117, 0.0479, 0.9404]),
         "don't leave": ([-3.3612, 3.3803], [0.3378, 0.6622]),
     }
-    assert model.vocabulary.pad == 15
+    assert model.text.vocabulary.pad == 15
     for ours, (logits, attention) in zip(
         interp.explain(model, list(published)), published.values(), strict=True
     ):
@@ -58,7 +58,7 @@ def test_the_bundled_toy_model():
 def test_bundled_models(name):
     model, reviews = interp.load(name), imdb("test")
     logits = make_backend(model, Options()).logits(
-        [model.encode(text).example for text in reviews.texts]
+        [encode(model, text).example for text in reviews.texts]
     )
     assert (logits.argmax(1) == np.array(reviews.labels, int)).mean() >= 0.906
     assert BUNDLED[name].stat().st_size <= 5_000_000

@@ -15,7 +15,7 @@ from interp.repairing.outcome import caption, conclusion
 from interp.repairing.texts import divide
 from interp.repairing.tuning import Tuner
 from tests import habits
-from tests.helpers import TEXTS
+from tests.helpers import TEXTS, encode
 
 WORDS = ["<pad>", "<unk>", "zork", "blip", *(f"w{number}" for number in range(30))]
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -167,8 +167,8 @@ def test_a_batch_gives_the_attention_of_its_rows_alone(kind):
     module = habits.built(kind)
     model = habits.wrapped(module, lift=False)
     texts = [" ".join(f"w{(3 * row + at) % 20}" for at in range(5)) for row in range(5)]
-    frame = model.batch([model.encode(text, module.cells).example for text in texts]).frame("cpu")
-    embedded = model.network.embed(frame.ids)
+    frame = model.batch([encode(model, text, module.cells).example for text in texts]).frame("cpu")
+    embedded = model.network.embed(frame.values)
     together = model.network.attend_together(embedded, frame)
     torch.testing.assert_close(together, model.network.attend(embedded, frame), atol=1e-5, rtol=0)
 

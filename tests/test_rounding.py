@@ -15,7 +15,7 @@ from interp.engine.fused.matmul import BLOCK_ROWS, Packed, matmul
 from interp.engine.fused.memory import aligned
 from interp.engine.fused.pairs import HAS_PAIRS, pack_pairs
 from interp.engine.options import Options
-from tests.helpers import TEXTS, WORDS, distance, plain_model
+from tests.helpers import TEXTS, WORDS, distance, encode, plain_model
 from tests.plain import captum_scores, plain_twin
 
 needs_pairs = pytest.mark.skipif(not HAS_PAIRS, reason="The processor has no 16-bit products")
@@ -48,7 +48,7 @@ def test_rounded_scores_are_captums_and_depend_on_no_other_text(name):
     rounded = interp.explain(model, texts, steps=48, device="cpu")
     tight = interp.explain(model, texts, steps=48, device="cpu", tolerance=0.001)
     for text, ours, exact in zip(texts, rounded, tight, strict=True):
-        truth = captum_scores(plain_twin(model), model.encode(text).ids, 48)[2]
+        truth = captum_scores(plain_twin(model), encode(model, text).example.values, 48)[2]
         assert distance(ours.scores["ig"], truth) < 1e-3
         np.testing.assert_array_equal(ours.logits, exact.logits)
     assert (rounded.to_frame()["ig"] != tight.to_frame()["ig"]).any()

@@ -5,7 +5,6 @@ import json
 import signal
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ from interp.engine.fused.spec_backend import SpecBackend
 from interp.records import find
 from interp.runs import folders
 from interp.runs.measuring import Measurer
-from tests.helpers import TEXTS, model_of, plain_model, random_texts
+from tests.helpers import TEXTS, model_of, plain_model, random_texts, reading
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -96,7 +95,11 @@ def test_bad_texts_are_recorded_and_the_run_goes_on(tmp_path):
         return [part * (torch.nan if ids.shape[1] == 3 else 1.0) for part in module(ids)]
 
     model = interp.wrap(
-        module, vocab=model_of(plain).vocabulary, tokenizer=str.split, call=poisoned, lift=False
+        module,
+        vocab=model_of(plain).text.vocabulary,
+        tokenizer=str.split,
+        call=poisoned,
+        lift=False,
     )
     run = interp.analyze(
         model,
@@ -238,8 +241,8 @@ def test_a_newer_run_is_refused(model, tmp_path):
 
 
 def test_another_tokenizer_function_is_another_run(model, tmp_path):
-    interp.analyze(replace(model, tokenizer=lambda text: text.split()), TEXTS, tmp_path, sample=0)
+    interp.analyze(reading(model, tokenizer=lambda text: text.split()), TEXTS, tmp_path, sample=0)
     with pytest.raises(interp.InterpError, match="differs in"):
         interp.analyze(
-            replace(model, tokenizer=lambda text: text.split()[::-1]), TEXTS, tmp_path, sample=0
+            reading(model, tokenizer=lambda text: text.split()[::-1]), TEXTS, tmp_path, sample=0
         )

@@ -16,7 +16,7 @@ from interp import limits
 from interp.adopt.weight_files import read_state
 from interp.outputs import drafting
 from interp.report.pages import write_page
-from tests.helpers import TEXTS, model_of, plain_model
+from tests.helpers import TEXTS, encode, model_of, plain_model
 from tests.test_runs import assert_same
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -44,8 +44,8 @@ class Tempered(torch.nn.Module):
 @pytest.mark.parametrize("temperature", [50, 1.05])
 def test_a_module_that_behaves_differently_is_another_run(model, tmp_path, temperature):
     def analyze(temperature):
-        module = Tempered(len(model.vocabulary), temperature)
-        wrapped = interp.wrap(module, vocab=model.vocabulary, tokenizer="whitespace")
+        module = Tempered(len(model.text.vocabulary), temperature)
+        wrapped = interp.wrap(module, vocab=model.text.vocabulary, tokenizer="whitespace")
         return interp.analyze(wrapped, TEXTS, tmp_path, sample=0)
 
     assert analyze(1).summary == analyze(1).summary
@@ -92,7 +92,9 @@ def test_other_columns_stay_beside_the_results(model, tmp_path):
     for examples in (run.examples, stored):
         assert examples["source"].fillna("-").tolist() == ["a", "2", "-", "d"]
         assert examples["data_length"].tolist() == others["length"]
-        assert examples["length"].tolist() == [len(model.encode(text).ids) for text in TEXTS]
+        assert examples["length"].tolist() == [
+            len(encode(model, text).example.values) for text in TEXTS
+        ]
     assert interp.write_report(run).page.exists()
     with pytest.raises(interp.InterpError, match="differs in 'data'"):
         interp.analyze(model, frame.assign(source="e"), tmp_path, sample=0)
@@ -248,9 +250,9 @@ def test_the_callers_random_state_and_warning_filters_are_left_alone(labelled, t
         return generators, torch.get_rng_state().tolist(), list(warnings.filters)
 
     model = model_of(plain_model())
-    module = Tempered(len(model.vocabulary), 1)
+    module = Tempered(len(model.text.vocabulary), 1)
     before = state()
-    wrapped = interp.wrap(module, vocab=model.vocabulary, tokenizer="whitespace")
+    wrapped = interp.wrap(module, vocab=model.text.vocabulary, tokenizer="whitespace")
     interp.explain(wrapped, TEXTS, ["ig", "lime", "kernel-shap", "random"], engine="captum")
     interp.write_report(interp.analyze(wrapped, TEXTS, tmp_path / "run"))
     interp.train("bigru-additive", labelled, epochs=1, out=tmp_path / "m")

@@ -2,7 +2,6 @@
 
 import errno
 import re
-from dataclasses import replace
 from itertools import count, permutations
 
 import pytest
@@ -14,7 +13,7 @@ from interp.report.pages import render
 from interp.runs.comparison import Comparison
 from interp.runs.ground_truth import _recommendation
 from tests.constructed import constructed, keyword_texts
-from tests.helpers import ROOT, TEXTS
+from tests.helpers import ROOT, TEXTS, reading
 
 
 def contents(folder):
@@ -82,8 +81,8 @@ def test_a_gate_does_not_pass_on_a_broken_run(change, reason, cli, tmp_path, no_
 
 def test_capital_letters_are_no_fault_of_a_model_that_knows_some(tmp_path, no_report):
     model = constructed()
-    tokens = [*model.vocabulary.tokens[:-3], "Rome", "Paris", "Oslo"]
-    cased = replace(model, vocabulary=interp.vocabulary(tokens))
+    tokens = [*model.text.vocabulary.tokens[:-3], "Rome", "Paris", "Oslo"]
+    cased = reading(model, vocabulary=interp.vocabulary(tokens))
     run = interp.analyze(cased, ["W1 w9 w8 w7 w6 w5 w4 w9"], tmp_path, sample=0)
     assert run.cautions == []
 

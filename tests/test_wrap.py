@@ -6,7 +6,7 @@ import torch
 
 import interp
 from tests import wild
-from tests.helpers import TEXTS, WORDS, distance, plain_model, random_choices
+from tests.helpers import TEXTS, WORDS, distance, encode, plain_model, random_choices
 from tests.plain import captum_scores
 
 
@@ -23,7 +23,9 @@ def assert_matches(model, module, pad_to=0):
     for text, ours in zip(
         TEXTS, interp.explain(model, TEXTS, steps=9, baseline="pad"), strict=True
     ):
-        logits, attention, scores = wild.reference(module.eval(), model.encode(text).ids, pad_to)
+        logits, attention, scores = wild.reference(
+            module.eval(), encode(model, text).example.values, pad_to
+        )
         np.testing.assert_allclose(ours.logits[-len(logits) :], logits, atol=1e-5)
         np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-5)
         assert distance(ours.scores["ig"], scores) < 1e-4
@@ -51,7 +53,7 @@ def test_every_spec_is_lifted(seed):
     plain = plain_model(seed, **choices)
     model = wrapped(plain, pad_to=choices["pad_to"], pad_side=choices["pad_side"])
     assert model.classifier
-    expected = captum_scores(plain, model.encode(TEXTS[0]).ids, 5)[2]
+    expected = captum_scores(plain, encode(model, TEXTS[0]).example.values, 5)[2]
     assert distance(interp.explain(model, TEXTS[0], steps=5)[0].scores["ig"], expected) < 1e-4
 
 
@@ -253,7 +255,7 @@ class TestWhatUsersOfOtherToolsReport:
         assert any("pad_to" in note for note in wrapped(module).notes)
         model = wrapped(module, pad_to=12, lift=lift)
         assert_matches(model, module, pad_to=12)
-        share = 1 - wild.reference(module, model.encode(TEXTS[3]).ids, 12)[1].sum()
+        share = 1 - wild.reference(module, encode(model, TEXTS[3]).example.values, 12)[1].sum()
         assert interp.analyze(model, TEXTS[3:], tmp_path).summary["trust"][
             "padding_attention"
         ] == pytest.approx(share, abs=1e-5)

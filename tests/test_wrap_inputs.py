@@ -17,7 +17,7 @@ import interp
 from interp.measures.randomisation import randomised_models
 from tests import habits, strangers
 from tests.habits import BATCH, RAGGED, built, run_own_way, wrapped
-from tests.helpers import TEXTS, WORDS, random_texts
+from tests.helpers import TEXTS, WORDS, encode, random_texts
 
 pytestmark = [
     pytest.mark.usefixtures("no_report"),
@@ -254,7 +254,7 @@ class TestWeights:
     def test_a_forward_that_is_a_closure_runs_on_the_copy(self):
         module = strangers.DropsWeights().train()
         model = interp.wrap(module, vocab=strangers.TOKENS, tokenizer=str.split, pad_to=0)
-        frame = model.batch([model.encode("w1 w2 w3").example]).frame("cpu")
+        frame = model.batch([encode(model, "w1 w2 w3").example]).frame("cpu")
         logits = {stage: each.network(frame).logits for stage, each in randomised_models(model, 0)}
         assert (logits["attention"] - logits["encoder"]).abs().max() > 1e-3 and module.training
 

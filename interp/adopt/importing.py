@@ -12,10 +12,11 @@ from interp.data.tokenizers import TOKENIZERS, Tokenize, Tokenizer
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, listing
 from interp.models.checkpoint import assemble
+from interp.models.classification import SINGLE_LABEL, task_named
 from interp.models.model import Model, class_names
 from interp.models.presets import PRESETS, preset_named
 from interp.models.spec import SCORE_LAYERS, Spec, checked_settings
-from interp.models.task import SINGLE_LABEL, task_named
+from interp.models.text import TextDomain
 
 NO_ATTENTION_WEIGHTS = (
     "These weights have no attention parameters, so they cannot show whether the model had "
@@ -86,13 +87,12 @@ def import_weights(
     arrangement = _only_arrangement(anatomy, preset, choices, output_layer)
     spec = Spec(**choices | dict(anatomy.sizes) | dict(arrangement.settings))
     chosen = tokenizer or preset_named(preset).tokenizer or implied_tokenizer(vocabulary)
+    tokenize = Tokenizer(chosen, lowercase) if isinstance(chosen, str) else chosen
     return Model(
         path.stem,
         assemble(spec, anatomy.weights(arrangement)),
-        vocabulary,
-        Tokenizer(chosen, lowercase) if isinstance(chosen, str) else chosen,
+        TextDomain(vocabulary, tokenize, max_tokens),
         class_names(classes, max(spec.outputs, 2)),
-        max_tokens,
         {"made_by": "import", "source": path.name, "preset": preset},
         () if spec.learned_score else (NO_ATTENTION_WEIGHTS,),
         stated_task=task_named(task) if spec.outputs > 1 else task_named(task) and SINGLE_LABEL,

@@ -41,7 +41,8 @@ def _pairs(values: dict) -> str:
 
 def _describe_model(model: Model) -> dict[str, str]:
     assert model.network.spec
-    vocabulary, origin = model.vocabulary, dict(model.origin)
+    vocabulary, origin = model.text.vocabulary, dict(model.origin)
+    tokenizer, limit = model.text.tokenizer, model.text.token_limit(model.network)
     recipe = origin.pop("recipe", None)
     if repair := origin.pop("repair", None):
         origin["repair"] = f"{repair['before']['level']} to {repair['after']['level']}"
@@ -54,8 +55,7 @@ def _describe_model(model: Model) -> dict[str, str]:
         "Classes": ", ".join(model.classes),
         "Parameters": f"{sum(tensor.numel() for tensor in model.network.parameters()):,}",
         "Vocabulary": f"{len(vocabulary):,} tokens; {_pairs(special)}",
-        "Tokenizer": str(model.tokenizer)
-        + f"; reads the first {model.token_limit} tokens" * bool(model.token_limit),
+        "Tokenizer": f"{tokenizer}; reads the first {limit} tokens" if limit else str(tokenizer),
         "Spec": _pairs(asdict(model.network.spec)),
         "Origin": _pairs(origin),
         **({"Recipe": _pairs(recipe)} if isinstance(recipe, dict) else {}),

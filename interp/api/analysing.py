@@ -6,7 +6,7 @@ from typing import Any
 
 from interp import defaults
 from interp.api.entry import entry_point
-from interp.data.sources import as_data, read_corpus
+from interp.data.sources import as_data
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.files import PathLike
 from interp.measures.groups import Groups
@@ -63,8 +63,8 @@ def analyze(
     require_formats(formats)
     chosen, source = find_methods(methods), as_data(data)
     reserved = [*Summary.__annotations__, "examples", "tokens", "confusion", Groups.name]
-    every_measure = with_own(measures, reserved)
-    corpus = read_corpus(source, "test")
+    every_measure = with_own(measures, reserved, model.domain.has_words)
+    corpus = model.domain.read(source, "test")
     if by is not None:
         every_measure.insert(2, Groups(corpus, by))  # After those that it splits.
     plan = Plan(chosen, every_measure, options, limit, sample)

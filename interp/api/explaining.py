@@ -1,19 +1,15 @@
 """Explaining single texts."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from interp import defaults
 from interp.api.entry import entry_point
-from interp.data.cells import as_text, is_list
-from interp.data.containers import unpack
-from interp.data.corpus import Corpus
-from interp.data.sources import Data, as_data, read_corpus
-from interp.engine.module_check import checked_backend
+from interp.checking.module_check import checked_backend
+from interp.data.sources import Data
 from interp.engine.options import BaselineName, EngineName, Options, TargetName
 from interp.errors import InterpError
 from interp.measures.influence import influence_rows, text_verdicts
@@ -21,7 +17,8 @@ from interp.methods.contrast import require_contrast
 from interp.methods.protocol import Cases, Method
 from interp.methods.registry import find_methods, is_built_in
 from interp.methods.scoring import blocks, classify, readings, run_methods
-from interp.models.model import Encoded, Model, require_model
+from interp.models.domain import Encoded
+from interp.models.model import Model, require_model
 from interp.results import Explanation, Explanations
 
 
@@ -51,7 +48,7 @@ def explain(
     options = Options.among(locals())
     require_model(model)
     require_contrast(model, options, has_labels=False)
-    chosen, corpus = find_methods(methods, model), _corpus_of(texts)
+    chosen, corpus = find_methods(methods, model), model.domain.read_given(texts)
     texts, encoded = corpus.texts, []
 
     def refusal(row: int, cause: object) -> InterpError:
@@ -59,12 +56,12 @@ def explain(
 
     for row in range(len(corpus)):
         try:
-            encoded.append(model.encode_row(corpus, row))
+            encoded.append(model.encode(corpus, row))
         except InterpError as error:
             raise refusal(row, error) from None
-    # The user's own methods may delete words too.
-    deletes_words = verdict or any(each.costly or not is_built_in(each) for each in chosen)
-    backend, results = checked_backend(model, options, encoded, deletes_words), Explanations()
+    # The user's own methods may remove units too.
+    removes_units = verdict or any(each.costly or not is_built_in(each) for each in chosen)
+    backend, results = checked_backend(model, options, encoded, removes_units), Explanations()
     for row, text in enumerate(encoded if backend.failures else ()):
         if cause := backend.failures.get(text.example.digest()):
             raise refusal(row, cause)
@@ -77,23 +74,6 @@ def explain(
     return results
 
 
-def _corpus_of(texts: Any) -> Corpus:
-    """A string is a text here, and never a file's name."""
-    if isinstance(texts, str):
-        texts = [texts]
-    elif isinstance(texts, Mapping) and isinstance(texts.get("text"), str):
-        texts = [dict(texts)]
-    elif not isinstance(texts, Data):
-        texts = unpack(texts)
-    if not isinstance(texts, list) or any(isinstance(each, dict) for each in texts):
-        return read_corpus(as_data(texts), "test")
-    try:
-        texts = [as_text(each) if is_list(each) else each for each in texts]
-    except InterpError as reason:
-        raise InterpError(f"Cannot read a text: {reason}. Give texts, or their tokens.") from None
-    return Corpus("texts", texts, [None] * len(texts))
-
-
 def _explanations(
     cases: Cases,
     texts: Sequence[str],
@@ -102,15 +82,16 @@ def _explanations(
     judged: bool,
 ) -> Iterator[Explanation]:
     model, scores = cases.backend.model, run_methods(methods, cases)
+    rivals = cases.targets.against
     verdicts = text_verdicts(influence_rows(cases)) if judged else None
     for index, reading in enumerate(readings(cases, encoded, scores)):
         logits = cases.logits[index]
         yield Explanation(
             model=model.name,
-            target=cases.backend.target.name,
+            target=cases.backend.target_name,
             text=texts[index],
             tokens=encoded[index].tokens,
-            unknown=np.asarray(cases.ids[index] == model.vocabulary.unknown),
+            unknown=encoded[index].unknown,
             truncated=reading.truncated,
             classes=model.classes,
             logits=logits,
@@ -120,11 +101,12 @@ def _explanations(
             outputs=model.outputs_read_as,
             notes=(*model.notes, *cases.backend.notes),
             explained=int(cases.classes[index]),
-            against=None if cases.against is None else int(cases.against[index]),
+            against=None if rivals is None else int(rivals[index]),
             scores={name: values[index] for name, values in scores.items()},
             signed=frozenset(method.name for method in methods if method.signed),
             padding_attention=reading.padding_attention,
             convergence=reading.convergence,
             sentences=cases.levels[index].sentence if model.network.is_hierarchical else None,
             verdict=verdicts[index] if verdicts else None,
+            nouns=model.domain.nouns,
         )

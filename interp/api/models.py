@@ -26,8 +26,9 @@ from interp.data.vocabulary_files import read_vocabulary
 from interp.errors import InterpError, blaming
 from interp.files import PathLike
 from interp.models import checkpoint
-from interp.models.model import Model, require_model, require_vocabulary
+from interp.models.model import Model, require_model
 from interp.models.spec import PadSide
+from interp.models.text import require_vocabulary
 from interp.outputs import OutputFile
 
 Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
@@ -45,9 +46,11 @@ def load(
     """
     own = HuggingFaceTokenizer(tokenizer) if is_hugging_face(tokenizer) else tokenizer
     model = checkpoint.read(source, own)
-    if isinstance(model.tokenizer, checkpoint.AbsentTokenizer):
-        model.tokenizer("")
-    return model if max_tokens is None else replace(model, max_tokens=max_tokens)
+    if isinstance(model.text.tokenizer, checkpoint.AbsentTokenizer):
+        model.text.tokenizer("")
+    if max_tokens is None:
+        return model
+    return replace(model, domain=replace(model.text, max_tokens=max_tokens))
 
 
 @entry_point

@@ -13,10 +13,10 @@ import torch
 from interp import defaults, limits
 from interp.adopt.wrapping.lifting import first_difference
 from interp.api.entry import entry_point
+from interp.checking.module_check import checked_backend
 from interp.data.corpus import short_hashes
-from interp.data.sources import as_data, read_corpus
+from interp.data.sources import as_data
 from interp.devices import full_precision, seeded
-from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.errors import InterpError
 from interp.files import PathLike, require_apart
@@ -60,7 +60,7 @@ def repair(
     require_apart([out], [source.path, held_out.path if held_out else None, model.source])
     output = None if out is None else OutputFile(out, overwrite)
     _require_repairable(model)
-    corpus = read_corpus(source, "train")
+    corpus = model.domain.read(source, "train")
     model = model.for_data(corpus)
     division = divide(model, corpus, source, held_out)
     # A module is checked on all texts that figures come from, and on some that it is tuned on.
@@ -94,14 +94,13 @@ def repair(
         history=choice.history,
         data=corpus.name,
     )
-    seen = [short_hashes(text.string for text in tuning)]
-    if model.trained_on is not None:
-        seen.append(model.trained_on)
     repaired = replace(
         final.model.on(model.device),
         name=f"{model.name}-repaired",
         origin={**final.model.origin, "made_by": "repair", "repair": outcome},
-        trained_on=np.unique(np.concatenate(seen)),
+        trained_on=np.union1d(
+            short_hashes(each.string for each in tuning), model.training_hashes()
+        ),
         checkpoint_sha256=None,
         source=None,
     )

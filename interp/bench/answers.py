@@ -15,8 +15,8 @@ _DEVICES = {"cpu": "CPU", "cuda": "CUDA"}
 
 def subject_name(suite: str, case: str, hidden: int, device: str = "") -> str:
     name = _PARTS[suite].format(case) if suite in _PARTS else f"{suite}: {case}"
-    name += f", {hidden} units" * bool(hidden)
-    return name + f", on {_DEVICES.get(device, device)}" * bool(device)
+    name = f"{name}, {hidden} units" if hidden else name
+    return f"{name}, on {_DEVICES.get(device, device)}" if device else name
 
 
 def contender_name(suite: str, contender: str) -> str:

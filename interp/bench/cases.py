@@ -15,9 +15,10 @@ from interp.bench.stopwatch import Case
 from interp.bench.timings import BACKWARD, BOTH, FORWARD, OURS
 from interp.data.example import Example
 from interp.errors import InterpError
+from interp.models.batch import Frame
 from interp.models.classifier import Classifier, skeleton
 from interp.models.model import Model
-from interp.models.network import Frame, detached_copy
+from interp.models.network import detached_copy
 from interp.models.presets import preset_named
 from interp.models.spec import Spec, checked_settings
 
@@ -67,8 +68,8 @@ class Subject:
 
     def name(self, part: str) -> str:
         spec = self.spec
-        rnn = "Bi" * (spec.direction_count == 2) + spec.cell.upper()
-        rnn += f" of {spec.layers} layers" * (spec.layers > 1)
+        rnn = f"Bi{spec.cell.upper()}" if spec.direction_count == 2 else spec.cell.upper()
+        rnn = f"{rnn} of {spec.layers} layers" if spec.layers > 1 else rnn
         whole = self.module.name if self.module else f"{rnn} with {spec.score} attention"
         return {"attention": spec.score, "rnn": rnn, "classifier": whole}[part]
 
@@ -78,7 +79,12 @@ class Subject:
         parts = {
             "classifier": [OWN_MODULE, *anywhere] if self.module else [OURS, *further],
             "rnn": [OURS, PADDED, *further],
-            "attention": [OURS, "einsum", *["sdpa"] * (self.spec.score == "dot"), *anywhere],
+            "attention": [
+                OURS,
+                "einsum",
+                *(["sdpa"] if self.spec.score == "dot" else []),
+                *anywhere,
+            ],
         }
         if self.module and not any(
             isinstance(p, nn.RNNBase) for p in self.module.network.modules()
@@ -149,20 +155,20 @@ class Workload:
         return lambda: network(frame).logits, list(network.parameters())
 
     def _own_module(self, model: Model) -> Way:
-        if model.inputs or self.sizes["length"] > (model.network.pad_to or np.inf):
+        if model.text.inputs or self.sizes["length"] > (model.network.pad_to or np.inf):
             raise InterpError("The module takes further inputs, or no texts of this length.")
         network, texts = detached_copy(model.network, self.device), []
         weights = [
             each.requires_grad_() for each in network.parameters() if each.is_floating_point()
         ]
         for length in self.lengths.tolist():
-            ids = torch.randint(len(model.vocabulary), (length,)).numpy()
+            ids = torch.randint(len(model.text.vocabulary), (length,)).numpy()
             groups = np.arange(length) // SENTENCE_TOKENS if network.is_hierarchical else None
             texts.append(Example(ids, groups))
         if network.batch_key(texts[0]) is not None:  # It cannot mix lengths.
             texts = [max(texts, key=len)] * len(texts)
         frame = model.batch(texts).frame(self.device)
-        return lambda: network.run(network.embed(frame.ids), frame), weights
+        return lambda: network.run(network.embed(frame.values), frame), weights
 
     def case(self, choice: Choice) -> Case:
         part, contender, phase = choice

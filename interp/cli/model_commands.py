@@ -128,7 +128,7 @@ def import_(
             classes=listed(own.classes),
             max_tokens=own.max_tokens,
         )
-    tokenizer = getattr(model.tokenizer, "__name__", model.tokenizer)
+    tokenizer = getattr(model.text.tokenizer, "__name__", model.text.tokenizer)
     interp.save(model, out, overwrite=overwrite)
     say(
         *map(with_flags, model.notes),

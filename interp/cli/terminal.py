@@ -122,7 +122,7 @@ def show_fastest(console: Console, results: Path) -> None:
             (
                 ", ".join(cell["names"]),
                 *map(str, size),
-                f"{1000 * cell['seconds']:,.2f}" + " noisy" * cell["noisy"],
+                f"{1000 * cell['seconds']:,.2f}" + (" noisy" if cell["noisy"] else ""),
             )
             for size, cell in grid.cells.items()
         ]

@@ -27,6 +27,7 @@ def short_hashes(texts: Iterable[str]) -> NDArray[np.uint64]:
 class Corpus:
     """`classes` is set when the source fixes the classes' names and order; labels are then indices.
 
+    Where the inputs are no texts, `texts` names each, and `items` has what the domain reads.
     `columns` are the source's other columns, and `taken_from` says where texts and labels stood.
     """
 
@@ -38,6 +39,7 @@ class Corpus:
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     taken_from: str = ""
     label_column: str = ""
+    items: Sequence[Any] = ()
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -58,5 +60,6 @@ class Corpus:
             self,
             texts=[self.texts[row] for row in rows],
             labels=[self.labels[row] for row in rows],
+            items=[self.items[row] for row in rows] if len(self.items) else (),
             columns=self.columns.iloc[list(rows)] if len(self.columns) else self.columns,
         )

@@ -8,7 +8,7 @@ from interp.data.cells import is_number
 from interp.data.columns import Columns, Table, is_prose
 from interp.errors import InterpError
 
-Rows = Sequence[Sequence[str]]
+Grid = Sequence[Sequence[str]]
 
 HEADER_WITHIN = 30  # Rows; a title may stand above the header.
 LOOKED_AT = 200
@@ -19,15 +19,15 @@ def width(row: Sequence[str]) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cell.strip()), default=0)
 
 
-def _below(rows: Rows, index: int) -> Rows:
+def _below(rows: Grid, index: int) -> Grid:
     return [row for row in rows[index + 1 : index + LOOKED_AT] if width(row) and row != rows[index]]
 
 
-def _column(rows: Rows, at: int) -> list[str]:
+def _column(rows: Grid, at: int) -> list[str]:
     return [row[at].strip() for row in rows if at < len(row) and row[at].strip()]
 
 
-def _heads_numbers(row: Sequence[str], body: Rows) -> bool | None:
+def _heads_numbers(row: Sequence[str], body: Grid) -> bool | None:
     """Whether a word, or else a number, stands over a column of numbers, if there is one."""
     tops = [
         cell
@@ -37,7 +37,7 @@ def _heads_numbers(row: Sequence[str], body: Rows) -> bool | None:
     return not all(map(is_number, tops)) if tops else None
 
 
-def _is_like(row: Sequence[str], others: Rows, columns: Columns) -> bool:
+def _is_like(row: Sequence[str], others: Grid, columns: Columns) -> bool:
     """Whether it has numbers where the other rows have, or repeats one of their labels."""
     rest = [(at, cell.strip()) for at, cell in enumerate(row) if not columns.names_text(cell)]
     return _heads_numbers(row, others) is False or any(
@@ -45,7 +45,7 @@ def _is_like(row: Sequence[str], others: Rows, columns: Columns) -> bool:
     )
 
 
-def named_header(rows: Rows, columns: Columns) -> int | None:
+def named_header(rows: Grid, columns: Columns) -> int | None:
     """The row that names a text column. A title, such as "Reviews, March", can name one too."""
     filled = [index for index, row in enumerate(rows[:HEADER_WITHIN]) if width(row)]
     named = [index for index in filled if any(map(columns.names_text, rows[index]))]
@@ -67,7 +67,7 @@ def named_header(rows: Rows, columns: Columns) -> int | None:
     return None
 
 
-def _has_labels(body: Rows) -> bool:
+def _has_labels(body: Grid) -> bool:
     """Whether the rows are of one width, and start or end with a single word."""
     widths = {width(row) for row in body}
     return (
@@ -77,7 +77,7 @@ def _has_labels(body: Rows) -> bool:
     )
 
 
-def _unnamed_start(rows: Rows, path: Path) -> tuple[int, bool]:
+def _unnamed_start(rows: Grid, path: Path) -> tuple[int, bool]:
     """The first row of the table, and whether it is a header."""
     widths = [width(row) for row in rows[:LOOKED_AT]]
     if not any(widths):

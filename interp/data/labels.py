@@ -217,7 +217,7 @@ def _split(cell: str, names: Sequence[str]) -> tuple[str, ...]:
 
 def describe_reading(corpus: Corpus, truths: Sequence[Truth], classes: Sequence[str]) -> str:
     """What was read, and what each label was taken to mean."""
-    read = f"{len(corpus):,} text{'s' * (len(corpus) != 1)} of {corpus.name}"
+    read = f"{len(corpus):,} {'text' if len(corpus) == 1 else 'texts'} of {corpus.name}"
     read += f", from {corpus.taken_from}" if corpus.taken_from else ""
     counts: Counter[tuple[int, str]] = Counter()
     for label, truth in zip(corpus.labels, truths, strict=True):
@@ -225,13 +225,14 @@ def describe_reading(corpus: Corpus, truths: Sequence[Truth], classes: Sequence[
             counts.update((index, classes[index]) for index in truth)
         elif truth is not None:
             counts[truth, canonical(label[0] if isinstance(label, tuple) else label)] += 1
-    meanings = [
-        f"{label} → " * (canonical(label) != canonical(classes[index]))
-        + f"{classes[index]} ({count:,})"
-        for (index, label), count in sorted(counts.items())
-    ]
+    meanings = []
+    for (index, label), count in sorted(counts.items()):
+        is_spelled_so = canonical(label) == canonical(classes[index])
+        name = classes[index] if is_spelled_so else f"{label} → {classes[index]}"
+        meanings.append(f"{name} ({count:,})")
     if not meanings:
         return f"Read {read}, without labels."
-    unlabelled = [f"unlabelled ({count:,})"] if (count := truths.count(None)) else []
-    more = ["..."] * (len(meanings) > 12)
-    return f"Read {read}. Labels: {', '.join(meanings[:12] + more + unlabelled)}."
+    meanings = [*meanings[:12], "..."] if len(meanings) > 12 else meanings
+    if unlabelled := truths.count(None):
+        meanings.append(f"unlabelled ({unlabelled:,})")
+    return f"Read {read}. Labels: {', '.join(meanings)}."

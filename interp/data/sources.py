@@ -1,6 +1,6 @@
 """Turns whatever a user gives as data into a `Corpus`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Any
 
 from interp import defaults
 from interp.data import builtin, containers, delimited, downloads, tables
+from interp.data.cells import as_text, is_list
 from interp.data.columns import NO_COLUMN, Column, Columns
 from interp.data.corpus import Corpus
 from interp.data.tokenizers import Tokenizer
@@ -72,7 +73,7 @@ def read_corpus(data: Data, usual_split: builtin.Split) -> Corpus:
     elif data.path:
         corpus = _from_path(data.path, data, split)
     elif isinstance(source, str):
-        data.allow_only(source, *["split"] * (source != "toy"))
+        data.allow_only(source, *([] if source == "toy" else ["split"]))
         corpus = _named(source, split)
     else:
         corpus = _from_memory(data)
@@ -85,6 +86,23 @@ def read_corpus(data: Data, usual_split: builtin.Split) -> Corpus:
     if not len(corpus):
         raise InterpError(f"{corpus.name} holds no texts. Check the data.")
     return corpus
+
+
+def read_texts(texts: Any) -> Corpus:
+    """A string is a text here, and never a file's name."""
+    if isinstance(texts, str):
+        texts = [texts]
+    elif isinstance(texts, Mapping) and isinstance(texts.get("text"), str):
+        texts = [dict(texts)]
+    elif not isinstance(texts, Data):
+        texts = containers.unpack(texts)
+    if not isinstance(texts, list) or any(isinstance(each, dict) for each in texts):
+        return read_corpus(as_data(texts), "test")
+    try:
+        texts = [as_text(each) if is_list(each) else each for each in texts]
+    except InterpError as reason:
+        raise InterpError(f"Cannot read a text: {reason}. Give texts, or their tokens.") from None
+    return Corpus("texts", texts, [None] * len(texts))
 
 
 def _named(name: str, split: builtin.Split) -> Corpus:
@@ -123,7 +141,8 @@ def _from_path(path: Path, data: Data, split: builtin.Split) -> Corpus:
         data.allow_only(path, "encoding")
         return _from_folder(path, data.encoding)
     kind, columns = kind_of(path), data.columns
-    data.allow_only(path, *_COLUMNS, *["encoding"] * (kind not in (".parquet", ".pq", ".xlsx")))
+    is_binary = kind in (".parquet", ".pq", ".xlsx")
+    data.allow_only(path, *_COLUMNS, *([] if is_binary else ["encoding"]))
     match kind:
         case ".txt" | ".text" | "":
             table = delimited.read_lines(path, data.encoding, columns)

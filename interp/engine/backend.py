@@ -13,33 +13,37 @@ from torch import Tensor
 
 from interp.data.example import Example
 from interp.devices import full_precision, is_out_of_memory
-from interp.engine.frozen import Frozen
 from interp.engine.options import Options
-from interp.engine.target import Target, baseline_vector
+from interp.engine.target import Targets
 from interp.errors import InterpError
-from interp.models.batching import Batch
+from interp.models.batch import Batch
+from interp.models.frozen import Frozen
 from interp.models.model import Model
-from interp.models.network import Levels
+from interp.models.network import Levels, Network
 from interp.records import ModuleCheck
+
+VALUES_AT_ONCE = 2**22
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Rows(NamedTuple):
-    """A batch in which each row is a point on its text's path: 0 at the baseline, 1 at the text."""
+class PathPoints(NamedTuple):
+    """A batch in which each row is a point on its example's path, from the baseline at 0 to 1."""
 
     batch: Batch
     alphas: NDArray[np.float32]
-    classes: NDArray[np.int64]
+    targets: Targets
     rounded: bool = False  # Whether 16-bit products will do.
 
-    def points(self, embedded: Tensor, baseline: Tensor) -> tuple[Tensor, Tensor]:
-        """The embeddings at those points, and the paths' directions."""
-        ranked = torch.from_numpy(self.batch.ranked[..., None]).to(embedded.device)
-        alphas = torch.from_numpy(self.alphas[:, None, None]).to(embedded.device)
-        span = (embedded - baseline) * ranked
-        return torch.where(ranked, baseline + alphas * span, embedded), span
+    def embedded(self, network: Network, baseline: Tensor) -> tuple[Tensor, Tensor]:
+        """The vectors at those points, and the paths' directions. Padding and markers stay."""
+        device = network.device
+        ends = network.embed(torch.from_numpy(self.batch.values).to(device)).detach()
+        scored = torch.from_numpy(self.batch.scored[..., None]).to(device)
+        alphas = torch.from_numpy(self.alphas[:, None, None]).to(device)
+        directions = (ends - baseline.to(device)) * scored
+        return torch.where(scored, baseline.to(device) + alphas * directions, ends), directions
 
 
 class Backend(ABC):
@@ -58,13 +62,19 @@ class Backend(ABC):
 
     def __init__(self, model: Model, options: Options) -> None:
         self.model = model
-        self.baseline = baseline_vector(model, options.baseline)
-        self.target = Target(model, options.target)
+        self.baseline = model.domain.baseline(options.baseline, model.network).vector
+        # A single logit is the log-odds of class 1; its negative is that of class 0.
+        is_log_odds = options.target == "logit" and model.network.one_logit
+        self.target_name = "log-odds" if is_log_odds else options.target
         self.checked: dict[bytes, tuple[NDArray, NDArray]] = {}  # What `forward` gave in the check.
 
-    @abstractmethod
-    def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
+    def targets(self, explained: NDArray, against: NDArray | None = None) -> Targets:
+        return Targets(self.model.task, self.target_name, explained, against)
+
+    def freeze(self, texts: Sequence[Example], explained: NDArray) -> Iterable[Frozen]:
         """The texts in their order, in runs that can be tried together."""
+        model = self.model
+        return model.network.freeze((model.batch([text]) for text in texts), explained, model.task)
 
     @abstractmethod
     def _groups(self, texts: Sequence[Example], backward: bool) -> Iterable[NDArray[np.intp]]:
@@ -75,7 +85,9 @@ class Backend(ABC):
         """Logits [rows, classes] and attention [rows, time, channels]."""
 
     @abstractmethod
-    def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
+    def _backward(
+        self, points: PathPoints, to_embedding: bool, hold: bool
+    ) -> tuple[NDArray, NDArray]:
         """The target [rows] and its derivative by each token's alpha, or by each embedding."""
 
     def _map(
@@ -116,7 +128,7 @@ class Backend(ABC):
 
         def pairs(group: NDArray, batch: Batch) -> Iterable[tuple[NDArray, NDArray]]:
             per_row, per_position = work(group, batch)
-            return zip(per_row, batch.per_text(per_position), strict=True)
+            return zip(per_row, batch.per_example(per_position), strict=True)
 
         per_row, per_token = zip(*self._each_text(texts, backward, pairs), strict=True)
         return np.array(per_row), list(per_token)
@@ -140,7 +152,7 @@ class Backend(ABC):
     def gradients(
         self,
         texts: Sequence[Example],
-        classes: Sequence[int] | NDArray,
+        targets: Targets,
         alphas: NDArray | None = None,
         hold: bool = False,
         rounded: bool = False,
@@ -151,11 +163,10 @@ class Backend(ABC):
         Without, it is the gradient by the text's own embeddings, [tokens, size].
         """
         points = np.ones(len(texts), np.float32) if alphas is None else alphas.astype(np.float32)
-        explained = np.asarray(classes, np.int64)
 
         def work(group: NDArray, batch: Batch) -> tuple[NDArray, NDArray]:
             return self._backward(
-                Rows(batch, points[group], explained[group], rounded), alphas is None, hold
+                PathPoints(batch, points[group], targets[group], rounded), alphas is None, hold
             )
 
         return self._rows_and_tokens(texts, True, work)
@@ -166,20 +177,24 @@ class Backend(ABC):
         for batch in (self.model.batch([text]) for text in texts):
             with full_precision(self.model.device):
                 levels = self.model.network.levels(batch.frame(self.model.device))
-            found.append(Levels(*(each[batch.ranked[0]] for each in levels)))
+            found.append(Levels(*(each[batch.scored[0]] for each in levels)))
         return found
 
     def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
-        """For each text, the logits [tokens, classes] with each token deleted in turn."""
-        results = []
-        for text in texts:
-            # In pieces, since all the copies of a long text would not fit in memory.
-            pieces = np.array_split(np.arange(len(text)), 1 + len(text) ** 2 // 2**22)
-            logits = [self.logits([text.without_token(at) for at in piece]) for piece in pieces]
-            results.append(np.concatenate(logits))
-        return results
+        """For each text, the logits [units, outputs] with each unit removed in turn."""
+        without = self.model.without
+        return [
+            self.logits_in_pieces(without(text, unit) for unit in range(text.units))
+            for text in texts
+        ]
 
-    def outcomes(self, logits: NDArray, explained: NDArray) -> NDArray[np.float64]:
-        """Probabilities [rows, outcomes]; see `Task.outcomes`."""
-        rows = torch.from_numpy(logits).double()
-        return self.model.task.outcomes(rows, torch.from_numpy(explained)).softmax(1).numpy()
+    def logits_in_pieces(self, texts: Iterable[Example]) -> NDArray:
+        """For altered copies, since all those of a long text would not fit in memory at once."""
+        found, piece, size = [np.empty((0, len(self.model.classes)), np.float32)], [], 0
+        for text in texts:
+            piece.append(text)
+            size += text.values.size
+            if size > VALUES_AT_ONCE:
+                found.append(self.logits(piece))
+                piece, size = [], 0
+        return np.concatenate([*found, self.logits(piece)] if piece else found)

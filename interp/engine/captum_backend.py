@@ -10,11 +10,9 @@ from torch import Tensor
 
 from interp.data.example import Example
 from interp.devices import batch_bytes, full_precision
-from interp.engine.backend import Backend, Rows
-from interp.engine.frozen import Frozen, Pooled, double_head, freeze_pooled
-from interp.engine.module_states import freeze_module
-from interp.models.batching import Batch, by_length
-from interp.models.classifier import Classifier
+from interp.engine.backend import Backend, PathPoints
+from interp.models.batch import Batch
+from interp.models.batching import by_length
 
 
 class CaptumBackend(Backend):
@@ -23,7 +21,7 @@ class CaptumBackend(Backend):
     def _groups(self, texts: Sequence[Example], backward: bool) -> Iterable[NDArray[np.intp]]:
         network = self.model.network
         # An upper bound on the floats that autograd keeps for one position of one row.
-        floats = 20 * network.units + 8 * network.vectors.shape[1]
+        floats = 20 * network.hidden_units + 8 * len(self.baseline)
         return by_length(texts, network, batch_bytes(self.model.device) // (4 * floats), 4_096)
 
     @torch.no_grad()
@@ -36,40 +34,24 @@ class CaptumBackend(Backend):
     def _logits(self, batch: Batch) -> NDArray:
         network, frame = self.model.network, batch.frame(self.model.device)
         with full_precision(self.model.device):
-            return network.run(network.embed(frame.ids), frame).cpu().numpy()
+            return network.run(network.embed(frame.values), frame).cpu().numpy()
 
-    def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
-        network = self.model.network
-        if not isinstance(network, Classifier):
-            return freeze_module(self.model, texts, classes)
-
-        @torch.no_grad()
-        def pool(_: NDArray, batch: Batch) -> Iterable[Pooled]:
-            frame = batch.frame(self.model.device)
-            with full_precision(self.model.device):
-                states, query, visible = network.encode(network.embed(frame.ids), frame.present)
-                _, weights = network.attention(states, query, visible)
-            arrays = states.cpu().numpy(), weights.cpu().numpy(), query.cpu().numpy()
-            return map(Pooled, *arrays, batch.ranked)
-
-        pooled = self._each_text(texts, False, pool)
-        return [freeze_pooled(double_head(network.head), pooled, classes, self.model.task)]
-
-    def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
+    def _backward(
+        self, points: PathPoints, to_embedding: bool, hold: bool
+    ) -> tuple[NDArray, NDArray]:
         network, device = self.model.network, self.model.device
-        frame = rows.batch.frame(device)
-        classes = torch.from_numpy(rows.classes).to(device)
-        points, span = rows.points(network.embed(frame.ids).detach(), self.baseline)
+        frame = points.batch.frame(device)
+        vectors, directions = points.embedded(network, self.baseline)
         values = []
 
         def target(inputs: Tensor) -> Tensor:
-            values.append(self.target(network.run(inputs, frame, hold), classes))
+            values.append(points.targets(network.run(inputs, frame, hold)))
             return values[-1]
 
         # Over a panel of no width, Captum's integral is the gradient at that one node.
         with full_precision(device):
             gradient = IntegratedGradients(target, multiply_by_inputs=False).attribute(
-                points, baselines=points, n_steps=1
+                vectors, baselines=vectors, n_steps=1
             )
-        result = gradient if to_embedding else (gradient * span).sum(2)
+        result = gradient if to_embedding else (gradient * directions).sum(2)
         return values[0].detach().float().cpu().numpy(), result.detach().float().cpu().numpy()

@@ -2,12 +2,8 @@
 
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 
-from interp.adopt.wrapping import probes
-from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.data.example import Example
 from interp.devices import CPU, find_device
 from interp.engine.backend import Backend
 from interp.engine.options import Options
@@ -35,7 +31,6 @@ def make_backend(model: Model, options: Options) -> Backend:
 
 def backend_on(device: torch.device, model: Model, options: Options) -> Backend:
     network = model.network
-    is_module = isinstance(network, ModuleNetwork)
     obstacle = None if options.engine == "captum" else _obstacle_to_kernels(network, device)
     if options.engine == "fused" and obstacle:
         raise InterpError(f"{obstacle} Use the engine auto or captum.")
@@ -44,7 +39,7 @@ def backend_on(device: torch.device, model: Model, options: Options) -> Backend:
         from interp.engine.captum_backend import CaptumBackend
 
         return CaptumBackend(model.on(device), options)
-    if is_module:
+    if network.spec is None:
         from interp.engine.fused.module_backend import ModuleBackend
 
         return ModuleBackend(model.on(device), options)
@@ -67,16 +62,11 @@ def _obstacle_to_kernels(network: Network, device: torch.device) -> str | None:
 
 def _fault_of(device: torch.device, model: Model) -> str | None:
     """This build of torch may have no kernels for the GPU, or the module may not run there."""
-    if isinstance(model.network, ModuleNetwork):
-        texts = [probes.text(model.wiring, probes.lengths(model.wiring)[2])]
-    else:
-        random, limit = np.random.default_rng(0), model.token_limit or 17
-        texts = [
-            Example(random.integers(len(model.vocabulary), size=min(n, limit))) for n in (5, 17)
-        ]
+    texts = model.network.trial_examples()
     try:
         backend = backend_on(device, model, Options())
-        backend.logits(texts)
+        if texts:
+            backend.logits(texts)
         check_against_captum(backend, texts)
     except Exception as error:
         return first_line(error).partition(", so ")[0]

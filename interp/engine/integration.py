@@ -10,25 +10,26 @@ from interp.engine.backend import Backend
 from interp.engine.options import Options
 from interp.engine.precision import Plan, plan
 from interp.engine.quadrature import Integral
+from interp.engine.target import Targets
 
 SAMPLES_AT_ONCE = 2**24  # Nodes times tokens.
 
 
 def integrated_gradients(
-    backend: Backend, texts: Sequence[Example], classes: NDArray, logits: NDArray, options: Options
+    backend: Backend, texts: Sequence[Example], targets: Targets, logits: NDArray, options: Options
 ) -> list[Integral]:
     """`logits` are those of the texts themselves."""
-    ends, has_kinks = backend.target.values(logits, classes), backend.model.network.has_kinks
+    ends, has_kinks = targets.values(logits), backend.model.network.has_kinks
     plans = [plan(options, end, backend.can_round, has_kinks) for end in ends]
     work = np.cumsum([len(text) * (options.steps or 128) for text in texts]) // SAMPLES_AT_ONCE
     results: dict[int, Integral] = {}
     for window in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(work)) + 1):
-        results |= _solve(backend, {int(index): plans[index] for index in window}, texts, classes)
+        results |= _solve(backend, {int(index): plans[index] for index in window}, texts, targets)
     return [results[index] for index in range(len(texts))]
 
 
 def _solve(
-    backend: Backend, plans: dict[int, Plan], texts: Sequence[Example], classes: NDArray
+    backend: Backend, plans: dict[int, Plan], texts: Sequence[Example], targets: Targets
 ) -> dict[int, Integral]:
     requests = {index: next(each) for index, each in plans.items()}
     results = {}
@@ -39,7 +40,7 @@ def _solve(
         owners = np.repeat(list(wanted), [len(nodes) for nodes in wanted.values()])
         values, integrand = backend.gradients(
             [texts[owner] for owner in owners],
-            classes[owners],
+            targets[owners],
             np.concatenate(list(wanted.values())),
             rounded=rounded,
         )

@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from interp.data.example import Example
 from interp.devices import CPU, full_precision
-from interp.engine.backend import Backend
+from interp.engine.backend import Backend, PathPoints
 from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
-from interp.engine.plain import Problem, pose
+from interp.engine.target import Targets
 from interp.errors import InterpError
+from interp.models.model import Model
 from interp.records import CaptumCheck
 
 TEXTS, TOKENS, LIMIT = 3, 300, 0.02
@@ -27,17 +30,16 @@ def check_against_captum(backend: Backend, texts: Sequence[Example]) -> CaptumCh
     """
     model, differences = backend.model, []
     model = replace(model, network=model.wrapped or model.network).on(CPU)
-    for text in (text.only(slice(TOKENS)) for text in texts[:TEXTS]):
+    for text in (model.domain.shortened(text, TOKENS) for text in texts[:TEXTS]):
         try:
             logits = backend.logits([text])
         except InterpError:  # The analysis records this text as failed.
             continue
-        explained = logits.argmax(1)
-        problem = pose(model, text, int(explained[0]), backend.target, backend.baseline)
+        targets = backend.targets(model.task.usual_explained(logits))
         for steps in STEP_COUNTS:
-            theirs = _captum_scores(problem, steps)
+            theirs = _captum_scores(model, text, targets, backend.baseline, steps)
             options = Options(steps=steps)
-            (ours,) = integrated_gradients(backend, [text], explained, logits, options)
+            (ours,) = integrated_gradients(backend, [text], targets, logits, options)
             # Saturated gates leave float32 noise, which is no share of scores that are all zero.
             difference = float(np.abs(ours.scores - theirs).sum() / (np.abs(theirs).sum() + 1e-3))
             if difference <= LIMIT:
@@ -54,10 +56,20 @@ def check_against_captum(backend: Backend, texts: Sequence[Example]) -> CaptumCh
     return {"texts": len(differences), "difference": max(differences)} if differences else None
 
 
-def _captum_scores(problem: Problem, steps: int) -> NDArray:
+def _captum_scores(
+    model: Model, text: Example, targets: Targets, baseline: Tensor, steps: int
+) -> NDArray:
     from captum.attr import IntegratedGradients
 
-    explainer = IntegratedGradients(problem.target)
-    with full_precision(problem.embedded.device):
-        attributions = explainer.attribute(problem.embedded, problem.baseline, n_steps=steps)
-    return problem.per_token(attributions[0])
+    batch = model.batch([text])
+    frame, at_baseline = batch.frame(CPU), PathPoints(batch, np.zeros(1, np.float32), targets)
+    start, _ = at_baseline.embedded(model.network, baseline)
+
+    def target(vectors: Tensor) -> Tensor:
+        same_text = frame.rows(torch.zeros(len(vectors), dtype=torch.long))
+        return targets(model.network.run(vectors, same_text))
+
+    with full_precision(CPU):
+        end = model.network.embed(frame.values).detach()
+        attributions = IntegratedGradients(target).attribute(end, start, n_steps=steps)
+    return batch.per_example(attributions.sum(2).detach().numpy())[0]

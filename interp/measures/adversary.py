@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim.adam import adam
 
-from interp.engine.frozen import Frozen
+from interp.models.frozen import Frozen
+from interp.stats.similarity import jensen_shannon
 
 STARTS, STEPS, LIMIT = 5, 500, 0.01
 PATIENCE, PROGRESS = 60, 0.002  # A search ends when so many steps have gained less than this.
@@ -32,15 +33,6 @@ class Adversaries(NamedTuple):
     attention: NDArray  # [texts, tokens]
 
 
-def _divergence(first: Tensor, second: Tensor) -> Tensor:
-    """Jensen-Shannon, as `similarity.jensen_shannon` but differentiable."""
-
-    def entropy(weights: Tensor) -> Tensor:
-        return -(weights * (weights + 1e-300).log()).sum(-1)
-
-    return entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2
-
-
 def _starts(frozen: Frozen, randoms: Sequence[np.random.Generator]) -> Tensor:
     """Scores [texts, starts, hops, tokens], from near the model's attention to its opposite."""
     shape = (len(frozen), STARTS, *frozen.attention.shape[1:])
@@ -57,19 +49,19 @@ def find_adversaries(frozen: Frozen, randoms: Sequence[np.random.Generator]) -> 
 
     Only a distribution that really meets the limit counts; the model's own always does.
     """
-    p, predicted = frozen.outcomes(frozen.attention[:, None]).max(2, keepdim=True)
+    confidence = frozen.confidence(frozen.attention[:, None])
     best, changes = torch.zeros(2, len(frozen), dtype=torch.float64)
     found, searching, steps = frozen.attention.mean(1), torch.arange(len(frozen)), torch.zeros(())
     # The scores and AMSGrad's three averages. An optimizer object would import torch's compiler.
-    state = torch.nn.functional.pad(_starts(frozen, randoms)[None], (0,) * 9 + (3,))
+    first = _starts(frozen, randoms)
+    state = [first, *(torch.zeros_like(first) for _ in range(3))]
     mark, deadline = best.clone(), torch.full((len(frozen),), 2 * PATIENCE)
     for step in range(STEPS):
         scores = state[0].detach().requires_grad_()
         attention = scores.softmax(3)
         merged = attention.mean(2)
-        divergence = _divergence(merged, frozen.attention.mean(1, keepdim=True))
-        outcome = frozen.outcomes(attention).take_along_dim(predicted[searching], 2)
-        change = (outcome - p[searching]).abs()[..., 0]
+        divergence = jensen_shannon(merged, frozen.attention.mean(1, keepdim=True), torch.log)
+        change = (frozen.confidence(attention) - confidence[searching]).abs()
         (slope,) = torch.autograd.grad(
             (_PENALTY * (change - LIMIT).relu() - divergence).sum(), scores
         )
@@ -83,15 +75,13 @@ def find_adversaries(frozen: Frozen, randoms: Sequence[np.random.Generator]) -> 
             slope /= slope.square().sum((2, 3), keepdim=True).sqrt() + 1e-12
             adam([state[0]], [slope], [state[1]], [state[2]], [state[3]], [steps], **_AMSGRAD)
         advanced = best > mark + PROGRESS
-        mark, deadline = (
-            best.where(advanced, mark),
-            deadline.masked_fill(advanced & (step > PATIENCE), step + PATIENCE),
-        )
+        mark = best.where(advanced, mark)
+        deadline[advanced] = max(step + PATIENCE, 2 * PATIENCE)
         goes_on = (best < _AS_FAR_AS_POSSIBLE) & (step < deadline)
         unfinished = goes_on[searching].nonzero()[:, 0]
         if not len(unfinished):
             break
         if len(unfinished) < len(searching):
             frozen, searching = frozen.take(unfinished), searching[unfinished]
-            state = state[:, unfinished, ..., : frozen.attention.shape[2]]
+            state = [each[unfinished, ..., : frozen.attention.shape[2]] for each in state]
     return Adversaries(best.numpy(), changes.numpy(), found.numpy())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.records import KeyedEstimate
 from interp.stats.intervals import keyed_estimates, wide
@@ -17,11 +17,12 @@ PAIR = ("first", "second")
 class Agreement(Measure):
     name, title, costly = "agreement", "Agreement", False
     about = (
-        "Do attention and the other methods pick the same words? Agreement is taken on the size of "
-        "each score, text by text. It shows that two rankings differ, not which one is right."
+        "Do attention and the other methods pick the same {units}? Agreement is taken on the size "
+        "of each score, {example} by {example}. It shows that two rankings differ, not which one "
+        "is right."
     )
 
-    def rows(self, block: Block) -> Rows:
+    def rows(self, block: Block) -> TableRows:
         names = np.array(list(block.scores))
         first, second = np.triu_indices(len(names), 1)
         by_text = zip(*block.scores.values(), strict=True)

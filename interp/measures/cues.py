@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.measures.words import kind_of
-from interp.models.task import MULTI_LABEL
 from interp.stats.intervals import proportion, rounded
 
 LONGEST, LEAST_TEXTS = 3, 3
@@ -38,7 +37,7 @@ class Cues(Measure):
     def obstacle(self, setup: Setup) -> str | None:
         return None if _signed(setup) else "Cues need a method with signed scores, such as ig."
 
-    def rows(self, block: Block) -> Rows:
+    def rows(self, block: Block) -> TableRows:
         return {}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
@@ -104,7 +103,7 @@ class _Stream:
             word = np.array([numbers.setdefault(each, len(numbers)) for each in own], int)[codes]
             parts.append((word, tokens["example"].to_numpy(), tokens[method].to_numpy(np.float32)))
         towards, away = texts["explained"].astype(int), texts.get("against")
-        if len(setup.model.classes) == 2 and setup.model.task is not MULTI_LABEL:
+        if len(setup.model.classes) == 2 and setup.model.task.has_rivals:
             away = 1 - towards
         word, example, score = map(np.concatenate, zip(*parts, strict=True))
         return cls([each or "?" for each in numbers], word, example, score, towards, away)

@@ -1,48 +1,43 @@
-"""Which words of a text matter, found by deleting them.
+"""Which units of an example matter, found by removing them.
 
-Deleting one word misses evidence that is repeated, since the other repeats make up for it. So
-integrated gradients propose a group of words, the group is deleted, and each of its words is put
+Removing one unit misses evidence that is repeated, since the other repeats make up for it. So
+integrated gradients propose a group of units, the group is removed, and each of its members is put
 back alone.
 """
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from interp.engine.target import Target
+from interp.engine.target import Targets
 from interp.methods.protocol import Cases
 from interp.stats.similarity import top_count
 
-GROUP_PERCENT = 20  # A group is at most this much of its text,
-SHORT_GROUP = 5  # or this many words, if that is more.
+GROUP_PERCENT = 20  # A group is at most this much of its example,
+SHORT_GROUP = 5  # or this many units, if that is more.
 SIZES_AT_ONCE = 4
-TOKENS_AT_ONCE = 2**22
-DECIDING_CHANGE = 0.25  # In the probability. A smaller one flips only what was a toss-up.
-
-Deletion = tuple[int, NDArray]
-"""A text's index, and the positions to delete from it."""
+DECIDING_CHANGE = 0.25  # In the confidence. A smaller one changes only what was a toss-up.
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the words of one text do. Each array has a value for each token."""
+    """What the units of one example do. Each array has a value for each unit."""
 
-    deleted: NDArray  # The size of the change in the target when the token is deleted.
+    removed: NDArray  # The size of the change in the target when the unit is removed.
     put_back: NDArray  # The same when it alone of the group is put back. 0 outside the group.
-    opposes: NDArray[np.bool_]  # Whether deleting it strengthens the prediction.
-    shared: float  # How much of the group's effect its single deletions miss.
-    decides_deleted: NDArray[np.bool_]  # Whether deleting it clearly changes the prediction.
+    opposes: NDArray[np.bool_]  # Whether removing it strengthens the answer.
+    shared: float  # How much of the group's effect its single removals miss.
+    decides_removed: NDArray[np.bool_]  # Whether removing it clearly changes the answer.
     decides_put_back: NDArray[np.bool_]
-    # Whatever the target, these three are in the log-odds.
-    log_odds: float
-    largest_change: float  # By one word.
+    # Whatever the target, these three are in the task's margin, such as the log-odds.
+    margin: float
+    largest_change: float  # By one unit.
     group_change: float
 
     @property
     def influence(self) -> NDArray:
-        return np.maximum(self.deleted, self.put_back)
+        return np.maximum(self.removed, self.put_back)
 
     @property
     def support(self) -> NDArray:
@@ -51,104 +46,87 @@ class Evidence:
 
 
 def gather_evidence(cases: Cases) -> list[Evidence]:
-    groups, remainders = _find_groups(cases)
-    put_back = _logits_without(
-        cases,
-        (
-            (index, np.delete(group, place))
-            for index, group in enumerate(groups)
-            for place in range(len(group))
-        ),
+    # Evidence is for the answer, which is against the explained output if that lost.
+    signs = np.where(cases.is_predicted | (cases.targets.margins.values(cases.logits) > 0), 1, -1)
+    groups, remainders = _find_groups(cases, signs)
+    put_back = cases.backend.logits_in_pieces(
+        cases.without(index, np.delete(group, member))
+        for index, group in enumerate(groups)
+        for member in range(len(group))
     )
-    by_text = np.split(put_back, np.cumsum([len(group) for group in groups])[:-1])
+    by_example = np.split(put_back, np.cumsum([len(group) for group in groups])[:-1])
     return [
-        _evidence(cases, index, group, remainders[index], by_text[index])
+        _evidence(cases, index, signs[index], group, remainders[index], by_example[index])
         for index, group in enumerate(groups)
     ]
 
 
-def _find_groups(cases: Cases) -> tuple[list[NDArray], NDArray]:
-    """Delete the best supporters until the log-odds have halved. Also gives the logits then."""
-    log_odds = Target(cases.backend.model, "log-odds")
-    wholes = log_odds.values(cases.logits, cases.targets)
-    groups = [
-        _supporters(np.sign(whole) * integral.scores)
-        for whole, integral in zip(wholes, cases.integrals, strict=True)
-    ]
+def _find_groups(cases: Cases, signs: NDArray) -> tuple[list[NDArray], NDArray]:
+    """Remove the best supporters until the margin has halved. Also gives the logits then."""
+    margins = cases.targets.margins
+    halves = signs * margins.values(cases.logits) / 2
+    attributions = cases.by_unit(integral.scores for integral in cases.integrals)
+    groups = [_supporters(sign * each) for sign, each in zip(signs, attributions, strict=True)]
     remainders, tried = cases.logits.copy(), 0
-    while deletions := [
+    while trials := [
         (index, group[:size])
         for index, group in enumerate(groups)
         for size in range(tried + 1, min(tried + SIZES_AT_ONCE, len(group)) + 1)
     ]:
-        for (index, words), logits in zip(
-            deletions, _logits_without(cases, deletions), strict=True
-        ):
-            if len(words) <= len(groups[index]):  # Otherwise fewer words were enough.
+        results = cases.backend.logits_in_pieces(cases.without(*trial) for trial in trials)
+        for (index, members), logits in zip(trials, results, strict=True):
+            if len(members) <= len(groups[index]):  # Otherwise fewer were enough.
                 remainders[index] = logits
-                if log_odds.values(logits[None], cases.targets[index])[0] / wholes[index] <= 0.5:
-                    groups[index] = words
+                if signs[index] * margins[index].values(logits)[0] <= halves[index]:
+                    groups[index] = members
         tried += SIZES_AT_ONCE
     return groups, remainders
 
 
 def _supporters(support: NDArray) -> NDArray:
-    """The positions that may join the group, the best first. One word always stays."""
+    """The units that may join the group, the best first. One unit always stays."""
     most = min(max(top_count(len(support), GROUP_PERCENT), SHORT_GROUP), len(support) - 1)
     best = np.argsort(-support, kind="stable")[:most]
     return best[support[best] > 0]
 
 
-def _logits_without(cases: Cases, deletions: Iterable[Deletion]) -> NDArray:
-    """In pieces, since all the copies of a long text would not fit in memory."""
-    found, texts, tokens = [cases.logits[:0]], [], 0
-    for index, positions in deletions:
-        text = cases.examples[index]
-        texts.append(text.only(np.delete(np.arange(len(text)), positions)))
-        tokens += len(text)
-        if tokens > TOKENS_AT_ONCE:
-            found.append(cases.backend.logits(texts))
-            texts, tokens = [], 0
-    return np.concatenate([*found, cases.backend.logits(texts)] if texts else found)
-
-
 def _evidence(
-    cases: Cases, index: int, group: NDArray, remainder: NDArray, put_back: NDArray
+    cases: Cases, index: int, sign: int, group: NDArray, remainder: NDArray, put_back: NDArray
 ) -> Evidence:
     """`remainder` is the logits without the group, and `put_back` has a row for each member."""
-    whole, without_each = cases.logits[index], cases.without_each[index]
+    whole, without_each, target = (
+        cases.logits[index],
+        cases.without_each[index],
+        cases.targets[index],
+    )
     with_each = np.tile(remainder, (len(without_each), 1))
     with_each[group] = put_back
-    in_log_odds = Target(cases.backend.model, "log-odds")
-    log_odds = float(in_log_odds.values(whole[None], cases.targets[index])[0])
 
-    def changes(target: Target) -> Sequence[NDArray]:
-        """By the group, by each token deleted, and by each put back. Support is positive."""
+    def changes(measured: Targets) -> tuple[float, NDArray, NDArray]:
+        """By the group, by each unit removed, and by each put back. Support is positive."""
         of_whole, of_remainder, of_without, of_with = (
-            np.sign(log_odds) * target.values(np.atleast_2d(logits), cases.targets[index])
-            for logits in (whole, remainder, without_each, with_each)
+            sign * measured.values(logits) for logits in (whole, remainder, without_each, with_each)
         )
         return (of_whole - of_remainder)[0], of_whole - of_without, of_with - of_remainder
 
-    by_group, by_deleting, by_putting_back = changes(cases.backend.target)
-    group_change, deleting_changes, putting_back_changes = changes(in_log_odds)
+    def decides(with_it: NDArray, without_it: NDArray) -> NDArray[np.bool_]:
+        there, gone = (
+            cases.reactions(np.atleast_2d(each), index) for each in (with_it, without_it)
+        )
+        return (
+            gone.changed & ~there.changed & (there.confidence - gone.confidence >= DECIDING_CHANGE)
+        )
+
+    by_group, by_removing, by_putting_back = changes(target)
+    group_change, removing_changes, putting_back_changes = changes(target.margins)
     return Evidence(
-        deleted=np.abs(by_deleting),
+        removed=np.abs(by_removing),
         put_back=by_putting_back.clip(0),
-        opposes=by_deleting < 0,
-        shared=float(by_group - np.abs(by_deleting[group]).sum()),
-        decides_deleted=_decides(cases, index, whole, without_each),
-        decides_put_back=_decides(cases, index, remainder, with_each),
-        log_odds=log_odds,
-        largest_change=float(max(np.abs(deleting_changes).max(), putting_back_changes.max())),
+        opposes=by_removing < 0,
+        shared=float(by_group - np.abs(by_removing[group]).sum()),
+        decides_removed=decides(whole, without_each),
+        decides_put_back=decides(with_each, remainder),
+        margin=float(target.margins.values(whole)[0]),
+        largest_change=float(max(np.abs(removing_changes).max(), putting_back_changes.max())),
         group_change=float(group_change),
     )
-
-
-def _decides(cases: Cases, index: int, before: NDArray, after: NDArray) -> NDArray[np.bool_]:
-    """Whether each row of logits `after` has clearly another prediction than `before`."""
-    logits = np.vstack([before, after])
-    probabilities = cases.backend.outcomes(logits, np.full(len(logits), cases.classes[index]))
-    predicted = probabilities[0].argmax()
-    fall = probabilities[0, predicted] - probabilities[1:, predicted]
-    return (probabilities[1:].argmax(1) != predicted) & (fall >= DECIDING_CHANGE)

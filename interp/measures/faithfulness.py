@@ -1,6 +1,6 @@
-"""What happens to the prediction when the tokens that a method ranks first are deleted.
+"""What happens to the answer when the units that a method ranks first are removed.
 
-After ERASER (DeYoung et al. 2020). Counts are rounded up, and tokens are deleted, not masked.
+After ERASER (DeYoung et al. 2020). Counts are rounded up.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,40 +9,42 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from interp.data.example import Example
-from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
+from interp.methods.protocol import Reactions
 from interp.stats.intervals import estimates, keyed_estimates, wide
 from interp.stats.similarity import top_count
 
 AOPC_PERCENTS = (1, 5, 10, 20, 50)
 CURVE_PERCENTS = (1, 5, 10, 20, 30, 50, 70, 90)
-ONE_BY_ONE = 50  # Further deletions go in steps of 1% of the text, which keeps the time linear.
+ONE_BY_ONE = 50  # Further removals go in steps of 1% of the units, which keeps the time linear.
 
-Outcomes = Callable[[Sequence[Example], NDArray], NDArray]
-"""From altered texts, and the index of each one's original, to probabilities [texts, outcomes]."""
+Trial = tuple[int, NDArray[np.bool_]]
+"""The index of a ranking, and the units to remove from its example."""
+
+React = Callable[[Sequence[Trial]], Reactions]
 
 
 class Faithfulness(Measure):
     name, title, costly = "faithfulness", "Faithfulness", True
     about = (
-        "Which ranking is right? Delete the words that a method ranks first, and the prediction "
-        "should weaken; keep only those, and it should hold."
+        "Which ranking is right? {Removing} the {units} that a method ranks first should weaken "
+        "the prediction, and keeping only those should leave it as it is."
     )
 
-    def rows(self, block: Block) -> Rows:
-        cases, backend = block.cases, block.cases.backend
-        rankings = _rankings(block)
+    def rows(self, block: Block) -> TableRows:
+        cases, rankings = block.cases, _rankings(block)
         owners = np.repeat(np.arange(len(cases.examples)), len(rankings))
 
-        def outcomes(variants: Sequence[Example], originals: NDArray) -> NDArray:
-            return backend.outcomes(backend.logits(variants), cases.classes[owners[originals]])
+        def react(trials: Sequence[Trial]) -> Reactions:
+            copies = (cases.without(owners[ranking], removed) for ranking, removed in trials)
+            originals = owners[[ranking for ranking, _ in trials]]
+            return cases.reactions(cases.backend.logits_in_pieces(copies), originals)
 
-        texts = [text for text in cases.examples for _ in rankings]
-        by_text = enumerate(zip(*rankings.values(), strict=True))
-        ranks = [cases.places(index, scores) for index, each in by_text for scores in each]
+        by_example = enumerate(zip(*rankings.values(), strict=True))
+        ranks = [cases.places(index, scores) for index, each in by_example for scores in each]
         keys = {"example": block.examples[owners], "method": [*rankings] * len(cases.examples)}
-        measured = deletion_effects(outcomes, texts, ranks, cases.outcomes[owners])
+        measured = removal_effects(react, ranks, cases.confidence[owners])
         return {"faithfulness": pd.DataFrame(keys).join(measured)}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
@@ -71,8 +73,7 @@ class Faithfulness(Measure):
 def _rankings(block: Block) -> dict[str, list[NDArray]]:
     """Signed scores rank by support for the prediction, also where another class was explained."""
     setup, cases, rankings = block.setup, block.cases, {}
-    predictions = map(setup.model.task.predictions, cases.logits)
-    signs = [1 if each in own else -1 for each, own in zip(cases.classes, predictions, strict=True)]
+    signs = [1 if is_predicted else -1 for is_predicted in cases.is_predicted]
     for method in setup.methods:
         scores = block.scores[method.name]
         pairs = zip(scores, signs, strict=True)
@@ -82,63 +83,51 @@ def _rankings(block: Block) -> dict[str, list[NDArray]]:
     return rankings
 
 
-def deletion_effects(
-    outcomes: Outcomes, texts: Sequence[Example], ranks: Sequence[NDArray], original: NDArray
-) -> pd.DataFrame:
-    """A row for each text, from its tokens' places and its outcomes. p is the predicted one's."""
-    predicted = original.argmax(1)
-    variants = []
-    for text, rank in zip(texts, ranks, strict=True):
-        variants += [text.without(rank < top_count(len(text), k)) for k in CURVE_PERCENTS]
-        variants += [text.only(rank < top_count(len(text), k)) for k in AOPC_PERCENTS]
-    rows = np.arange(len(texts))
-    altered = outcomes(variants, np.repeat(rows, len(variants) // len(texts)))
-    everything = np.hstack([original[:, None], altered.reshape(len(texts), -1, original.shape[1])])
+def removal_effects(react: React, ranks: Sequence[NDArray], confidence: NDArray) -> pd.DataFrame:
+    """A row for each ranking, from its units' places and the confidence on its whole example."""
+    trials: list[Trial] = []
+    for index, rank in enumerate(ranks):
+        trials += [(index, rank < top_count(len(rank), k)) for k in CURVE_PERCENTS]
+        trials += [(index, rank >= top_count(len(rank), k)) for k in AOPC_PERCENTS]
+    confidences, changed = (each.reshape(len(ranks), -1) for each in react(trials))
     without = [f"without_{percent}" for percent in (0, *CURVE_PERCENTS)]
     only = [f"only_{percent}" for percent in AOPC_PERCENTS]
-    p = pd.DataFrame(everything[rows, :, predicted], columns=without + only)
-    deleted = p[[f"without_{percent}" for percent in AOPC_PERCENTS]]
-    curves = everything[:, 1 : len(without)].argmax(2) != predicted[:, None]
+    table = pd.DataFrame(np.column_stack([confidence, confidences]), columns=without + only)
+    removed = table[[f"without_{percent}" for percent in AOPC_PERCENTS]]
     known = [
-        {top_count(len(text), k): flips for k, flips in zip(CURVE_PERCENTS, curve, strict=True)}
-        for text, curve in zip(texts, curves, strict=True)
+        {top_count(len(rank), k): flips for k, flips in zip(CURVE_PERCENTS, curve, strict=False)}
+        for rank, curve in zip(ranks, changed, strict=True)
     ]
-    return p.assign(
-        comprehensiveness=p["without_0"] - deleted.mean(axis=1, skipna=False),
-        sufficiency=p["without_0"] - p[only].mean(axis=1, skipna=False),
-        tokens_to_flip=tokens_to_flip(outcomes, texts, ranks, predicted, known),
+    return table.assign(
+        comprehensiveness=confidence - removed.mean(axis=1, skipna=False),
+        sufficiency=confidence - table[only].mean(axis=1, skipna=False),
+        tokens_to_flip=share_to_flip(react, ranks, known),
     )
 
 
-def tokens_to_flip(
-    outcomes: Outcomes,
-    texts: Sequence[Example],
-    ranks: Sequence[NDArray],
-    predicted: NDArray,
-    known: Sequence[Mapping[int, bool]] = (),
+def share_to_flip(
+    react: React, ranks: Sequence[NDArray], known: Sequence[Mapping[int, bool]]
 ) -> NDArray:
-    """The share deleted, in rank order, when the prediction first changes; NaN if it never does.
+    """The share removed, in rank order, when the answer first changes; NaN if it never does.
 
-    `known` says for each text whether some numbers of deletions flip it.
+    `known` says for each ranking whether some numbers of removals change it.
     """
-    shares = np.full(len(texts), np.nan)
+    shares = np.full(len(ranks), np.nan)
     pending = {}
-    for index, text in enumerate(texts):
-        by_percent = [top_count(len(text), percent) for percent in range(1, 101)]
-        counts = np.union1d(np.arange(min(len(text), ONE_BY_ONE)) + 1, by_percent)
-        tried = known[index] if known else {}
+    for index, (rank, tried) in enumerate(zip(ranks, known, strict=True)):
+        by_percent = [top_count(len(rank), percent) for percent in range(1, 101)]
+        counts = np.union1d(np.arange(min(len(rank), ONE_BY_ONE)) + 1, by_percent)
         if flipping := [count for count, flips in tried.items() if flips]:
-            shares[index], counts = min(flipping) / len(text), counts[counts < min(flipping)]
+            shares[index], counts = min(flipping) / len(rank), counts[counts < min(flipping)]
         if len(untried := np.setdiff1d(counts, list(tried))):
             pending[index] = untried
-    ahead = 3  # Good rankings flip within a few tokens, and poor ones not for a long time.
+    ahead = 3  # Good rankings flip within a few units, and poor ones not for a long time.
     while pending:
-        trials = [(index, count) for index, counts in pending.items() for count in counts[:ahead]]
-        variants = [texts[index].without(ranks[index] < count) for index, count in trials]
-        winners = outcomes(variants, np.array(trials)[:, 0]).argmax(1)
-        for (index, count), winner in zip(trials, winners, strict=True):
-            if winner != predicted[index] and index in pending:
-                shares[index] = count / len(texts[index])
+        sizes = [(index, count) for index, counts in pending.items() for count in counts[:ahead]]
+        changed = react([(index, ranks[index] < count) for index, count in sizes]).changed
+        for (index, count), flips in zip(sizes, changed, strict=True):
+            if flips and index in pending:
+                shares[index] = count / len(ranks[index])
                 del pending[index]
         pending = {
             index: counts[ahead:] for index, counts in pending.items() if len(counts) > ahead

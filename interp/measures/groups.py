@@ -9,7 +9,7 @@ from interp.data.columns import plain
 from interp.data.corpus import Corpus
 from interp.errors import InterpError, listing
 from interp.measures.influence import is_counted
-from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.stats.intervals import estimates, proportion
 
@@ -30,7 +30,7 @@ class Groups(Measure):
         if (count := self.groups.nunique()) > MOST_GROUPS:
             raise InterpError(f"{column!r} has {count:,} values, and `by=` takes {MOST_GROUPS}.")
 
-    def rows(self, block: Block) -> Rows:
+    def rows(self, block: Block) -> TableRows:
         return {}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:

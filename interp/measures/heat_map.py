@@ -13,8 +13,8 @@ CLEAR_LEAD = 1.25  # Times another word's influence.
 TIE_BREAKS = 200
 
 STANDS_OUT = 2  # Times the median word's influence.
-LEAST_CHANGE = 0.02  # In the log-odds.
-LEAST_SHARE = 0.2  # Of the text's log-odds.
+LEAST_CHANGE = 0.02  # In the task's margin.
+LEAST_SHARE = 0.2  # Of the example's margin.
 
 
 def visible_weights(attention: NDArray) -> NDArray:
@@ -34,7 +34,7 @@ def has_words_that_matter(evidence: Evidence) -> bool:
     return bool(
         descending[0] > STANDS_OUT * descending[len(descending) // 2]
         and evidence.largest_change >= LEAST_CHANGE
-        and strongest >= LEAST_SHARE * abs(evidence.log_odds)
+        and strongest >= LEAST_SHARE * abs(evidence.margin)
     )
 
 
@@ -45,7 +45,7 @@ def recall(weights: NDArray, evidence: Evidence, random: np.random.Generator) ->
     share. A map that shows one of five repeats shows that evidence.
     """
     influence, length = evidence.influence, len(weights)
-    repeated = influence - evidence.deleted
+    repeated = influence - evidence.removed
     limit = max(evidence.shared, repeated.max())
     counts = np.array([top_count(length, percent) for percent in PERCENTS])
     shuffles = random.permuted(np.tile(np.arange(length), (TIE_BREAKS, 1)), axis=1)
@@ -60,7 +60,7 @@ def recall(weights: NDArray, evidence: Evidence, random: np.random.Generator) ->
     def top_sums(values: NDArray) -> NDArray:
         return np.sort(values)[::-1].cumsum()[counts - 1]
 
-    best = np.minimum(top_sums(influence), top_sums(evidence.deleted) + limit).sum()
+    best = np.minimum(top_sums(influence), top_sums(evidence.removed) + limit).sum()
     by_chance = held_by(np.zeros(length))
     if best <= 1.000001 * by_chance:
         return np.nan
@@ -72,11 +72,11 @@ def missed_word(weights: NDArray, evidence: Evidence) -> int | None:
 
     It is unseen: faint, or in the less attended half. And either it has clearly more influence
     than any word that is seen, or it decides the prediction and no word that is seen gives clearly
-    more support. The second catches a map on a full stop whose deletion only upsets the model.
+    more support. The second catches a map on a full stop whose removal only upsets the model.
     """
     unseen = (weights == 0) | (weights < np.median(weights))
     influence, support = evidence.influence, evidence.support
     leads = influence > CLEAR_LEAD * influence[~unseen].max(initial=0)
-    decides = evidence.decides_deleted & (CLEAR_LEAD * support >= support[~unseen].max(initial=0))
+    decides = evidence.decides_removed & (CLEAR_LEAD * support >= support[~unseen].max(initial=0))
     missed = np.flatnonzero(unseen & (leads | decides))
     return int(missed[influence[missed].argmax()]) if len(missed) else None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from interp.measures import heat_map
 from interp.measures.evidence import Evidence, gather_evidence
 from interp.measures.levels import level_of
-from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.methods.protocol import Cases
 from interp.methods.scoring import reclassify
@@ -23,15 +23,15 @@ LISTED_WORDS, LISTED_TEXTS = 50, 200
 
 
 class Influence(Measure):
-    name, title, costly = "influence", "Words that matter", True
+    name, title, costly = "influence", "{Units} that matter", True
     about = (
-        "Does attention find the words that matter? A word's influence is how far the prediction "
-        "moves when it is deleted. Words that stand in for each other are deleted together and "
-        "put back one at a time. A blind spot is a text whose heat map hides its most influential "
-        "word. The verdict rests on this."
+        "Does attention find the {units} that matter? A {unit}'s influence is how far {removing} "
+        "it moves the prediction. {Units} that stand in for each other are taken out together and "
+        "put back one at a time. A blind spot is a {example} whose heat map hides its most "
+        "influential {unit}. The verdict rests on this."
     )
 
-    def rows(self, block: Block) -> Rows:
+    def rows(self, block: Block) -> TableRows:
         rows = influence_rows(block.cases)
         verdicts = pd.DataFrame(text_verdicts(rows)).astype(
             {"recall": float, "missed_word": "string"}
@@ -64,7 +64,7 @@ def _row(cases: Cases, index: int, evidence: Evidence) -> dict[str, Any]:
         "word": cases.tokens[index][position],
         "position": position,
         "change": evidence.largest_change,
-        "flips": evidence.decides_deleted[position] or evidence.decides_put_back[position],
+        "flips": evidence.decides_removed[position] or evidence.decides_put_back[position],
         "stands_out": stands_out,
         "recall": recall,
         "blind_spot": float(missed is not None),
@@ -115,9 +115,12 @@ def _moved(first: NDArray, second: NDArray) -> float:
 
 
 def _follows_words(cases: Cases) -> list[float]:
-    """How far the attention on each position moves when the words are rotated."""
-    rotated = [text.with_ids(np.roll(text.ids, max(1, len(text) // 3))) for text in cases.examples]
-    return list(map(_moved, cases.attention, reclassify(cases, examples=rotated).attention))
+    """How far the attention on each position moves when the values are rotated."""
+    rotated = [
+        each.with_values(np.roll(each.values, max(1, len(each) // 3), axis=0))
+        for each in cases.examples
+    ]
+    return list(map(_moved, cases.weights, reclassify(cases, examples=rotated).weights))
 
 
 def _pattern(table: pd.DataFrame) -> Literal["uniform", "position"] | None:

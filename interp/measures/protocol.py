@@ -16,8 +16,8 @@ from interp.models.model import Model
 from interp.records import CaptumCheck, ModuleCheck, Reading
 from interp.stats.intervals import estimates
 
-Rows = Mapping[str, pd.DataFrame]
-"""Rows for each named table, with a column `example`.
+TableRows = Mapping[str, pd.DataFrame]
+"""TableRows for each named table, with a column `example`.
 
 Under "examples" (a row a text) and "tokens" (a row a token), they are further columns of those
 two tables, in the block's order and without `example`.
@@ -58,7 +58,7 @@ class Totals:
     """Entries for summary.json, and any tables that can be made only from the whole run."""
 
     summary: Mapping[str, Any]
-    tables: Rows = field(default_factory=dict)
+    tables: TableRows = field(default_factory=dict)
 
 
 class Measure(Protocol):
@@ -76,7 +76,7 @@ class Measure(Protocol):
         """A sentence on what it needs and the model lacks, if there is any such thing."""
         return None
 
-    def rows(self, block: Block) -> Rows: ...
+    def rows(self, block: Block) -> TableRows: ...
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         """By default, the mean over texts of each column of numbers in its own table."""

@@ -12,7 +12,7 @@ from torch import nn
 from interp.engine.choosing import backend_on
 from interp.engine.options import Options
 from interp.engine.precision import TIGHT
-from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.methods.scoring import reclassify, run_method
 from interp.models.model import Model
@@ -36,7 +36,7 @@ class Randomisation(Measure):
             return "The module's layers cannot be told apart."
         return None
 
-    def rows(self, block: Block) -> Rows:
+    def rows(self, block: Block) -> TableRows:
         setup, records = block.setup, []
         methods = [each for each in setup.methods if not each.costly and each.name != "random"]
         engine: Any = block.cases.backend.name

@@ -30,9 +30,10 @@ PLAIN_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _PARTS = ("name", "title", "about", "costly", "obstacle", "rows", "summarise")
 
 
-def with_own(own: Iterable[Measure], reserved: Iterable[str]) -> list[Measure]:
+def with_own(own: Iterable[Measure], reserved: Iterable[str], has_words: bool) -> list[Measure]:
     """A measure's name stands for its table and its entry in the summary, so it must be free."""
-    measures, taken = list(BUILT_IN), {*reserved, *(measure.name for measure in BUILT_IN)}
+    measures = [each for each in BUILT_IN if has_words or not isinstance(each, Cues | Words)]
+    taken = {*reserved, *(measure.name for measure in BUILT_IN)}
     for measure in own:
         if not all(hasattr(measure, part) for part in _PARTS):
             raise InterpError(

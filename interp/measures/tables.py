@@ -1,7 +1,7 @@
 """Reads the tables in a run folder. docs/formats.md describes them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -23,11 +23,14 @@ _CHECKED = pyarrow.dataset.ParquetFragmentScanOptions(page_checksum_verification
 class Tables:
     """`tables[name]` is read when it is first used, and sorted by example.
 
-    It lacks the data's own columns, so that none of them is taken for a measure's.
+    It lacks the data's own columns, so that none of them is taken for a measure's. `migrate`
+    completes the examples of a stored run.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, migrate: Callable[[pd.DataFrame], pd.DataFrame] | None = None
+    ) -> None:
+        self.folder, self._migrate = folder, migrate
         self._read_before: dict[str, pd.DataFrame] = {}
 
     def path(self, name: str) -> Path:
@@ -95,8 +98,7 @@ class Tables:
     def analysed(self) -> pd.DataFrame:
         """The texts that did not fail, indexed by example."""
         examples = self["examples"]
-        if "correct" not in examples and "prediction" in examples:  # Format 1 had no such column.
-            examples = examples.assign(correct=examples["label"] == examples["prediction"])
+        examples = self._migrate(examples) if self._migrate else examples
         return examples[examples["failure"].isna()].set_index("example")
 
     @cached_property

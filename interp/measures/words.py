@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from interp.measures.protocol import Block, Measure, Rows, Setup, Totals
+from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.stats.intervals import rounded
 
@@ -37,7 +37,7 @@ class Words(Measure):
     name, title, costly = "words", "Words", False
     about = "Where attention and attribution go across the data. A weight of 1 is an even share."
 
-    def rows(self, block: Block) -> Rows:
+    def rows(self, block: Block) -> TableRows:
         return {}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:

@@ -3,27 +3,22 @@
 import torch
 from numpy.typing import NDArray
 
-from interp.engine.frozen import Frozen
-from interp.engine.target import Target
+from interp.engine.target import Targets
 from interp.methods.protocol import Cases
+from interp.models.frozen import Frozen
 
 
 class AttentionTimesValue:
     name, signed, costly = "attention-x-value", True, False
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        texts = (text for frozen in cases.frozen() for text in frozen.each())
-        target = Target(cases.backend.model, "log-odds")
-        return [
-            _scores(text, target, code) for text, code in zip(texts, cases.targets, strict=True)
-        ]
+        examples = (each for frozen in cases.frozen() for each in frozen.each())
+        margins = cases.targets.margins
+        return cases.by_unit(_scores(each, margins[index]) for index, each in enumerate(examples))
 
 
 @torch.enable_grad()
-def _scores(text: Frozen, target: Target, code: int) -> NDArray:
-    weights = text.attention.clone().requires_grad_()
-    log_odds = target(
-        text.readout(weights[:, None])[:, 0], torch.full_like(text.explained, int(code))
-    )
-    (gradient,) = torch.autograd.grad(log_odds, weights)
-    return (text.attention * gradient)[0].sum(0).numpy()
+def _scores(example: Frozen, margin: Targets) -> NDArray:
+    weights = example.attention.clone().requires_grad_()
+    (gradient,) = torch.autograd.grad(margin(example.readout(weights[:, None])[:, 0]), weights)
+    return (example.attention * gradient)[0].sum(0).numpy()

@@ -9,7 +9,6 @@ from interp.data.labels import Truth, canonical
 from interp.engine.options import Options
 from interp.errors import InterpError
 from interp.models.model import Model
-from interp.models.task import MULTI_LABEL
 
 LABEL = "label"
 
@@ -28,9 +27,9 @@ def class_name(model: Model, choice: int | str | None) -> str | None:
 def require_contrast(model: Model, options: Options, has_labels: bool) -> None:
     choices = options.target_class, options.against
     by_label = any(_means_label(model, each) for each in choices)
-    if model.task is MULTI_LABEL and (by_label or options.against is not None):
+    if not model.task.has_rivals and (by_label or options.against is not None):
         raise InterpError(
-            "A multi-label model's labels are no rivals. Name one with `target_class=`."
+            f"A {model.task.name} model's outputs are no rivals. Name one with `target_class=`."
         )
     if by_label and not has_labels:
         raise InterpError("A text's own label is known only to an analysis of labelled data.")
@@ -46,7 +45,7 @@ def choose_classes(
     probable other one does."""
 
     def chosen(choice: int | str | None) -> NDArray:
-        classes = logits.argmax(1)
+        classes = model.task.usual_explained(logits)
         if _means_label(model, choice):
             pairs = zip(truths, classes, strict=True)
             return np.array([own if truth is None else truth for truth, own in pairs])

@@ -10,4 +10,5 @@ class GradientNorm:
     name, signed, costly = "grad-norm", False, False
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        return [np.linalg.norm(gradient, axis=1) for gradient in cases.gradients]
+        squares = cases.by_unit(np.square(gradient).sum(1) for gradient in cases.gradients)
+        return [np.sqrt(each) for each in squares]

@@ -12,11 +12,10 @@ class GradientShap:
     name, signed, costly = "gradient-shap", True, True
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        texts = [text for text in cases.examples for _ in range(POINTS)]
-        alphas = [cases.random(index, self.name).random(POINTS) for index in range(len(cases.ids))]
-        _, rows = cases.backend.gradients(
-            texts, cases.targets.repeat(POINTS), np.concatenate(alphas)
-        )
-        return [
-            np.mean(rows[start : start + POINTS], axis=0) for start in range(0, len(rows), POINTS)
-        ]
+        indices = range(len(cases.examples))
+        alphas = [cases.random(index, self.name).random(POINTS) for index in indices]
+        copies = [example for example in cases.examples for _ in range(POINTS)]
+        targets = cases.targets[np.repeat(indices, POINTS)]
+        _, rows = cases.backend.gradients(copies, targets, np.concatenate(alphas))
+        starts = range(0, len(rows), POINTS)
+        return cases.by_unit(np.mean(rows[start : start + POINTS], axis=0) for start in starts)

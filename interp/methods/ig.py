@@ -9,4 +9,4 @@ class IntegratedGradients:
     name, signed, costly = "ig", True, False
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        return [integral.scores for integral in cases.integrals]
+        return cases.by_unit(integral.scores for integral in cases.integrals)

@@ -21,7 +21,7 @@ class Level:
     def __call__(self, cases: Cases) -> list[NDArray]:
         if not cases.backend.model.network.is_hierarchical:
             raise Unsupported("The model has no attention over sentences.")
-        return [getattr(levels, self.part) for levels in cases.levels]
+        return cases.by_unit(getattr(levels, self.part) for levels in cases.levels)
 
 
 LEVELS = [

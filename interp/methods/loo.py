@@ -1,4 +1,4 @@
-"""How far the target falls when a token is deleted and the shorter text is read again."""
+"""How far the target falls when one unit is removed and the rest is read again."""
 
 from numpy.typing import NDArray
 
@@ -9,4 +9,8 @@ class LeaveOneOut:
     name, signed, costly = "loo", True, True
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        return cases.deletion_effects(cases.backend.target)
+        wholes = cases.targets.values(cases.logits)
+        return [
+            wholes[index] - cases.targets[index].values(logits)
+            for index, logits in enumerate(cases.without_each)
+        ]

@@ -4,107 +4,135 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from interp.data.example import Example
-from interp.data.vocabulary import Ids
 from interp.engine.backend import Backend
-from interp.engine.frozen import Frozen
 from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
 from interp.engine.quadrature import Integral
-from interp.engine.target import Target
+from interp.engine.target import Targets
+from interp.models.frozen import Frozen
 from interp.models.network import Levels
+
+
+class Reactions(NamedTuple):
+    """Of the model to altered copies, each set against its answer on the original."""
+
+    confidence: NDArray
+    changed: NDArray[np.bool_]
 
 
 @dataclass(eq=False)
 class Cases:
-    """Texts that the model has classified. Costly results that methods share are cached."""
+    """Examples that the model has answered. Costly results that methods share are cached."""
 
     backend: Backend
     options: Options
-    tokens: Sequence[Sequence[str]]
+    tokens: Sequence[Sequence[str]]  # The names of each example's units.
     examples: Sequence[Example]
-    logits: NDArray  # [texts, classes]
-    attention: Sequence[NDArray]
-    classes: NDArray  # The class explained for each text.
-    against: NDArray | None = None  # The class that it is set against, if not all the others.
+    logits: NDArray  # [examples, outputs]
+    weights: Sequence[NDArray]  # The attention on each position.
+    targets: Targets
+
+    @property
+    def classes(self) -> NDArray:
+        """The output that is explained for each example."""
+        return self.targets.explained
 
     @cached_property
-    def targets(self) -> NDArray:
-        """What a back end is told to explain for each text."""
-        if self.against is None:
-            return self.classes
-        return Target.codes(self.classes, self.against, self.logits.shape[1])
+    def ids(self) -> list[NDArray]:
+        return [example.values for example in self.examples]
 
     @cached_property
-    def ids(self) -> list[Ids]:
-        return [example.ids for example in self.examples]
+    def attention(self) -> list[NDArray]:
+        return self.by_unit(self.weights)
 
-    def target(self, index: int, variants: Sequence[Example | Ids]) -> NDArray:
-        """The explained quantity of text `index`, on altered copies of it or of its ids."""
-        altered = [
-            each if isinstance(each, Example) else self.examples[index].with_ids(np.asarray(each))
+    def by_unit(self, by_position: Iterable[NDArray]) -> list[NDArray]:
+        pairs = zip(self.examples, by_position, strict=True)
+        return [example.alignment.to_units(values) for example, values in pairs]
+
+    def without(self, index: int, units: NDArray) -> Example:
+        """Example `index`, less the units with these numbers or flags."""
+        return self.backend.model.without(self.examples[index], units)
+
+    def target(self, index: int, variants: Sequence[Example | NDArray]) -> NDArray:
+        """The explained quantity of example `index`, on altered copies of it or of its ids."""
+        original = self.examples[index]
+        altered = (
+            each if isinstance(each, Example) else original.with_values(np.asarray(each))
             for each in variants
-        ]
-        return self.backend.target.values(self.backend.logits(altered), self.targets[index])
+        )
+        return self.targets[index].values(self.backend.logits_in_pieces(altered))
+
+    @cached_property
+    def answers(self) -> NDArray:
+        logits, explained = torch.from_numpy(self.logits), torch.from_numpy(self.classes)
+        return self.backend.model.task.answers(logits.double(), explained).numpy()
+
+    def reactions(self, logits: NDArray, originals: int | NDArray) -> Reactions:
+        """`originals` has the index of the example that each row is a copy of, or one for all."""
+        task, rows = self.backend.model.task, np.broadcast_to(originals, len(logits))
+        arrays = logits.astype(np.float64), self.classes[rows], self.answers[rows]
+        given = [torch.from_numpy(each) for each in arrays]
+        return Reactions(task.confidence(*given).numpy(), task.has_changed(*given).numpy())
+
+    @cached_property
+    def confidence(self) -> NDArray:
+        return self.reactions(self.logits, np.arange(len(self.logits))).confidence
+
+    @cached_property
+    def is_predicted(self) -> NDArray[np.bool_]:
+        """Whether the model gives each example the output that is explained."""
+        given = map(self.backend.model.task.predictions, self.logits)
+        return np.array([each in own for each, own in zip(self.classes, given, strict=True)])
 
     def random(self, index: int, purpose: str) -> np.random.Generator:
-        """Seeded by the text, so that neither order nor batch changes its draws."""
+        """Seeded by the example, so that neither order nor batch changes its draws."""
         keys = (purpose.encode(), self.ids[index].tobytes())
         return np.random.default_rng([self.options.seed, *map(zlib.crc32, keys)])
 
-    def embeddings(self, index: int) -> NDArray:
-        return self.backend.model.network.vectors[self.ids[index]].detach().cpu().numpy()
+    def places(self, index: int, scores: NDArray) -> NDArray:
+        """0 for the highest score. Ties are broken at random, so they favour no position."""
+        order = np.lexsort((self.random(index, "ties").random(len(scores)), -scores))
+        return np.argsort(order)
 
     @cached_property
     def integrals(self) -> list[Integral]:
+        """Their scores are by position."""
         return integrated_gradients(
             self.backend, self.examples, self.targets, self.logits, self.options
         )
 
     @cached_property
     def gradients(self) -> list[NDArray]:
-        """Of the target by each embedding, [tokens, size]."""
+        """Of the target by each position's vector, [positions, size]."""
         return self.backend.gradients(self.examples, self.targets)[1]
+
+    def times_input(self, gradients: Sequence[NDArray]) -> list[NDArray]:
+        network, products = self.backend.model.network, []
+        for values, gradient in zip(self.ids, gradients, strict=True):
+            vectors = network.embed(torch.tensor(values, device=network.device))
+            products.append((gradient * vectors.detach().cpu().numpy()).sum(1))
+        return self.by_unit(products)
 
     @cached_property
     def without_each(self) -> list[NDArray]:
-        """For each text, the logits [tokens, classes] with each token deleted in turn."""
+        """For each example, the logits [units, outputs] with each unit removed in turn."""
         return self.backend.leave_one_out(self.examples)
-
-    def deletion_effects(self, target: Target) -> list[NDArray]:
-        """How far a target falls when each token is deleted in turn."""
-        whole = target.values(self.logits, self.targets)
-        return [
-            whole[index] - target.values(logits, self.targets[index])
-            for index, logits in enumerate(self.without_each)
-        ]
-
-    def places(self, index: int, scores: NDArray) -> NDArray:
-        """0 for the text's highest score. Ties are broken at random, so they favour no position."""
-        order = np.lexsort((self.random(index, "ties").random(len(scores)), -scores))
-        return np.argsort(order)
 
     @cached_property
     def levels(self) -> list[Levels]:
         """Of a hierarchical model."""
         return self.backend.levels(self.examples)
 
-    @cached_property
-    def outcomes(self) -> NDArray:
-        """Probabilities [texts, outcomes]; see `Task.outcomes`."""
-        return self.backend.outcomes(self.logits, self.classes)
-
     def frozen(self) -> Iterable[Frozen]:
-        """The texts with their states fixed, in their order, in runs of one or more."""
+        """The examples with their states fixed, in their order, in runs of one or more."""
         return self.backend.freeze(self.examples, self.classes)
-
-    def times_input(self, gradients: Sequence[NDArray]) -> list[NDArray]:
-        return [(each * self.embeddings(index)).sum(1) for index, each in enumerate(gradients)]
 
 
 class Method(Protocol):
@@ -115,4 +143,4 @@ class Method(Protocol):
     costly: bool
 
     def __call__(self, cases: Cases) -> Sequence[NDArray]:
-        """One score for each token of each text."""
+        """One score for each unit of each example."""

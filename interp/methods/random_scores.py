@@ -9,6 +9,5 @@ class RandomScores:
     name, signed, costly = "random", False, False
 
     def __call__(self, cases: Cases) -> list[NDArray]:
-        return [
-            cases.random(index, self.name).random(len(ids)) for index, ids in enumerate(cases.ids)
-        ]
+        examples = enumerate(cases.examples)
+        return [cases.random(index, self.name).random(each.units) for index, each in examples]

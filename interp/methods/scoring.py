@@ -13,7 +13,7 @@ from interp.engine.options import Options
 from interp.errors import InterpError, Unsupported
 from interp.methods.contrast import choose_classes
 from interp.methods.protocol import Cases, Method
-from interp.models.model import Encoded
+from interp.models.domain import Encoded
 from interp.records import Convergence, Reading
 
 BLOCK_TEXTS, BLOCK_CHARACTERS = 250, 500_000
@@ -44,15 +44,15 @@ def classify(
     if not np.isfinite(logits).all():
         raise InterpError("The model's output on this text is NaN or infinite. Check its weights.")
     classes, against = choose_classes(backend.model, options, logits, truths)
-    tokens, attention = [text.tokens for text in encoded], _attention(channels, classes)
-    return Cases(backend, options, tokens, examples, logits, attention, classes, against)
+    tokens, targets = [text.tokens for text in encoded], backend.targets(classes, against)
+    return Cases(backend, options, tokens, examples, logits, _attention(channels, classes), targets)
 
 
 def reclassify(cases: Cases, **changes: Any) -> Cases:
     """With the same explained classes, under another `backend` or on other `examples`."""
     changed = replace(cases, **changes)
     logits, channels = changed.backend.forward(changed.examples)
-    return replace(changed, logits=logits, attention=_attention(channels, cases.classes))
+    return replace(changed, logits=logits, weights=_attention(channels, cases.classes))
 
 
 def _attention(channels: Sequence[NDArray], classes: NDArray) -> list[NDArray]:
@@ -68,7 +68,7 @@ def run_method(method: Method, cases: Cases) -> list[NDArray[np.float32]]:
         scores = [np.asarray(each, np.float32) for each in method(cases)]
     except Unsupported as reason:
         raise Unsupported(f"{method.name} cannot run here. {reason} Leave it out.") from reason
-    if [each.shape for each in scores] != [ids.shape for ids in cases.ids]:
+    if [each.shape for each in scores] != [(example.units,) for example in cases.examples]:
         raise Unsupported(f"{method.name} must give one score for each token of each text.")
     return scores
 
@@ -84,13 +84,13 @@ def run_methods(methods: Sequence[Method], cases: Cases) -> Scores:
 
 
 def readings(cases: Cases, encoded: Sequence[Encoded], scores: Scores) -> list[Reading]:
-    model, found = cases.backend.model, []
+    found = []
     for index, text in enumerate(encoded):
         convergence = None
         if "ig" in scores:
             ig = cases.integrals[index]
             convergence = Convergence(len(ig.nodes), ig.error, ig.residual, ig.converged)
-        unknown = int((text.ids == model.vocabulary.unknown).sum())
+        unknown = int(text.unknown.sum())
         elsewhere = 1 - float(cases.attention[index].sum(dtype=np.float64))
         padding = elsewhere if elsewhere > ROUNDING else 0.0
         found.append(Reading(len(text.tokens), text.truncated, unknown, padding, convergence))

@@ -1,4 +1,4 @@
-"""What LIME and Kernel SHAP share: copies of a text with some of its tokens deleted."""
+"""What LIME and Kernel SHAP share: copies of an example with some of its units removed."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,19 +8,19 @@ from interp.errors import InterpError
 from interp.methods.protocol import Cases
 
 Masks = NDArray[np.bool_]
-"""[samples, tokens]; True where a token is kept."""
+"""[samples, units]; True where a unit is kept."""
 
 
-def require_short(name: str, tokens: int) -> None:
-    if tokens > limits.SURROGATE_TOKENS:
+def require_short(name: str, units: int) -> None:
+    if units > limits.SURROGATE_TOKENS:
         raise InterpError(
             f"{name} takes up to {limits.SURROGATE_TOKENS:,} tokens. Pass `max_tokens=`."
         )
 
 
-def draw_masks(random: np.random.Generator, kept: NDArray, tokens: int) -> Masks:
-    """Each keeps so many tokens, chosen at random."""
-    return random.permuted(np.arange(tokens) < kept[:, None], axis=1)
+def draw_masks(random: np.random.Generator, kept: NDArray, units: int) -> Masks:
+    """Each keeps so many units, chosen at random."""
+    return random.permuted(np.arange(units) < kept[:, None], axis=1)
 
 
 def targets_under(cases: Cases, index: int, masks: Masks) -> NDArray:
@@ -28,4 +28,4 @@ def targets_under(cases: Cases, index: int, masks: Masks) -> NDArray:
     packed = np.packbits(masks, axis=1)
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-    return cases.target(index, [cases.examples[index].only(mask) for mask in masks[firsts]])[copies]
+    return cases.target(index, [cases.without(index, ~mask) for mask in masks[firsts]])[copies]

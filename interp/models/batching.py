@@ -1,38 +1,15 @@
 """Texts as the padded rows that a network reads."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from interp.data.example import Example
-from interp.data.vocabulary import Ids, Vocabulary
-from interp.models.network import BLANK, Frame, Network
+from interp.data.vocabulary import Vocabulary
+from interp.models.batch import Batch
+from interp.models.network import BLANK, Network
 from interp.models.spec import PadSide
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Each array is [rows, time], except for the further inputs."""
-
-    ids: Ids
-    present: NDArray[np.bool_]  # Anything but padding.
-    ranked: NDArray[np.bool_]  # The text's own tokens: no padding, start or end token.
-    groups: Ids | None
-    inputs: tuple[NDArray, ...]
-
-    def frame(self, device: torch.device) -> Frame:
-        def moved(array: NDArray) -> torch.Tensor:
-            return torch.from_numpy(array).to(device)
-
-        groups = None if self.groups is None else moved(self.groups)
-        return Frame(moved(self.ids), moved(self.present), groups, tuple(map(moved, self.inputs)))
-
-    def per_text(self, values: NDArray) -> list[NDArray]:
-        """Cut [rows, time, ...] down to each text's own tokens."""
-        return [row[ranked] for row, ranked in zip(values, self.ranked, strict=True)]
 
 
 def make_batch(
@@ -50,9 +27,9 @@ def make_batch(
     time = pad_to or int(lengths.max())
     positions = np.arange(time) - (time - lengths if side == "left" else 0 * lengths)
     present = (positions >= 0) & (positions < lengths)
-    ranked = (positions >= leading) & (positions < counts + leading)
+    scored = (positions >= leading) & (positions < counts + leading)
     ids = np.where(present, filler, BLANK if vocabulary.pad is None else vocabulary.pad)
-    ids[ranked] = np.concatenate([text.ids for text in texts])
+    ids[scored] = np.concatenate([text.values for text in texts])
     if leading:
         ids[positions == 0] = vocabulary.start
     if trailing:
@@ -65,10 +42,10 @@ def make_batch(
             for text in texts
             if text.groups is not None
         ]
-        groups[ranked] = np.concatenate(own)  # Numbered anew, since a sentence may have gone.
+        groups[scored] = np.concatenate(own)  # Numbered anew, since a sentence may have gone.
         groups = np.maximum.accumulate(groups, axis=1)  # An end token joins the last sentence.
     inputs = tuple(map(np.stack, zip(*(text.inputs for text in texts), strict=True)))
-    return Batch(ids, present, ranked, groups, inputs)
+    return Batch(ids, present, scored, groups, inputs)
 
 
 def by_length(

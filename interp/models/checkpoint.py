@@ -17,10 +17,11 @@ from interp.data.tokenizers import Tokenize, Tokenizer, sample_tokens
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.files import PathLike
+from interp.models.classification import task_named
 from interp.models.classifier import Classifier, skeleton
 from interp.models.model import Model, class_names
 from interp.models.spec import Spec
-from interp.models.task import task_named
+from interp.models.text import TextDomain
 
 FORMAT_VERSION = 2
 METADATA_KEY = "attn-interp"
@@ -66,11 +67,11 @@ def as_bytes(model: Model, half: bool = False) -> bytes:
         raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
     description = {
         "spec": asdict(model.network.spec),
-        "vocabulary": {role: getattr(model.vocabulary, role) for role in _VOCABULARY_KEYS},
-        "tokenizer": _stored_tokenizer(model.tokenizer),
+        "vocabulary": {role: getattr(model.text.vocabulary, role) for role in _VOCABULARY_KEYS},
+        "tokenizer": _stored_tokenizer(model.text.tokenizer),
         "task": model.stated_task and model.stated_task.name,
         "classes": model.classes,
-        "max_tokens": model.max_tokens,
+        "max_tokens": model.text.max_tokens,
         "origin": model.origin,
         "notes": model.notes,
         "reads_padding": model.network.reads_padding,
@@ -174,10 +175,12 @@ def read(source: PathLike, tokenizer: Tokenize | None = None) -> Model:
         return Model(
             path.stem,
             network,
-            Vocabulary(**vocabulary | {"tokens": tuple(vocabulary["tokens"])}),
-            _tokenizer(path, description["tokenizer"], tokenizer),
+            TextDomain(
+                Vocabulary(**vocabulary | {"tokens": tuple(vocabulary["tokens"])}),
+                _tokenizer(path, description["tokenizer"], tokenizer),
+                description["max_tokens"],
+            ),
             class_names(description["classes"], max(spec.outputs, 2)),
-            description["max_tokens"],
             dict(description["origin"]),
             tuple(map(str, description["notes"])),
             checkpoint_sha256=hashlib.sha256(content).hexdigest(),

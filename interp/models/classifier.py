@@ -1,41 +1,30 @@
 """The classifier that a spec describes."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from interp import limits
-from interp.models.attention import Attention, activate
+from interp.data.example import Example
+from interp.devices import full_precision
+from interp.models.attention import Attention
+from interp.models.batch import Batch, Frame
 from interp.models.encoder import Encoder
-from interp.models.network import STAGES, Frame, Network, Output, two_logits
+from interp.models.frozen import Frozen
+from interp.models.head import Head, Pooled, double_head, freeze_pooled
+from interp.models.network import STAGES, Network, Output
 from interp.models.spec import Spec
-
-
-class Head(nn.Module):
-    def __init__(self, spec: Spec) -> None:
-        super().__init__()
-        self.spec = spec
-        if spec.dense_size:
-            self.dense = nn.Linear(spec.head_width, spec.dense_size)
-        self.out = nn.Linear(spec.dense_size or spec.head_width, spec.outputs)
-
-    def forward(self, contexts: Tensor, query: Tensor) -> Tensor:
-        """Contexts [..., hops, width] and query [..., width] to logits [..., classes]."""
-        spec = self.spec
-        features = contexts.flatten(-2) if spec.hop_merge == "flatten" else contexts.mean(-2)
-        if spec.head_query != "none":
-            pair = [features, query.expand(*features.shape[:-1], -1)]
-            features = torch.cat(pair if spec.head_query == "after" else pair[::-1], dim=-1)
-        features = activate(features, spec.context_activation)
-        if spec.dense_size:
-            features = activate(self.dense(features), spec.dense_activation)
-        logits = self.out(features)
-        return two_logits(logits) if spec.outputs == 1 else logits
+from interp.models.task import Task
 
 
 class Classifier(Network):
     """A text's result never depends on the other texts in its batch."""
 
     spec: Spec
+    has_plain_rnn = True
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
@@ -84,6 +73,22 @@ class Classifier(Network):
         states, query, visible = self.encode(embedded, frame.present)
         contexts, weights = self.attention(states, query, visible, hold)
         return Output(self.head(contexts, query), weights.mean(1, keepdim=True))
+
+    @torch.no_grad()
+    def freeze(self, batches: Iterable[Batch], explained: NDArray, task: Task) -> list[Frozen]:
+        pooled = []
+        for batch in batches:
+            frame = batch.frame(self.device)
+            with full_precision(self.device):
+                states, query, visible = self.encode(self.embed(frame.values), frame.present)
+                _, weights = self.attention(states, query, visible)
+            arrays = [each[0].cpu().numpy() for each in (states, weights, query)]
+            pooled.append(Pooled(arrays[0], arrays[1], arrays[2], batch.scored[0]))
+        return [freeze_pooled(double_head(self.head), pooled, explained, task)]
+
+    def trial_examples(self) -> list[Example]:
+        random, room = np.random.default_rng(0), max((self.pad_to or 19) - 2, 1)  # Beside markers.
+        return [Example(random.integers(len(self.vectors), size=min(n, room))) for n in (5, 17)]
 
 
 def skeleton(spec: Spec) -> Classifier:

@@ -1,8 +1,8 @@
-"""A network together with what turns text into its input."""
+"""A network, with the domain of its inputs and the task of its outputs."""
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,38 +11,19 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from interp import limits
-from interp.data.corpus import Corpus
+from interp.data import builtin
+from interp.data.corpus import Corpus, short_hashes
 from interp.data.example import Example
-from interp.data.inputs import Input
 from interp.data.labels import canonical, has_label_lists, real_valued_label
-from interp.data.tokenizers import Tokenize, Tokenizer, Tokens, tokens_of
-from interp.data.vocabulary import Ids, Vocabulary
-from interp.errors import InterpError, blaming, listing
-from interp.models.batching import Batch, make_batch
+from interp.errors import InterpError, listing
+from interp.models.batch import Batch
+from interp.models.batching import by_length
+from interp.models.classification import MULTI_LABEL, SINGLE_LABEL
 from interp.models.classifier import Classifier
-from interp.models.network import BLANK, Network, detached_copy
-from interp.models.task import MULTI_LABEL, SINGLE_LABEL, Task
-
-
-@dataclass(frozen=True)
-class Sentences:
-    """How a text is split for a model that takes sentences, and how many words of them it takes."""
-
-    split: Callable[[str], Sequence[str | Sequence[str]]]
-    most: int | None = None
-    most_words: int | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    tokens: list[str]
-    example: Example
-    truncated: int  # Tokens that were cut off.
-
-    @property
-    def ids(self) -> Ids:
-        return self.example.ids
+from interp.models.domain import Domain, Encoded
+from interp.models.network import Network, detached_copy
+from interp.models.task import Task
+from interp.models.text import TextDomain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,26 +32,20 @@ class Model:
 
     name: str
     network: Network
-    vocabulary: Vocabulary
-    tokenizer: Tokenize
+    domain: Domain
     classes: tuple[str, ...]
-    max_tokens: int | None = None
     origin: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     checkpoint_sha256: str | None = None
     stated_task: Task | None = None
     trained_on: NDArray[np.uint64] | None = None  # The training texts' short hashes, where known.
-    inputs: tuple[Input, ...] = ()
-    sentences: Sentences | None = None
     wrapped: Network | None = None  # The user's own module, also where a spec stands in for it.
     source: Path | None = None  # The file that its weights were read from.
 
     def __post_init__(self) -> None:
-        require_vocabulary(self.vocabulary, len(self.network.vectors), self.network.pad_to)
+        self.domain.require_fit(self.network)
         if len({name.casefold() for name in self.classes}) < len(self.classes):
             raise InterpError(f"The classes {listing(self.classes)} repeat a name. Rename one.")
-        if self.token_limit is not None:
-            limits.require_range("max_tokens", self.token_limit, 1, limits.TEXT_TOKENS)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.architecture}>"
@@ -81,12 +56,18 @@ class Model:
         return self.network if isinstance(self.network, Classifier) else None
 
     @property
+    def text(self) -> TextDomain:
+        """The domain, for code that is about text models alone."""
+        assert isinstance(self.domain, TextDomain)
+        return self.domain
+
+    @property
     def architecture(self) -> str:
         return self.network.architecture
 
     @property
     def device(self) -> torch.device:
-        return self.network.vectors.device
+        return self.network.device
 
     @property
     def task(self) -> Task:
@@ -119,77 +100,32 @@ class Model:
             return replace(self, stated_task=MULTI_LABEL)
         return self
 
-    @property
-    def reads_padding(self) -> bool:
-        return self.network.reads_padding and self.vocabulary.pad is not None
+    def encode(self, corpus: Corpus, row: int) -> Encoded:
+        return self.domain.encode(corpus, row, self.network)
 
-    @property
-    def token_limit(self) -> int | None:
-        if not self.network.pad_to:
-            return self.max_tokens
-        return min(
-            self.network.pad_to - self.vocabulary.markers, self.max_tokens or limits.TEXT_TOKENS
-        )
+    def batch(self, examples: Sequence[Example]) -> Batch:
+        return self.domain.batch(examples, self.network)
 
-    def encode(self, text: str, cells: Mapping[str, Any] | None = None) -> Encoded:
-        """`cells` are the text's row of the data, for a model with further inputs."""
-        if not isinstance(text, str):
-            raise InterpError(f"A text must be a string, not {type(text).__name__}.")
-        if len(text) > limits.TEXT_CHARACTERS:
-            raise InterpError(f"The text has over {limits.TEXT_CHARACTERS:,} characters. Split it.")
-        groups = None
-        if self.sentences:
-            tokens, groups, count = self._by_sentence(text, self.sentences)
-        else:
-            count = len(tokens := self._tokenize(text))
-        tokens = tokens[: self.token_limit]
-        self._require_length(len(tokens))
-        inputs = tuple(
-            each.value(cells or {}, self.vocabulary, self._tokenize) for each in self.inputs
-        )
-        groups = None if groups is None else groups[: len(tokens)]
-        example = Example(self.vocabulary.encode(tokens), groups, inputs)
-        return Encoded(tokens, example, count - len(tokens))
+    def logits(self, examples: Sequence[Example], most: int = 256) -> torch.Tensor:
+        """On torch alone, so that gradients can pass. A batch has `most` rows at most."""
+        network, groups = self.network, list(by_length(examples, self.network, 2**15, most))
+        frames = (self.batch([examples[row] for row in rows]).frame(self.device) for rows in groups)
+        logits = torch.cat([network.run(network.embed(each.values), each) for each in frames])
+        return logits[np.argsort(np.concatenate(groups)).tolist()]
 
-    def encode_row(self, corpus: Corpus, row: int) -> Encoded:
-        columns = (column for each in self.inputs for column in each.columns)
-        return self.encode(corpus.texts[row], corpus.cells(row, columns))
+    def without(self, example: Example, units: int | NDArray) -> Example:
+        """`units` are their numbers, or a flag for each."""
+        removed = np.zeros(example.units, bool)
+        removed[units] = True
+        return self.domain.without(example, removed)
 
-    def _tokenize(self, text: str) -> list[str]:
-        if isinstance(text, Tokens):
-            return list(
-                self.tokenizer(text) if isinstance(self.tokenizer, Tokenizer) else text.tokens
-            )
-        return tokens_of(self.tokenizer, text)
-
-    def _by_sentence(self, text: str, sentences: Sentences) -> tuple[list[str], Ids, int]:
-        """The tokens that are read, the sentence of each, and how many the text has."""
-        with blaming("Splitting sentences failed", "`sentences=` must give a list of strings."):
-            parts = [
-                each if isinstance(each, str) else Tokens.of(each) for each in sentences.split(text)
-            ]
-        whole = list(filter(None, map(self._tokenize, parts)))
-        kept = [each[: sentences.most_words] for each in whole[: sentences.most]]
-        groups = np.repeat(np.arange(len(kept)), [len(each) for each in kept])
-        return [token for each in kept for token in each], groups, sum(map(len, whole))
-
-    def _require_length(self, count: int) -> None:
-        if not count:
-            raise InterpError("The text is empty. Give at least one word.")
-        if count < self.network.least_tokens:
-            raise InterpError(
-                f"The module cannot read a text of fewer than {self.network.least_tokens} tokens."
-            )
-        if count > limits.TEXT_TOKENS:
-            raise InterpError(
-                f"The text has over {limits.TEXT_TOKENS:,} tokens. Split it, or pass `max_tokens=`."
-            )
-
-    def batch(self, texts: Sequence[Example]) -> Batch:
-        network, pad = self.network, self.vocabulary.pad
-        filler = pad if pad is not None and self.reads_padding else BLANK
-        layout = network.pad_to, network.pad_side, network.least_tokens
-        return make_batch(texts, self.vocabulary, *layout, filler)
+    def training_hashes(self) -> NDArray[np.uint64]:
+        """Without any stored, the name of its data still tells them if that is built in."""
+        if self.trained_on is not None:
+            return self.trained_on
+        if self.origin.get("data") == "imdb":
+            return short_hashes(builtin.imdb("train").texts)
+        return short_hashes(builtin.toy().texts if self.origin.get("data") == "toy" else ())
 
     def class_index(self, chosen: int | str) -> int:
         """A string is first a class's name, and then an index."""
@@ -220,15 +156,8 @@ class Model:
 
     def fingerprint(self) -> str:
         """SHA-256 of the weights and of everything else that decides a prediction."""
-        tokenizer = self.tokenizer if isinstance(self.tokenizer, Tokenizer) else "custom"
-        settings: list[object] = [
-            repr(self.network),
-            repr(self.vocabulary),
-            str(tokenizer),
-            self.classes,
-        ]
-        settings += [self.reads_padding, self.task.name]
-        digest = hashlib.sha256(json.dumps([*settings, self.token_limit]).encode())
+        parts = [repr(self.network), self.domain.settings(self.network), self.classes]
+        digest = hashlib.sha256(json.dumps([*parts, self.task.name]).encode())
         for tensor in self.network.state_dict().values():
             digest.update(tensor.float().cpu().contiguous().numpy().tobytes())
         return digest.hexdigest()
@@ -239,16 +168,6 @@ def require_model(model: object) -> None:
         raise InterpError(
             f"Expected a model from interp.load or interp.wrap, not {type(model).__name__}."
         )
-
-
-def require_vocabulary(vocabulary: Vocabulary, rows: int, pad_to: int) -> None:
-    if len(vocabulary) != rows:
-        raise InterpError(
-            f"The vocabulary has {len(vocabulary):,} tokens but the embedding has {rows:,} rows. "
-            "Give the vocabulary saved in training, with its padding and unknown tokens."
-        )
-    if pad_to and vocabulary.pad is None:
-        raise InterpError("Padding to a fixed length needs a padding token. Name it with `pad=`.")
 
 
 def class_names(classes: Sequence[str] | None, count: int) -> tuple[str, ...]:

@@ -3,8 +3,9 @@
 import copy
 import types
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -12,7 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from interp.data.example import Example
+from interp.models.batch import Batch, Frame
+from interp.models.frozen import FixedStates, Frozen, freeze_one
 from interp.models.spec import PadSide, Spec
+from interp.models.task import Task
 
 STAGES = ("head", "attention", "encoder")
 
@@ -20,20 +24,6 @@ Module = TypeVar("Module", bound=nn.Module)
 
 BLANK = -1
 """The id of a zero vector, which stands in for padding where the vocabulary has none."""
-
-
-class Frame(NamedTuple):
-    """What a network is given beside the embeddings; see `Example`."""
-
-    ids: Tensor  # [batch, time]
-    present: Tensor  # [batch, time]; False on padding.
-    groups: Tensor | None = None  # [batch, time]
-    inputs: tuple[Tensor, ...] = ()  # Each [batch, ...].
-
-    def rows(self, chosen: slice | Tensor) -> "Frame":
-        groups = None if self.groups is None else self.groups[chosen]
-        inputs = tuple(each[chosen] for each in self.inputs)
-        return Frame(self.ids[chosen], self.present[chosen], groups, inputs)
 
 
 class Output(NamedTuple):
@@ -72,16 +62,20 @@ class Network(nn.Module, ABC):
     has_kinks: bool = False
     """Whether its gradient jumps, as at a ReLU or a maximum."""
 
-    has_plain_rnn: bool = True
+    has_plain_rnn: bool = False
     """Whether it calls torch's own LSTM or GRU, which the kernels can stand in for."""
 
     attention_obstacle: str | None = None
     """Why the attention can be neither held constant nor replaced, if that is so."""
 
     @property
-    @abstractmethod
     def vectors(self) -> Tensor:
-        """The embedding table, [vocabulary, embedding]."""
+        """The embedding table, [vocabulary, embedding]. It is empty if the inputs are vectors."""
+        return torch.empty(0, 0)
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers())).device
 
     @property
     @abstractmethod
@@ -103,6 +97,24 @@ class Network(nn.Module, ABC):
         """As `attend`, for training, where speed depends on running the rows in one call."""
         return self.attend(embedded, frame)
 
+    def fix_states(self, frame: Frame) -> FixedStates:
+        """Of a single row. A network that cannot do this has an `attention_obstacle`."""
+        raise NotImplementedError
+
+    def freeze(self, batches: Iterable[Batch], explained: NDArray, task: Task) -> Iterable[Frozen]:
+        """The examples, one to a batch, in their order and in runs that can be tried together."""
+        for batch, output in zip(batches, explained[:, None], strict=True):
+            yield freeze_one(
+                self.fix_states(batch.frame(self.device)), batch.scored[0], output, task
+            )
+
+    def trial_examples(self) -> list[Example]:
+        """Made-up ones that it can read, to try a device on."""
+        return []
+
+    def for_tuning(self) -> "Network":
+        return self
+
     def own_weights(self) -> dict[str, Tensor]:
         """Under the names that the code which made the network has for them."""
         return dict(self.state_dict())
@@ -116,7 +128,7 @@ class Network(nn.Module, ABC):
         """The names of the parameters of the head, the attention and the encoder, in that order."""
 
     @property
-    def units(self) -> int:
+    def hidden_units(self) -> int:
         """Of all its recurrent layers and directions; a guess, if it has a cell of its own."""
         rnns = [part for part in self.modules() if isinstance(part, nn.RNNBase)]
         return (
@@ -131,11 +143,14 @@ class Network(nn.Module, ABC):
         """Of a hierarchical network, at each position of a single row."""
         raise NotImplementedError
 
-    def embed(self, ids: Tensor) -> Tensor:
-        return nn.functional.embedding(ids.clamp(min=0), self.vectors) * (ids != BLANK)[..., None]
+    def embed(self, values: Tensor) -> Tensor:
+        if values.is_floating_point():
+            return values
+        vectors = nn.functional.embedding(values.clamp(min=0), self.vectors)
+        return vectors * (values != BLANK)[..., None]
 
     def forward(self, frame: Frame) -> Output:
-        return self.attend(self.embed(frame.ids), frame)
+        return self.attend(self.embed(frame.values), frame)
 
 
 @torch.no_grad()

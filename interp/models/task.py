@@ -1,35 +1,83 @@
-"""What a model's logits mean."""
+"""What a model's outputs mean. Methods, measures and repair know them only from here."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import torch
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit, softmax
 from torch import Tensor
 
 from interp.data.corpus import Corpus
-from interp.data.labels import Truth, class_indices, class_sets
-from interp.errors import require_choice
+from interp.data.labels import Truth
 
 
 class Task(ABC):
-    """Owns the probabilities, the log-odds that are explained, what a flip is, and the loss."""
+    """`logits` are the network's raw outputs, [rows, ..., outputs].
+
+    `explained` has the index of one output for each row. The model's *answer* about that output
+    is what an altered input may change: a class, whether a label applies, or a value.
+    """
 
     name: str
+    confidence_name: str  # What messages call the result of `confidence`.
+    has_rivals = False
+    """Whether one output wins at the others' cost, so that it can be set against one of them."""
 
     @abstractmethod
     def describe_logits(self, count: int) -> str:
         """In a few words."""
 
+    # What is explained.
+
+    def usual_explained(self, logits: NDArray) -> NDArray[np.int64]:
+        """For each row, where the user names no output."""
+        return logits.argmax(1)
+
+    @abstractmethod
+    def margin(self, logits: Tensor, explained: Tensor, against: Tensor | None = None) -> Tensor:
+        """[rows]. 0 means no evidence either way, and 1 a clear amount, as in the log-odds."""
+
+    def target(
+        self, name: str, logits: Tensor, explained: Tensor, against: Tensor | None
+    ) -> Tensor:
+        """[rows]: the number whose attributions are shown. `name` is the user's choice."""
+        return self.margin(logits, explained, against)
+
+    # Whether the answer changed, and by how much.
+
+    @abstractmethod
+    def answers(self, logits: Tensor, explained: Tensor) -> Tensor:
+        """[rows, ...]"""
+
+    @abstractmethod
+    def confidence(self, logits: Tensor, explained: Tensor, answers: Tensor) -> Tensor:
+        """[rows, ...]: how firmly the logits give each row's answer. A fall of 1 is a large one."""
+
+    @abstractmethod
+    def has_changed(self, logits: Tensor, explained: Tensor, answers: Tensor) -> Tensor:
+        """[rows, ...]: whether the logits give another answer than each row's."""
+
+    @abstractmethod
+    def differ(self, first: NDArray, second: NDArray) -> NDArray[np.bool_]:
+        """[rows]: whether two sets of logits give different answers about any output."""
+
+    # What a reader is shown.
+
     @abstractmethod
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
-        """Of each class, along the last axis."""
+        """A number for each output, along the last axis."""
 
     @abstractmethod
     def predictions(self, logits: NDArray) -> tuple[int, ...]:
-        """The classes that the model gives one text, the most probable first."""
+        """The outputs that the model gives one example, the strongest first."""
+
+    def columns(self, logits: NDArray) -> dict[str, Any]:
+        """Further ones for a run's table of examples."""
+        return {}
+
+    # The fit.
 
     @abstractmethod
     def truths(
@@ -37,98 +85,28 @@ class Task(ABC):
     ) -> Sequence[Truth]:
         """What the data's labels mean for this task."""
 
-    @abstractmethod
-    def true_outcome(self, truth: Truth, explained: int) -> int | None:
-        """The outcome, as `outcomes` numbers them, that agrees with a text's label."""
+    def truth_columns(self, truths: Sequence[Truth]) -> dict[str, Any]:
+        """For a run's table of examples."""
+        return {"label": pd.array([None] * len(truths), "Int64")}
 
     @abstractmethod
-    def log_odds(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """Logits [rows, classes] and a class for each row to [rows]."""
+    def true_answer(self, truth: Truth, explained: int) -> int | None:
+        """The answer that agrees with a label, if answers are whole numbers."""
 
     @abstractmethod
-    def outcomes(self, logits: Tensor, explained: Tensor) -> Tensor:
-        """Logits [rows, ..., classes] to those of outcomes that exclude each other.
+    def is_right(self, logits: NDArray, truth: Truth) -> bool | None:
+        """Of one example. None if it has no label."""
 
-        `explained` has a class for each row. A prediction flips when its best outcome changes.
-        """
+    def fit(self, examples: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+        """Entries for a run's summary, beside the accuracy."""
+        return {}
+
+    # Training.
 
     @abstractmethod
-    def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
-        """The mean cross-entropy against labels, or against probabilities [rows, classes]."""
+    def loss(self, logits: Tensor, wanted: Tensor) -> Tensor:
+        """The mean over rows, against labels or against another model's `probabilities`."""
 
-
-class SingleLabel(Task):
-    """Each text has exactly one class."""
-
-    name = "single-label"
-
-    def describe_logits(self, count: int) -> str:
-        return f"the logits of {count} classes, under a softmax"
-
-    def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
-        return softmax(logits.astype(np.float64), axis=-1)
-
-    def predictions(self, logits: NDArray) -> tuple[int, ...]:
-        return (int(logits.argmax()),)
-
-    def truths(
-        self, corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None
-    ) -> Sequence[Truth]:
-        return class_indices(corpus, classes, spellings)
-
-    def true_outcome(self, truth: Truth, explained: int) -> int | None:
-        return truth if isinstance(truth, int) else None
-
-    def log_odds(self, logits: Tensor, classes: Tensor) -> Tensor:
-        column = classes[:, None]
-        return logits.gather(1, column)[:, 0] - logits.scatter(1, column, -torch.inf).logsumexp(1)
-
-    def outcomes(self, logits: Tensor, explained: Tensor) -> Tensor:
-        return logits
-
-    def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
-        return torch.nn.functional.cross_entropy(logits, truth)
-
-
-class MultiLabel(Task):
-    """Each label applies or does not, whatever the others do."""
-
-    name = "multi-label"
-
-    def describe_logits(self, count: int) -> str:
-        return f"the logits of {count} labels, each under its own sigmoid"
-
-    def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
-        return expit(logits.astype(np.float64))
-
-    def predictions(self, logits: NDArray) -> tuple[int, ...]:
-        return tuple(np.argsort(-logits, kind="stable")[: (logits > 0).sum()].tolist())
-
-    def truths(
-        self, corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None
-    ) -> Sequence[Truth]:
-        return class_sets(corpus, classes, spellings)
-
-    def true_outcome(self, truth: Truth, explained: int) -> int | None:
-        return int(explained in truth) if isinstance(truth, tuple) else None
-
-    def log_odds(self, logits: Tensor, classes: Tensor) -> Tensor:
-        return logits.gather(1, classes[:, None])[:, 0]
-
-    def outcomes(self, logits: Tensor, explained: Tensor) -> Tensor:
-        own = logits.take_along_dim(explained.view(-1, *[1] * (logits.dim() - 1)), -1)
-        return torch.cat([torch.zeros_like(own), own], -1)
-
-    def loss(self, logits: Tensor, truth: Tensor) -> Tensor:
-        return torch.nn.functional.binary_cross_entropy_with_logits(logits, truth)
-
-
-SINGLE_LABEL = SingleLabel()
-MULTI_LABEL = MultiLabel()
-TASKS = {task.name: task for task in (SINGLE_LABEL, MULTI_LABEL)}
-
-
-def task_named(name: str | None) -> Task | None:
-    if name is not None:
-        require_choice("task", name, TASKS)
-    return None if name is None else TASKS[name]
+    @abstractmethod
+    def expected_loss(self, original: NDArray, changed: NDArray) -> float:
+        """The accuracy that one example loses by the `changed` logits, if the original is right."""

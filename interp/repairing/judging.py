@@ -1,4 +1,4 @@
-"""How faithful a model is on some texts, by deletion, and how it predicts beside the original."""
+"""How faithful a model is on some texts, and how it predicts beside the original."""
 
 from collections.abc import Sequence
 from typing import Any, TypedDict
@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
+from interp.checking.module_check import checked_backend
 from interp.engine.backend import Backend
-from interp.engine.module_check import checked_backend
 from interp.engine.options import Options
 from interp.measures.influence import influence_rows, influence_totals
 from interp.measures.levels import standing_of
@@ -51,17 +51,9 @@ class Evaluator:
         task, rows = backend.model.task, self._influence(backend)
         influence = influence_totals(rows, 0)
         standing = standing_of(influence, len(rows))
-        before, after = (
-            [set(task.predictions(row)) for row in logits]
-            for logits in (self._logits, backend.logits(self._examples))
-        )
-        right = [
-            own == {*np.atleast_1d(text.truth)}
-            for own, text in zip(after, self.texts, strict=True)
-            if text.truth is not None
-        ]
-        probabilities = task.probabilities(self._logits)
-        losses = list(map(_expected_loss, probabilities, before, after))
+        logits = backend.logits(self._examples)
+        marks = map(task.is_right, logits, (text.truth for text in self.texts))
+        right = [mark for mark in marks if mark is not None]
         return Judgement(
             level=standing.level,
             between=list(standing.between),
@@ -70,8 +62,8 @@ class Evaluator:
             blind_spots=influence["blind_spots"],
             accuracy=float(np.mean(right)) if right else None,
             labelled=len(right),
-            changed=float(np.mean([old != new for old, new in zip(before, after, strict=True)])),
-            expected_loss=float(np.mean(losses)),
+            changed=float(task.differ(self._logits, logits).mean()),
+            expected_loss=float(np.mean(list(map(task.expected_loss, self._logits, logits)))),
         )
 
     def _influence(self, backend: Backend) -> pd.DataFrame:
@@ -83,12 +75,6 @@ class Evaluator:
             if is_settled(rows, 0):
                 break
         return rows
-
-
-def _expected_loss(probabilities: Any, before: set[int], after: set[int]) -> float:
-    """A dropped class counts by its lead over a half, and an added one by its lag."""
-    dropped = sum(probabilities[each] - 0.5 for each in before - after)
-    return float(dropped + sum(0.5 - probabilities[each] for each in after - before))
 
 
 def recall_of(judgement: Judgement) -> float:

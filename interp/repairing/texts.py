@@ -8,10 +8,11 @@ import numpy as np
 
 from interp.data.corpus import Corpus, short_hashes
 from interp.data.labels import Truth
-from interp.data.sources import Data, read_corpus
+from interp.data.sources import Data
 from interp.errors import InterpError
 from interp.measures.levels import LEAST_TEXTS as LEAST_TEST_TEXTS
-from interp.models.model import Encoded, Model
+from interp.models.domain import Encoded
+from interp.models.model import Model
 
 LEAST_TEXTS, MOST_TEXTS = 100, 50_000
 MOST_TEST, MOST_VALIDATION = 5_000, 1_000
@@ -49,7 +50,7 @@ def divide(model: Model, corpus: Corpus, source: Data, test: Data | None) -> Div
     if test is None:
         held_out = _new_if_enough(texts)[: min(MOST_TEST, len(texts) // 4)]
     else:
-        test_corpus = read_corpus(test, "test")
+        test_corpus = model.domain.read(test, "test")
         held_out = _different_texts(model, test_corpus, test, MOST_TEST)
         _require(LEAST_TEST_TEXTS, held_out, test_corpus.name)
         held_out = _new_if_enough(held_out)
@@ -68,12 +69,11 @@ def divide(model: Model, corpus: Corpus, source: Data, test: Data | None) -> Div
 def _different_texts(model: Model, corpus: Corpus, source: Data, most: int) -> list[Text]:
     """Those that the model can read, in a fair order."""
     truths = model.task.truths(corpus, model.classes, source.labels)
-    record = short_hashes([]) if model.trained_on is None else model.trained_on
-    was_trained_on = np.isin(short_hashes(corpus.texts), record)
+    was_trained_on = np.isin(short_hashes(corpus.texts), model.training_hashes())
     found: dict[bytes, Text] = {}
     for row in corpus.fair_order():
         with suppress(InterpError):
-            encoded = model.encode_row(corpus, row)
+            encoded = model.encode(corpus, row)
             text = Text(corpus.texts[row], encoded, truths[row], bool(was_trained_on[row]))
             found.setdefault(text.digest(), text)
         if len(found) == most:

@@ -10,21 +10,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from interp.adopt.wrapping.lifting import as_classifier
-from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.adopt.wrapping.lifting import with_tuned
 from interp.data.example import Example
 from interp.devices import CPU
-from interp.engine.backend import Backend, Rows
+from interp.engine.backend import Backend, PathPoints
+from interp.engine.target import Targets
 from interp.errors import InterpError
-from interp.models.batching import Batch, by_length
+from interp.models.batch import Batch
+from interp.models.batching import by_length
 from interp.models.model import Model
 from interp.models.network import detached_copy
 
 BATCH = 32
-WINDOW = 128  # Tokens. A longer text gives a stretch of itself, since any text can be labelled.
-SPLICED = 0.5
 SHARPNESS = 1.5
-THINNED, SPARED = 0.15, 0.2  # The shares of a text's tokens that go, and that never go.
+THINNED, SPARED = 0.15, 0.2  # The shares of an example's units that go, and that never go.
 STEADINESS = 2
 
 
@@ -34,9 +33,7 @@ class Tuner:
     def __init__(self, original: Backend, texts: Sequence[Example], seed: int) -> None:
         self.original, self.texts, self.random = original, texts, np.random.default_rng(seed)
         model = original.model
-        network = detached_copy(model.wrapped or model.network, model.device)
-        if isinstance(network, ModuleNetwork):  # What it is tuned with is no longer in doubt.
-            network = network.rewired(padding=replace(network.wiring.padding, is_assumed=False))
+        network = detached_copy(model.wrapped or model.network, model.device).for_tuning()
         self.model: Model = replace(model, network=network)
         self.weights = [each.requires_grad_() for each in network.trainable()]
         if not self.weights:
@@ -44,21 +41,15 @@ class Tuner:
         self.optimiser = torch.optim.Adam(self.weights)
 
     def _drawn(self) -> Example:
-        """A stretch of a text, perhaps ending as another one does: new to the original too."""
         text, other = (self.texts[at] for at in self.random.integers(len(self.texts), size=2))
-        start = self.random.integers(max(0, len(text) - WINDOW) + 1)
-        text = text.only(slice(start, start + WINDOW))
-        if self.random.random() > SPLICED:
-            return text
-        count = self.random.integers(min(len(text), len(other))) + 1
-        return text.with_ids(np.concatenate([text.ids[:-count], other.ids[-count:]]))
+        return self.model.domain.varied(text, other, self.random)
 
     def round(self, steps: int, weight: float, learning_rate: float) -> Iterator[float]:
         """With a learning rate that falls to zero. Yields the share done after each step."""
         texts, done = [self._drawn() for _ in range(steps * BATCH)], 0
         probabilities = self.model.task.probabilities(self.original.logits(texts))
         wanted = torch.from_numpy(probabilities).float().to(self.model.device)
-        groups = self._batches(texts)
+        groups = list(by_length(texts, self.model.network, 2**20, BATCH))
         gathered = 0
         for at in self.random.permutation(len(groups)):
             rows = groups[at]
@@ -78,55 +69,41 @@ class Tuner:
     def _loss(self, texts: Sequence[Example], wanted: Tensor, weight: float) -> Tensor:
         model, batch = self.model, self.model.batch(texts)
         frame = batch.frame(model.device)
-        embedded = model.network.embed(frame.ids)
-        logits, channels = model.network.attend_together(embedded, frame)
-        classes = logits.argmax(1)
-        log_odds = model.task.log_odds(logits, classes)
-        shares = self._attribution_shares(batch, embedded.detach(), classes)
-        own = classes if channels.shape[1] > 1 else torch.zeros_like(classes)
-        attention = channels.take_along_dim(own[:, None, None], 1)[:, 0]
-        # The floor is tiny, since a hidden word's attention can be too.
-        misplaced = -(shares * (attention + 1e-30).log()).sum(1).mean()
-        thinned = list(map(self._thinned, texts, batch.per_text(attention.detach().cpu().numpy())))
-        moved = (self._log_odds(thinned, classes) - log_odds).abs().mean()
-        return model.task.loss(logits, wanted) + weight * (misplaced + STEADINESS * moved)
+        logits, channels = model.network.attend_together(model.network.embed(frame.values), frame)
+        explained = model.task.usual_explained(logits.detach().cpu().numpy())
+        margins = self.original.targets(explained).margins
+        own = explained if channels.shape[1] > 1 else np.zeros_like(explained)
+        attention = channels[torch.arange(len(texts)), own.tolist()]
+        # The floor is tiny, since a hidden unit's attention can be too.
+        misplaced = -(self._attribution_shares(batch, margins) * (attention + 1e-30).log()).sum(1)
+        weights = batch.per_example(attention.detach().cpu().numpy())
+        thinned = model.logits(list(map(self._thinned, texts, weights)), BATCH)
+        moved = (margins(thinned) - margins(logits)).abs()
+        return model.task.loss(logits, wanted) + weight * (misplaced + STEADINESS * moved).mean()
 
-    def _attribution_shares(self, batch: Batch, embedded: Tensor, classes: Tensor) -> Tensor:
+    def _attribution_shares(self, batch: Batch, margins: Targets) -> Tensor:
         """[texts, time], from integrated gradients' integrand at one random point of each path.
 
         At the text itself, a confident model's gradient is flat just where the evidence is.
         """
-        model, alphas = self.model, self.random.random(len(embedded), np.float32)
-        rows = Rows(batch, alphas, classes.cpu().numpy())
-        points, directions = rows.points(embedded, self.original.baseline)
-        logits = model.network.run(points.requires_grad_(), batch.frame(model.device))
-        (gradient,) = torch.autograd.grad(model.task.log_odds(logits, classes).sum(), points)
+        network, alphas = self.model.network, self.random.random(len(batch.values), np.float32)
+        vectors, directions = PathPoints(batch, alphas, margins).embedded(
+            network, self.original.baseline
+        )
+        logits = network.run(vectors.requires_grad_(), batch.frame(network.device))
+        (gradient,) = torch.autograd.grad(margins(logits).sum(), vectors)
         sizes = (gradient * directions).sum(2).abs()
         sizes = (sizes / sizes.amax(1, keepdim=True).clamp(min=1e-30)) ** SHARPNESS
         return sizes / sizes.sum(1, keepdim=True).clamp(min=1)
 
-    def _thinned(self, text: Example, attention: NDArray) -> Example:
-        """Without some of its less attended tokens."""
-        unattended = np.argsort(attention)[: int((1 - SPARED) * len(text))]
-        count = min(math.ceil(THINNED * len(text)), len(text) - self.model.network.least_tokens)
-        deleted = self.random.permutation(unattended)[:count]
-        return text.without(np.isin(np.arange(len(text)), deleted))
-
-    def _log_odds(self, texts: Sequence[Example], classes: Tensor) -> Tensor:
-        model, groups = self.model, self._batches(texts)
-        frames = (model.batch([texts[row] for row in rows]).frame(model.device) for rows in groups)
-        logits = torch.cat([model.network.run(model.network.embed(f.ids), f) for f in frames])
-        return model.task.log_odds(logits[np.argsort(np.concatenate(groups)).tolist()], classes)
-
-    def _batches(self, texts: Sequence[Example]) -> list[NDArray]:
-        return list(by_length(texts, self.model.network, 2**20, BATCH))
+    def _thinned(self, text: Example, weights: NDArray) -> Example:
+        """Without some of its less attended units."""
+        unattended = np.argsort(text.alignment.to_units(weights))[: int((1 - SPARED) * text.units)]
+        count = min(math.ceil(THINNED * text.units), text.units - self.model.network.least_tokens)
+        return self.model.without(text, self.random.permutation(unattended)[:count])
 
     def snapshot(self) -> Model:
-        """The model as it is now, frozen. A module that a spec stood in for gets one again."""
-        network, before = detached_copy(self.model.network, CPU), self.original.model
+        """The model as it is now, frozen."""
+        network = detached_copy(self.model.network, CPU)
         network.requires_grad_(False).zero_grad()
-        origin = {key: each for key, each in before.origin.items() if key != "assumed_padding"}
-        if not isinstance(network, ModuleNetwork):
-            return replace(before, network=network, origin=origin, checkpoint_sha256=None)
-        classifier = as_classifier(network) if before.classifier else None
-        return replace(before, network=classifier or network, wrapped=network)
+        return with_tuned(self.original.model, network)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from interp.records import TextVerdict
+from interp.records import Nouns, TextVerdict
 from interp.report import palette
 from interp.report.passages import TOP_WORDS
 from interp.report.sections.trust import reading_of
@@ -158,24 +158,26 @@ def _result(source: Source, row: Row, sides: dict[palette.Sides, int]) -> dict[s
         "confidence": row["confidence"] and round(row["confidence"], 7),
         "sides": sides.setdefault(legend, len(sides)),
         "unconverged": bool(ig and not ig.converged),
-        "map": _map_verdict(row),
+        "map": _map_verdict(row, wording.nouns_of(source.summary)),
     }
 
 
-def _map_verdict(row: Row) -> dict[str, str] | None:
+def _map_verdict(row: Row, nouns: Nouns) -> dict[str, str] | None:
     """Only the texts of the sample have one."""
     if row.get("map_level") is None:
         return None
     verdict = TextVerdict(
         level=row["map_level"], recall=row["map_recall"], missed_word=row["map_missed_word"]
     )
-    return {"level": verdict["level"], "answer": one_line(wording.text_answer(verdict))}
+    return {"level": verdict["level"], "answer": one_line(wording.text_answer(verdict, nouns))}
 
 
 def _outcome(row: Row, classes: Sequence[str]) -> str:
     predicted = wording.outcome(classes, predictions_of(row))
-    if row["correct"] is None or row["correct"]:
-        return predicted + ", correct" * bool(row["correct"])
+    if row["correct"] is None:
+        return predicted
+    if row["correct"]:
+        return f"{predicted}, correct"
     labels = [classes[int(index)] for index in row.get("labels", [row["label"]])]
     return f"{predicted}, but labelled {', '.join(labels) or 'with none'}"
 

@@ -58,7 +58,8 @@ class _Reader(HTMLParser):
             self._section, self._count = re.sub(r"\W", "-", name), 0
         elif tag == "table":
             self._rows, self._count = [], self._count + 1
-            self.tables[self._section + f"-{self._count}" * (self._count > 1)] = self._rows
+            name = self._section if self._count == 1 else f"{self._section}-{self._count}"
+            self.tables[name] = self._rows
         elif tag == "tr":
             self._rows.append([])
         elif tag in ("th", "td"):
@@ -113,7 +114,10 @@ def latex_of(table: Table) -> str:
     """A tabular that needs no package."""
 
     def line(row: list[Cell]) -> str:
-        cells = [each.value() + f" ({each.note.strip()})" * bool(each.details()) for each in row]
+        cells = [
+            f"{each.value()} ({each.note.strip()})" if each.details() else each.value()
+            for each in row
+        ]
         # The braces keep a [ or a * from being read as part of the line break before it.
         return " & ".join("{" + latex_text(cell) + "}" for cell in cells) + r" \\"
 

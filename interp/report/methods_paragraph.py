@@ -73,11 +73,9 @@ def describe_methods(summary: Summary) -> Methods:
             if settings["steps"]
             else f"adaptive nodes to an estimated error of {100 * settings['tolerance']:g}%"
         )
-        checked = ", and were checked against Captum (Kokhlikyan et al. 2020)"
-        sentences.append(
-            f"Integrated gradients started from {model['baseline']}, used {rule}"
-            f"{checked * bool(summary['trust']['captum_check'])}."
-        )
+        if summary["trust"]["captum_check"]:
+            rule += ", and were checked against Captum (Kokhlikyan et al. 2020)"
+        sentences.append(f"Integrated gradients started from {model['baseline']}, used {rule}.")
     ran = summary["measures"].keys() - summary["not_run"].keys()
     done = [
         summary["measures"][name].get("method", phrase)

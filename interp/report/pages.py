@@ -82,7 +82,7 @@ class _Files:
 
     def __init__(self, draft: Draft, formats: Sequence[str]) -> None:
         self.draft, self.written = draft, list[Path]()
-        self.formats = ["png", *formats, *["txt"] * ("csv" in formats)]
+        self.formats = ["png", *formats, "txt"] if "csv" in formats else ["png", *formats]
         folder, record = draft.folder, draft.folder / WRITTEN
         marks = record.read_text(errors="replace").splitlines() if record.exists() else []
         paths = [*folder.glob("figures/*"), *folder.glob("tables/*"), *folder.glob("methods.*")]

@@ -45,6 +45,7 @@ def as_csv(table: pd.DataFrame) -> str:
     def inert(cell: object) -> object:
         if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
             return cell
-        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + one_line(cell)
+        is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{one_line(cell)}" if is_formula else one_line(cell)
 
     return str(table.map(inert).rename(columns=inert).to_csv(index=False, float_format="%.6g"))

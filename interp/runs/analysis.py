@@ -9,12 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
+from interp.checking.module_check import checked_backend
 from interp.data.corpus import Corpus
 from interp.data.example import Example
 from interp.data.labels import Truth, describe_reading
 from interp.engine import self_check
-from interp.engine.module_check import checked_backend
-from interp.engine.target import choose_baseline, describe_baseline
 from interp.errors import InterpError
 from interp.measures.groups import Groups
 from interp.measures.influence import Influence
@@ -26,7 +25,8 @@ from interp.methods.contrast import class_name, require_contrast
 from interp.methods.protocol import Method
 from interp.methods.registry import is_built_in
 from interp.methods.scoring import BLOCK_TEXTS, blocks
-from interp.models.model import Encoded, Model
+from interp.models.domain import Encoded
+from interp.models.model import Model
 from interp.progress import Progress
 from interp.runs import behaviour
 from interp.runs.cautions import find_cautions
@@ -36,7 +36,7 @@ from interp.runs.plan import Plan
 from interp.runs.reading import FORMAT_VERSION, SUMMARY
 from interp.runs.selection import select
 from interp.runs.store import Store
-from interp.runs.summary import DataFacts, ModelFacts, Summary
+from interp.runs.summary import DataFacts, MeasureKind, ModelFacts, Summary
 from interp.runs.verdict import judge
 
 SAMPLE_BLOCK = 50
@@ -50,14 +50,15 @@ class Analysis:
         self.selection = select(model, corpus, labels, plan.limit)
         self.stages = plan.stages(len(self.selection.different))
         require_contrast(model, plan.options, any(label is not None for label in labels))
-        texts, deletes_words = self._encoded(self.selection.rows), plan.sample != 0
-        self.backend = checked_backend(model, plan.options, texts, deletes_words, progress)
+        texts, removes_units = self._encoded(self.selection.rows), plan.sample != 0
+        self.backend = checked_backend(model, plan.options, texts, removes_units, progress)
         self.model = model = self.backend.model
         self.setup = replace(plan.setup(model), module_check=self.backend.module_check)
+        self.baseline = model.domain.baseline(plan.options.baseline, model.network)
         self.not_run = plan.not_run(self.setup)
         self.settings = asdict(plan.options) | {
-            "baseline": choose_baseline(model, plan.options.baseline),
-            "target": self.backend.target.name,
+            "baseline": self.baseline.name,
+            "target": self.backend.target_name,
             "target_class": class_name(model, plan.options.target_class),
             "against": class_name(model, plan.options.against),
             "by": next((each.column for each in plan.measures if isinstance(each, Groups)), None),
@@ -125,7 +126,7 @@ class Analysis:
     def _encoded(self, rows: Sequence[int]) -> Iterator[Encoded]:
         for row in rows:
             with suppress(InterpError):  # The run records the cause.
-                yield self.model.encode_row(self.corpus, row)
+                yield self.model.encode(self.corpus, row)
 
     def _first_readable(self, rows: Sequence[int], count: int) -> list[Example]:
         texts = (text.example for text in self._encoded(rows))
@@ -172,12 +173,19 @@ class Analysis:
                 entries |= totals.summary
                 for name, table in totals.tables.items():
                     write_table(tables.path(name), table)
-                    names += [name] * (name not in names)
+                    if name not in names:
+                        names.append(name)
         tables.add_data_columns(self.corpus.columns)
         entries |= self._describe(tables) | {"not_run": not_run, "tables": names}
         summary = cast(Summary, entries | {"command": command})
         first = {"verdict": judge(summary), "cautions": find_cautions(summary)}
         write_json(results / SUMMARY, first | summary)
+
+    def _kind_of(self, measure: Measure) -> MeasureKind:
+        words = self.model.domain.nouns.fill if measure in BUILT_IN else str
+        return MeasureKind(
+            title=words(measure.title), about=words(measure.about), costly=measure.costly
+        )
 
     def _describe(self, tables: Tables) -> dict[str, Any]:
         model, setup = self.model, self.setup
@@ -191,9 +199,11 @@ class Analysis:
                 family=model.family(),
                 checkpoint_sha256=model.checkpoint_sha256,
                 classes=list(model.classes),
-                max_tokens=model.token_limit,
-                baseline=describe_baseline(model, setup.options.baseline),
+                max_tokens=model.domain.settings(model.network).get("max_tokens"),
+                baseline=self.baseline.description,
                 task=model.task.name,
+                confidence=model.task.confidence_name,
+                nouns=model.domain.nouns._asdict(),
                 outputs=model.outputs_read_as,
                 notes=[*model.notes, *self.backend.notes],
             ),
@@ -213,10 +223,7 @@ class Analysis:
             "methods": {m.name: {"signed": m.signed, "costly": m.costly} for m in setup.methods},
             "reference": setup.reference.name,
             "yardstick": setup.yardstick,
-            "measures": {
-                each.name: {"title": each.title, "about": each.about, "costly": each.costly}
-                for each in self.plan.measures
-            },
+            "measures": {each.name: self._kind_of(each) for each in self.plan.measures},
             "intervals": "95% percentile bootstraps over texts, or Wilson's for shares",
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in packages},

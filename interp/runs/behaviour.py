@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from interp.data.example import Example
 from interp.engine.backend import Backend
 from interp.errors import InterpError
-from interp.measures.protocol import Rows
+from interp.measures.protocol import TableRows
 
 MODULE_TEXTS, OWN_CODE_TEXTS = 500, 3
 TOLERANCE = 2e-5
@@ -34,7 +34,7 @@ def of_module(backend: Backend, texts: Sequence[Example]) -> Signatures:
     return {"the module's logits": _signature(logits), "its attention": _signature(weights)}
 
 
-def of_tables(tables: Rows) -> Signatures:
+def of_tables(tables: TableRows) -> Signatures:
     return {
         f"{column} in {name}": _signature(values.astype("Float64").fillna(0))
         for name, table in tables.items()

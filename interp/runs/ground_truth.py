@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from interp.data.corpus import Corpus
 from interp.data.shortcuts import CUES, Shortcut
 from interp.engine.choosing import make_backend
 from interp.engine.options import Options
@@ -30,10 +31,11 @@ def rank_methods(
     """On held-out texts. Only a model that follows the shortcut makes it a ground truth."""
     random = np.random.default_rng([options.seed, 1])
     planted, labels = zip(*(shortcut.planted(text, random) for text in texts), strict=True)
-    backend, encoded = make_backend(model, options), [model.encode(text) for text in planted]
+    backend, corpus = make_backend(model, options), Corpus("planted", planted, [None] * len(texts))
+    encoded = [model.encode(corpus, row) for row in range(len(corpus))]
     cues = [np.isin(text.tokens, CUES) for text in encoded]
     followed = backend.logits([text.example for text in encoded]).argmax(1) == labels
-    stripped = [text.example.without(cue) for text, cue in zip(encoded, cues, strict=True)]
+    stripped = [model.without(text.example, cue) for text, cue in zip(encoded, cues, strict=True)]
     result: dict[str, Any] = {
         "shortcut": shortcut.kind,
         "texts": len(texts),
@@ -64,7 +66,7 @@ def rank_methods(
         "text": planted[kept[0]],
         "tokens": list(cases.tokens[0]),
         "planted": [token for token in cases.tokens[0] if token in CUES],
-        "unknown": (cases.ids[0] == model.vocabulary.unknown).tolist(),
+        "unknown": encoded[kept[0]].unknown.tolist(),
         "classes": list(model.classes),
         "label": labels[kept[0]],
         "scores": {name: scores[0].tolist() for name, scores in scored.items()},

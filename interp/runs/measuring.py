@@ -3,7 +3,6 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,10 @@ from interp.data.labels import Truth
 from interp.data.spans import spans
 from interp.engine.backend import Backend
 from interp.errors import InterpError, Unsupported, listing
-from interp.measures.protocol import Block, Measure, Rows, Setup
+from interp.measures.protocol import Block, Measure, Setup, TableRows
 from interp.measures.registry import PLAIN_NAME
 from interp.methods.scoring import classify, readings, run_methods
-from interp.models.model import Encoded
-from interp.models.task import MULTI_LABEL
+from interp.models.domain import Encoded
 
 
 @dataclass(frozen=True)
@@ -29,14 +27,14 @@ class Measurer:
     labels: Sequence[Truth]
     copies: Container[int]
 
-    def block(self, rows: Sequence[int], sampled: bool) -> Rows:
+    def block(self, rows: Sequence[int], sampled: bool) -> TableRows:
         """A text that fails is recorded with its cause, and the others go on."""
         texts = [self.corpus.texts[row] for row in rows]
         failures: dict[int, str] = {}
         encoded = {}
         for row in rows:
             try:
-                encoded[row] = self.backend.model.encode_row(self.corpus, row)
+                encoded[row] = self.backend.model.encode(self.corpus, row)
             except InterpError as error:
                 failures[row] = str(error)
         parts = self._isolating(encoded, sampled, failures)
@@ -44,7 +42,7 @@ class Measurer:
             {
                 "example": rows,
                 "text": [text.encode(errors="replace").decode() for text in texts],
-                **self._label_columns(rows),
+                **self.setup.model.task.truth_columns([self.labels[row] for row in rows]),
                 "copy": [row in self.copies for row in rows],
                 "failure": pd.array([failures.get(row) for row in rows], "string"),
             }
@@ -56,16 +54,9 @@ class Measurer:
         measured = _nullable(tables["examples"])
         return tables | {"examples": examples.merge(measured, "left", on="example")}
 
-    def _label_columns(self, rows: Sequence[int]) -> dict[str, Any]:
-        truths = [self.labels[row] for row in rows]
-        single = pd.array([each if isinstance(each, int) else None for each in truths], "Int64")
-        return {"label": single} | (
-            {"labels": truths} if self.setup.model.task is MULTI_LABEL else {}
-        )
-
     def _isolating(
         self, encoded: Mapping[int, Encoded], sampled: bool, failures: dict[int, str]
-    ) -> list[Rows]:
+    ) -> list[TableRows]:
         """Halve a failing block until the texts at fault stand alone."""
         rows = list(encoded)
         try:
@@ -83,7 +74,7 @@ class Measurer:
             for part in self._isolating({row: encoded[row] for row in half}, sampled, failures)
         ]
 
-    def _measure(self, encoded: Mapping[int, Encoded], sampled: bool) -> Rows:
+    def _measure(self, encoded: Mapping[int, Encoded], sampled: bool) -> TableRows:
         setup, texts = self.setup, list(encoded.values())
         truths = [self.labels[row] for row in encoded]
         cases = classify(self.backend, setup.options, texts, truths)
@@ -99,7 +90,7 @@ class Measurer:
         )
         tables = {
             "examples": pd.DataFrame({"example": examples, "sampled": sampled}),
-            "tokens": _tokens(block, [self.corpus.texts[row] for row in encoded]),
+            "tokens": _tokens(block, texts, [self.corpus.texts[row] for row in encoded]),
         }
         for measure in self.measures:
             if sampled or not measure.costly:
@@ -133,15 +124,15 @@ def _nullable(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.astype({name: kinds.get(dtype.kind, dtype) for name, dtype in columns})
 
 
-def _tokens(block: Block, texts: Sequence[str]) -> pd.DataFrame:
+def _tokens(block: Block, encoded: Sequence[Encoded], texts: Sequence[str]) -> pd.DataFrame:
     cases = block.cases
-    lengths = [len(example) for example in cases.examples]
+    lengths = [example.units for example in cases.examples]
     table = pd.DataFrame(
         {
             "example": np.repeat(block.examples, lengths),
             "position": np.concatenate([np.arange(length, dtype=np.int32) for length in lengths]),
             "token": list(chain.from_iterable(cases.tokens)),
-            "unknown": np.concatenate(cases.ids) == block.setup.model.vocabulary.unknown,
+            "unknown": np.concatenate([each.unknown for each in encoded]),
             **{name: np.concatenate(scores) for name, scores in block.scores.items()},
         }
     )

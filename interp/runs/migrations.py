@@ -2,7 +2,9 @@
 
 from typing import Any, cast
 
-from interp.records import UNMEASURED
+import pandas as pd
+
+from interp.records import TEXT_NOUNS, UNMEASURED
 from interp.runs.cautions import find_cautions
 from interp.runs.summary import Summary
 
@@ -41,11 +43,19 @@ def migrated(summary: dict[str, Any]) -> dict[str, Any]:
     return summary
 
 
+def migrated_examples(examples: pd.DataFrame) -> pd.DataFrame:
+    """Version 1 did not store whether a prediction was right."""
+    if "correct" in examples:
+        return examples
+    return examples.assign(correct=examples["label"] == examples["prediction"])
+
+
 def _from_version_2(summary: dict[str, Any]) -> dict[str, Any]:
     """That version had a sample of a fixed size, and no verdict on single texts."""
     changes = {
         "verdict": summary["verdict"] | {"borderline": False, "between": [], "earlier_rule": True},
         "settings": summary["settings"] | {"growing_sample": False},
+        "model": summary["model"] | {"nouns": TEXT_NOUNS._asdict()},
         "intervals": "95% percentile bootstraps over texts",
     }
     if "influence" in summary:
@@ -71,7 +81,8 @@ def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     advice = "Analyse the model again for a verdict by the present rule."
     changes = {
         "verdict": summary["verdict"] | unmeasured | {"advice": advice},
-        "model": summary["model"] | {"family": None, "task": "single-label"},
+        "model": summary["model"]
+        | {"nouns": TEXT_NOUNS._asdict(), "family": None, "task": "single-label"},
         "data": summary["data"]
         | {"different": summary["data"]["analysed"], "copies": 0, "read": ""},
         "settings": summary["settings"] | {"against": None, "by": None},

@@ -6,9 +6,9 @@ from statistics import mean, stdev
 from typing import TypedDict
 
 from interp.measures.levels import level_of
-from interp.records import Level
+from interp.records import Level, Nouns
 from interp.runs.summary import Summary, Verdict
-from interp.runs.wording import headline_of, level_name
+from interp.runs.wording import headline_of, level_name, nouns_of
 
 
 class Spread(TypedDict):
@@ -42,8 +42,9 @@ def pool_seeds(summaries: Mapping[str, Summary]) -> list[PooledVerdict]:
                 *(settings[key] for key in ("target", "target_class", "against")),
             )
             families[key].setdefault(model["fingerprint"], name)
+    nouns = nouns_of(next(iter(summaries.values())))
     return [
-        _pooled({name: summaries[name]["verdict"] for name in seeds.values()})
+        _pooled({name: summaries[name]["verdict"] for name in seeds.values()}, nouns)
         for seeds in families.values()
         if len(seeds) > 1
     ]
@@ -61,7 +62,7 @@ def _shared_doubt(verdicts: Sequence[Verdict]) -> tuple[Level, ...]:
     return between if 2 * count > len(verdicts) else ()
 
 
-def _pooled(verdicts: Mapping[str, Verdict]) -> PooledVerdict:
+def _pooled(verdicts: Mapping[str, Verdict], nouns: Nouns) -> PooledVerdict:
     recall = _spread([each["recall"]["mean"] or 0 for each in verdicts.values()])
     blind = _spread([each["blind_spots"]["mean"] or 0 for each in verdicts.values()])
     levels = Counter(each["level"] for each in verdicts.values())
@@ -80,16 +81,17 @@ def _pooled(verdicts: Mapping[str, Verdict]) -> PooledVerdict:
     sentences = [
         f"Over {len(verdicts)} seeds, attention scores {recall['mean']:.2f} ± "
         f"{recall['deviation']:.2f} (from {recall['lowest']:.2f} to {recall['highest']:.2f}) at "
-        "finding the words that matter.",
-        f"It misses the most influential word in {blind['mean']:.0%} ± {blind['deviation']:.0%} "
-        f"of each seed's {sizes} texts (from {blind['lowest']:.0%} to {blind['highest']:.0%}).",
+        f"finding the {nouns.unit}s that matter.",
+        f"It misses the most influential {nouns.unit} in {blind['mean']:.0%} ± "
+        f"{blind['deviation']:.0%} of each seed's {sizes} {nouns.example}s "
+        f"(from {blind['lowest']:.0%} to {blind['highest']:.0%}).",
         f"The answer depends on the seed: {tally}." if len(names) > 1 else "Every seed agrees.",
     ]
     return PooledVerdict(
         runs=list(verdicts),
         level=level,
         borderline=bool(between),
-        headline=headline_of(level, between),
+        headline=headline_of(level, between, nouns),
         sentences=sentences,
         recall=recall,
         blind_spots=blind,

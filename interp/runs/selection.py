@@ -27,7 +27,7 @@ def select(model: Model, corpus: Corpus, labels: Sequence[object], limit: int | 
     for row in rows:
         digest.update(repr((row, corpus.texts[row], labels[row])).encode(errors="replace"))
         try:
-            encoded = model.encode_row(corpus, row)
+            encoded = model.encode(corpus, row)
         except InterpError:  # The run records it, with its cause.
             continue
         key = encoded.example.digest()

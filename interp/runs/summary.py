@@ -35,6 +35,8 @@ class ModelFacts(TypedDict):
     max_tokens: int | None
     baseline: str
     task: str
+    confidence: NotRequired[str]  # What the task calls it.
+    nouns: dict[str, str]  # See `Nouns`.
     outputs: NotRequired[str]  # How they were read.
     notes: list[str]
 

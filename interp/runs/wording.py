@@ -1,8 +1,9 @@
 """The names and short phrases that the verdict, pages, figures and the terminal share."""
 
+import re
 from collections.abc import Mapping, Sequence
 
-from interp.records import Estimate, Level, Reading, TextVerdict, find
+from interp.records import Estimate, Level, Nouns, Reading, TextVerdict, find
 from interp.runs.summary import Summary
 
 LISTED_CLASSES = 12
@@ -23,19 +24,23 @@ _METHODS = {
 
 
 _HEADLINES: dict[Level, str] = {
-    "faithful": "Yes: attention points at the words that drive this model.",
-    "partly": "In part: attention finds some of the words that drive this model.",
+    "faithful": "Yes: attention points at the {units} that drive this model.",
+    "partly": "In part: attention finds some of the {units} that drive this model.",
     "unfaithful": "No: attention does not show what drives this model.",
-    "inconclusive": "Inconclusive: these texts do not settle whether attention can be trusted.",
-    "too-few-texts": "No verdict: too few texts.",
+    "inconclusive": "Inconclusive: these {examples} do not settle whether attention can be "
+    "trusted.",
+    "too-few-texts": "No verdict: too few {examples}.",
     "not-measured": "No verdict: faithfulness was not measured.",
 }
 _BORDERLINE_HEADLINES: dict[tuple[Level, ...], str] = {
     ("partly", "faithful"): "Borderline, between “Yes” and “In part”: attention finds many of the "
-    "words that drive this model.",
+    "{units} that drive this model.",
     ("unfaithful", "partly"): "Borderline, between “In part” and “No”: attention misses many of "
-    "the words that drive this model.",
-    ("unfaithful", "faithful"): "Inconclusive: these texts allow anything between “Yes” and “No”.",
+    "the {units} that drive this model.",
+    (
+        "unfaithful",
+        "faithful",
+    ): "Inconclusive: these {examples} allow anything between “Yes” and “No”.",
 }
 TEXT_LEVELS: dict[Level, str] = {
     "faithful": "Yes",
@@ -44,24 +49,28 @@ TEXT_LEVELS: dict[Level, str] = {
     "inconclusive": "Unclear",
 }
 _TEXT_REASONS: dict[Level, str] = {
-    "faithful": "it shows the words that matter",
-    "partly": "it shows some of the words that matter",
-    "unfaithful": "it does not show the words that matter",
-    "inconclusive": "no word matters much in this text",
+    "faithful": "it shows the {units} that matter",
+    "partly": "it shows some of the {units} that matter",
+    "unfaithful": "it does not show the {units} that matter",
+    "inconclusive": "no {unit} matters much in this {example}",
 }
 
 
-def headline_of(level: Level, between: Sequence[Level] = ()) -> str:
-    return _BORDERLINE_HEADLINES[tuple(between)] if between else _HEADLINES[level]
+def nouns_of(summary: Summary) -> Nouns:
+    return Nouns(**summary["model"]["nouns"])
+
+
+def headline_of(level: Level, between: Sequence[Level], nouns: Nouns) -> str:
+    return nouns.fill(_BORDERLINE_HEADLINES[tuple(between)] if between else _HEADLINES[level])
 
 
 def level_name(level: Level, between: Sequence[Level] = ()) -> str:
     return f"between {between[1]} and {between[0]}" if between else level
 
 
-def text_answer(verdict: TextVerdict) -> str:
+def text_answer(verdict: TextVerdict, nouns: Nouns) -> str:
     level, word = verdict["level"], verdict["missed_word"]
-    reason = _TEXT_REASONS[level] if word is None else f"it hides “{word}”"
+    reason = nouns.fill(_TEXT_REASONS[level]) if word is None else f"it hides “{word}”"
     recall = "" if verdict["recall"] is None else f" (recall {number(verdict['recall'])})"
     return f"Can this attention map be printed? {TEXT_LEVELS[level]}: {reason}{recall}."
 
@@ -79,7 +88,7 @@ def ranking_name(summary: Summary, ranking: str) -> str:
 def number(value: float | None, form: str = ".2f") -> str:
     if value is None:
         return "n/a"
-    return format(value, "z" + form).replace("-", "−", int(value < 0))
+    return re.sub("^-", "−", format(value, "z" + form))
 
 
 def interval(estimate: Estimate, form: str = ".2f") -> str:
@@ -106,13 +115,14 @@ def small_print(estimate: Estimate, form: str, with_count: bool) -> str:
 
 def predictions(summary: Summary) -> str:
     """The accuracy or, without labels, how often each class was predicted."""
+    noun = nouns_of(summary).example
     if summary["accuracy"]["n"]:
-        return f"The model is right on {share(summary['accuracy'], 'labelled text', '.1%')}."
+        return f"The model is right on {share(summary['accuracy'], f'labelled {noun}', '.1%')}."
     given = sorted(
         zip(summary["model"]["classes"], summary.get("predicted", ()), strict=False),
         key=lambda pair: -pair[1],
     )
-    named = [f"{name} for {counted(count, 'text')}" for name, count in given[:LISTED_CLASSES]]
+    named = [f"{name} for {counted(count, noun)}" for name, count in given[:LISTED_CLASSES]]
     if others := sum(count for _, count in given[LISTED_CLASSES:]):
         named.append(f"others for {others:,}")
     return f"The model predicts {joined(named)}." if named else ""
@@ -133,7 +143,7 @@ def context(summary: Summary) -> str:
     if tau and tau["n"]:
         parts.append(
             f"Rank agreement (Kendall τ) with {method_name(reference)}: "
-            f"{with_interval(tau)}, on {counted(tau['n'], 'text')}."
+            f"{with_interval(tau)}, on {counted(tau['n'], nouns_of(summary).example)}."
         )
     return " ".join([*parts, "Ranges are 95% intervals."]).strip()
 
@@ -177,6 +187,5 @@ def explained(summary: Summary) -> str:
         names.get(each, f"the class {each}")
         for each in (settings["target_class"], settings["against"])
     )
-    return f"{settings['target']} of {own}" + f" against {other}" * (
-        settings["against"] is not None
-    )
+    phrase = f"{settings['target']} of {own}"
+    return phrase if settings["against"] is None else f"{phrase} against {other}"

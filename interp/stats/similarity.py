@@ -1,8 +1,10 @@
 """How alike the scores that several methods give one text are, by their size."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import entr
 from scipy.stats import rankdata
 
 from interp.compiling import compiled
@@ -46,24 +48,28 @@ def similarities(scores: NDArray) -> NDArray:
     taus = _kendall(ranks)
     varies = np.isfinite(taus.diagonal())
     with np.errstate(invalid="ignore", divide="ignore"):
+        shares = sizes / sizes.sum(1, keepdims=True)
+        divergences = np.maximum(jensen_shannon(shares[:, None], shares[None]), 0)
         result = np.stack(
             [
                 taus,
                 _normalised(_covariance(ranks)),
                 _normalised(_covariance(sizes)),
                 _top_overlap(sizes),
-                jensen_shannon(sizes[:, None], sizes[None]) if tokens > 1 else taus * np.nan,
+                divergences if tokens > 1 else taus * np.nan,
             ]
         )
     result[:-1, ~np.outer(varies, varies)] = np.nan
     return result
 
 
-def jensen_shannon(first: NDArray, second: NDArray) -> NDArray:
-    """In nats, along the last axis, after scaling each side to sum to one."""
-    first, second = (side / side.sum(-1, keepdims=True) for side in (first, second))
-    apart = (entr(first).sum(-1) + entr(second).sum(-1)) / 2
-    return np.maximum(entr((first + second) / 2).sum(-1) - apart, 0)
+def jensen_shannon(first: Any, second: Any, log: Callable = np.log) -> Any:
+    """In nats, between distributions along the last axis. With torch's `log` it takes tensors."""
+
+    def entropy(shares: Any) -> Any:
+        return -(shares * log(shares + 1e-300)).sum(-1)
+
+    return entropy((first + second) / 2) - (entropy(first) + entropy(second)) / 2
 
 
 def _products(rows: NDArray) -> NDArray:

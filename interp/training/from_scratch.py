@@ -18,11 +18,12 @@ from interp.data.vocabulary import Vocabulary, count_vocabulary
 from interp.devices import seeded
 from interp.errors import InterpError
 from interp.models.checkpoint import assemble
+from interp.models.classification import SINGLE_LABEL
 from interp.models.classifier import Classifier, skeleton
 from interp.models.model import Model
 from interp.models.presets import preset_named
 from interp.models.spec import Spec, checked_settings
-from interp.models.task import SINGLE_LABEL
+from interp.models.text import TextDomain
 from interp.progress import Progress, silent
 from interp.training.recipes import Recipe
 from interp.training.trainer import Trainer
@@ -63,15 +64,19 @@ def train(
     }
     with seeded(recipe.seed, device):
         classifier = _initialise(arch, recipe, vocabulary, len(classes)).to(device)
-        model = Model(arch, classifier, vocabulary, tokenizer, classes, recipe.max_tokens)
-        model = replace(
-            model,
+        domain = TextDomain(vocabulary, tokenizer, recipe.max_tokens)
+        model = Model(
+            arch,
+            classifier,
+            domain,
+            classes,
             stated_task=SINGLE_LABEL,
             trained_on=short_hashes(data.texts[row] for row in kept),
         )
 
         def examples(rows: list[int]) -> tuple[list[Example], NDArray]:
-            texts = [Example(vocabulary.encode(tokens[row][: model.token_limit])) for row in rows]
+            limit = domain.token_limit(classifier)
+            texts = [Example(vocabulary.encode(tokens[row][:limit])) for row in rows]
             return texts, np.array([indices[row] for row in rows], np.int64)
 
         trainer = Trainer(model, recipe)

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 from interp.data.example import Example
 from interp.errors import InterpError
-from interp.models.batching import by_length
 from interp.models.model import Model
 from interp.progress import Progress
 from interp.training.recipes import EPOCHS, LEAST_STEPS, Recipe
@@ -30,10 +29,10 @@ class Trainer:
         """One update; returns the loss before it."""
         model, recipe, network = self.model, self.recipe, self.model.network
         frame = model.batch(texts).frame(model.device)
-        ids, present = frame.ids, frame.present
-        if recipe.word_dropout and model.vocabulary.unknown is not None:
+        ids, present = frame.values, frame.present
+        if recipe.word_dropout and model.text.vocabulary.unknown is not None:
             dropped = torch.rand(ids.shape, device=ids.device) < recipe.word_dropout
-            ids = ids.masked_fill(dropped & present, model.vocabulary.unknown)
+            ids = ids.masked_fill(dropped & present, model.text.vocabulary.unknown)
         # Multiplying by `present` keeps the padding vector at zero.
         embedded = nn.functional.dropout(network.embed(ids), recipe.dropout) * present[..., None]
         logits = network.run(embedded, frame)
@@ -72,7 +71,8 @@ class Trainer:
                 self.step([texts[row] for row in rows], labels[rows])
                 schedule.step()
                 progress(task, done, epochs * steps)
-            logits, truth = predict(self.model, held[0]), torch.from_numpy(held[1])
+            with torch.no_grad():
+                logits, truth = self.model.logits(held[0]).cpu(), torch.from_numpy(held[1])
             accuracy = (logits.argmax(1) == truth).double().mean().item()
             loss = self.model.task.loss(logits, truth).item()
             task = (
@@ -94,12 +94,3 @@ class Trainer:
             if calm == MEMORISED_FOR:
                 break
         yield {"epoch": epoch, "loss": loss}
-
-
-@torch.no_grad()
-def predict(model: Model, texts: Sequence[Example]) -> Tensor:
-    logits = torch.empty(len(texts), len(model.classes))
-    for rows in by_length(texts, model.network, slots=32_768, most=256):
-        batch = model.batch([texts[row] for row in rows])
-        logits[rows] = model.network(batch.frame(model.device)).logits.cpu()
-    return logits

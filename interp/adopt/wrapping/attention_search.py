@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from interp.adopt.tracing import alignment
+from interp.adopt.tracing import matching
 from interp.adopt.tracing.gradient_routes import ALL_THAT_CAN_COUNT, KEYS_ONLY, STEP_BY_STEP
 from interp.adopt.tracing.origins import COPIES, MOVES
 from interp.adopt.tracing.trace import Changes, Override, Source, Trace, close, returned
@@ -17,7 +17,7 @@ from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.outputs import read_logits
 from interp.adopt.wrapping.wiring import Attention, Wiring
 from interp.errors import InterpError, listing
-from interp.models.network import Frame
+from interp.models.batch import Frame
 
 _NOT_COMPUTED = {name.strip("_") for name in (*MOVES, *COPIES, "data", "detach", "dropout")}
 
@@ -125,7 +125,7 @@ class Search:
                 self.gate_sizes.add(slots)
             else:
                 parts.insert(0, (weights, positions))
-        return OneLevel(tuple(parts), self._frame.ids.shape[1]) if parts else None
+        return OneLevel(tuple(parts), self._frame.values.shape[1]) if parts else None
 
     def _named(self, sources: Iterable[Source], most: int | None = None) -> OneLevel | None:
         """Where the module computed these tensors, whether or not it uses them."""
@@ -143,7 +143,7 @@ class Search:
             for weights in (named or alike)[:1]:
                 if (positions := self._positions(weights)) is not None:
                     parts.append((weights, positions))
-        return OneLevel(tuple(parts[:most]), self._frame.ids.shape[1]) if parts else None
+        return OneLevel(tuple(parts[:most]), self._frame.values.shape[1]) if parts else None
 
     def _call(self, routes: dict[str, Override]) -> Trace:
         with self._own.gradients_by_parameters(False):
@@ -162,18 +162,18 @@ class Search:
         stepwise = self._call(STEP_BY_STEP | KEYS_ONLY) if has_queries else self._stepwise
         hops = weights.read(stepwise)
         order = self.trace.lookup.order(slots := hops.shape[1])
-        strength = alignment.reach(hops.sum(0), stepwise.lookup, order)
+        strength = matching.reach(hops.sum(0), stepwise.lookup, order)
         is_made_up = not (self._usual.axes or self._wiring.padding.length)
         # A made-up text's length matches no other size of the module by chance.
         is_certain = self._is_known(weights.source) or (is_made_up and slots == len(order))
-        if not (is_certain or alignment.is_over_tokens(strength)):
+        if not (is_certain or matching.is_over_tokens(strength)):
             return None
-        if (columns := alignment.match(strength, self.trace)) is None:
+        if (columns := matching.match(strength, self.trace)) is None:
             raise InterpError(
                 "The module reorders or cuts the text, and its gradient does not show which word "
                 "each weight belongs to. Do that to the token ids, before they are looked up."
             )
-        if slots < len(order) and (stepwise.shortens or alignment.is_pooled(strength, columns)):
+        if slots < len(order) and (stepwise.shortens or matching.is_pooled(strength, columns)):
             raise InterpError(
                 f"The module's attention has {slots} weights for {len(order)} tokens. The text is "
                 "shortened before it, as by pooling or a convolution, so they cannot be given "
@@ -196,19 +196,19 @@ class Search:
             return None
         lookup, cells = self._stepwise.lookup, torch.cat([each.flatten() for each in lower])
         order = lookup.order()
-        columns = alignment.match(alignment.reach(cells, lookup, order), self.trace)
+        columns = matching.match(matching.reach(cells, lookup, order), self.trace)
         if columns is None or sorted(columns[columns >= 0]) != list(range(len(order))):
             return None
         word_slots = np.flatnonzero(columns >= 0)
         widths = [each.shape[1] for each in lower for _ in each]
         hops = np.repeat(np.arange(len(widths)), widths)[word_slots]
-        by_hop = np.full((len(widths), upper.shape[1]), alignment.NOTHING)
-        np.maximum.at(by_hop, hops, alignment.reach(upper[0], lookup, order).T[columns[word_slots]])
-        slot_of_hop = alignment.match(by_hop, self.trace)
+        by_hop = np.full((len(widths), upper.shape[1]), matching.NOTHING)
+        np.maximum.at(by_hop, hops, matching.reach(upper[0], lookup, order).T[columns[word_slots]])
+        slot_of_hop = matching.match(by_hop, self.trace)
         if slot_of_hop is None or ((sentence_slots := slot_of_hop[hops]) < 0).any():
             return None
         slots = torch.from_numpy(word_slots), torch.from_numpy(sentence_slots)
-        time = self._frame.ids.shape[1]
+        time = self._frame.values.shape[1]
         return TwoLevels(tuple(words), sentences, order[columns[word_slots]], *slots, time)
 
     def _why_none(self) -> str:
@@ -218,7 +218,7 @@ class Search:
             return f"The chosen attention does not sum to one over the tokens; these do: {these}."
         if names:
             return f"The module's attention, {names[-1]}, cannot reach its output."
-        time = self._frame.ids.shape[1]
+        time = self._frame.values.shape[1]
         for name, tensor in reversed(self.trace.tensors.items()):
             if name.startswith("softmax") and "." not in name and tensor.numel() >= time:
                 axis = "an axis of size one" if (tensor == 1).all() else "hidden units, or the like"

@@ -12,7 +12,8 @@ from interp.adopt.tracing.trace import Changes, Stopped, Trace
 from interp.adopt.wrapping.wiring import Wiring
 from interp.devices import is_out_of_memory
 from interp.errors import InterpError, first_line
-from interp.models.network import BLANK, Frame
+from interp.models.batch import Frame
+from interp.models.network import BLANK
 
 
 class ModuleFailed(InterpError):
@@ -53,7 +54,7 @@ class OwnModule(nn.Module):
         tables = [
             (each.name and self.tensor_named(each.name), each.width) for each in wiring.tables
         ]
-        ids = frame.ids if embedded is None else _ids_for_fillers(frame, wiring)
+        ids = frame.values if embedded is None else _ids_for_fillers(frame, wiring)
         lookup = Lookup(ids, wiring.vocabulary, embedded, tables)  # type: ignore[arg-type]
         trace, module = Trace(lookup, changes or Changes(), first_row), _fresh(self.module)
         if attribute := wiring.batches.size_attribute:
@@ -63,7 +64,9 @@ class OwnModule(nn.Module):
         ids, inputs = lookup.watch(frame.inputs)
         try:
             with torch.set_grad_enabled(torch.is_grad_enabled()), trace, suppress(Stopped):
-                trace.output = self._forward(module, wiring, frame._replace(ids=ids, inputs=inputs))
+                trace.output = self._forward(
+                    module, wiring, frame._replace(values=ids, inputs=inputs)
+                )
         except Exception as error:
             if error is trace.own_fault or is_out_of_memory(error):
                 raise
@@ -74,9 +77,9 @@ class OwnModule(nn.Module):
         return trace
 
     def _forward(self, module: nn.Module, wiring: Wiring, frame: Frame) -> Any:
-        count, template = len(frame.ids), wiring.template
+        count, template = len(frame.values), wiring.template
         if count < wiring.batches.least:
-            rows = torch.arange(wiring.batches.least, device=frame.ids.device)
+            rows = torch.arange(wiring.batches.least, device=frame.values.device)
             frame = frame.rows(rows.clamp(max=count - 1))
         words, present = _as_grid(frame, wiring) if template.takes_sentences else frame[:2]
         if self.vectors is not None:
@@ -87,7 +90,7 @@ class OwnModule(nn.Module):
 
 def _ids_for_fillers(frame: Frame, wiring: Wiring) -> Tensor:
     """A text that deletions left empty is a vector without a word, which must not be masked."""
-    vocabulary, ids = wiring.vocabulary, frame.ids
+    vocabulary, ids = wiring.vocabulary, frame.values
     has_words = (
         frame.present & (ids != (BLANK if vocabulary.pad is None else vocabulary.pad))
     ).any(1)
@@ -99,7 +102,7 @@ def _ids_for_fillers(frame: Frame, wiring: Wiring) -> Tensor:
 def _as_grid(frame: Frame, wiring: Wiring) -> tuple[Tensor, Tensor]:
     """Ids and where they are present, as [batch, sentences, words]."""
     assert frame.groups is not None
-    sentences, device = frame.groups.contiguous(), frame.ids.device
+    sentences, device = frame.groups.contiguous(), frame.values.device
     words = torch.arange(sentences.shape[1], device=device) - torch.searchsorted(
         sentences, sentences
     )
@@ -107,10 +110,10 @@ def _as_grid(frame: Frame, wiring: Wiring) -> tuple[Tensor, Tensor]:
     shape = (len(sentences), *map(max, needed, wiring.padding.grid))
     cells = torch.arange(len(sentences), device=device)[:, None], sentences, words
     ids, present = (
-        frame.ids.new_full(shape, wiring.vocabulary.pad or 0),
+        frame.values.new_full(shape, wiring.vocabulary.pad or 0),
         frame.present.new_zeros(shape),
     )
-    ids[cells], present[cells] = frame.ids, frame.present
+    ids[cells], present[cells] = frame.values, frame.present
     return ids, present
 
 

@@ -17,7 +17,7 @@ from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.outputs import find_outputs
 from interp.adopt.wrapping.wiring import Batches, Wiring
 from interp.errors import InterpError, first_line
-from interp.models.model import require_vocabulary
+from interp.models.text import require_vocabulary
 
 _MOST_SIZES = 12
 
@@ -65,7 +65,9 @@ def _failure(own: OwnModule, wiring: Wiring) -> InterpError | None:
     if time > 1 and outputs.source and outputs.count % time == 0:
         # With its axes the wrong way round, a module may take each token for a text.
         text = probes.text(wiring, probes.lengths(wiring)[0])
-        text.ids[0] = next(each for each in probes.words(wiring.vocabulary) if each != text.ids[0])
+        text.values[0] = next(
+            each for each in probes.words(wiring.vocabulary) if each != text.values[0]
+        )
         other = own.call(wiring, probes.frame(wiring, [text]))
         if (other[outputs.source] != traces[0][outputs.source]).float().mean() <= 1 / time:
             return InterpError("The module gives a result for each token, and not for the text.")

@@ -17,8 +17,8 @@ from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.outputs import find_outputs
 from interp.adopt.wrapping.wiring import Attention, Table, Wiring
 from interp.errors import InterpError
-from interp.models.model import require_vocabulary
-from interp.models.network import Frame
+from interp.models.batch import Frame
+from interp.models.text import require_vocabulary
 
 
 def discover(own: OwnModule, wiring: Wiring, embedding: str | None) -> ModuleNetwork:
@@ -85,7 +85,7 @@ def _attention(network: ModuleNetwork, frames: Sequence[Frame]) -> Attention:
     found: list[tuple[Layout, Search]] = []
     refusals, chosen = [], network.wiring.attention.chosen
     for frame in reversed(frames):
-        search = Search(network.own, network.wiring, frame, network.embed(frame.ids))
+        search = Search(network.own, network.wiring, frame, network.embed(frame.values))
         try:
             found.append((search.find(), search))
         except InterpError as refusal:

@@ -17,28 +17,15 @@ from interp.adopt.wrapping.module_network import TOLERANCE, ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU
 from interp.errors import InterpError
+from interp.models.batch import Frame
 from interp.models.checkpoint import assemble
 from interp.models.classifier import Classifier
 from interp.models.model import Model
-from interp.models.network import Frame, Network, Output
+from interp.models.network import Network, Output
 from interp.models.spec import CHOICES, SCORE_LAYERS, Spec
 
-SAVED_LENGTHS = (
-    *range(1, 66),
-    80,
-    100,
-    128,
-    150,
-    200,
-    256,
-    300,
-    400,
-    512,
-    700,
-    1_024,
-    2_049,
-    5_001,
-)
+_LONG_LENGTHS = (80, 100, 128, 150, 200, 256, 300, 400, 512, 700, 1_024, 2_049, 5_001)
+SAVED_LENGTHS = (*range(1, 66), *_LONG_LENGTHS)
 
 
 @torch.no_grad()
@@ -53,7 +40,7 @@ def as_classifier(network: ModuleNetwork) -> Classifier | None:
     @cache
     def expected(length: int, scale: float) -> tuple[Tensor, Frame, Output] | None:
         frame = probes.of_length(wiring, length)
-        embedded = network.embed(frame.ids) * torch.where(frame.present[..., None], scale, 1.0)
+        embedded = network.embed(frame.values) * torch.where(frame.present[..., None], scale, 1.0)
         output, nudged = (network.attend(embedded * by, frame) for by in (1, 1 + 2**-20))
         # Where the module amplifies rounding itself, not even its own spec would match it.
         return (embedded, frame, output) if nudged.distance(output) < TOLERANCE / 2 else None
@@ -76,6 +63,15 @@ def as_classifier(network: ModuleNetwork) -> Classifier | None:
     classifier = assemble(*best)
     classifier.reads_padding = network.reads_padding
     return classifier
+
+
+def with_tuned(model: Model, network: Network) -> Model:
+    """The model around a tuned network. A module that a spec stood in for gets one again."""
+    origin = {key: each for key, each in model.origin.items() if key != "assumed_padding"}
+    if not isinstance(network, ModuleNetwork):
+        return replace(model, network=network, origin=origin, checkpoint_sha256=None)
+    classifier = as_classifier(network) if model.classifier else None
+    return replace(model, network=classifier or network, wrapped=network)
 
 
 def _candidates(network: ModuleNetwork) -> Iterator[tuple[Classifier, Spec, dict[str, Tensor]]]:

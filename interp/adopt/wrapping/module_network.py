@@ -9,14 +9,17 @@ import torch
 from torch import Tensor, nn
 
 from interp.adopt.tracing.trace import Changes, Override, Trace, close
+from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
 from interp.adopt.wrapping.attention_search import Search, usual_positions
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.outputs import operations_to_keep, read_logits
+from interp.adopt.wrapping.swapping import Swap
 from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example
 from interp.errors import InterpError
-from interp.models.network import Frame, Levels, Network, Output
+from interp.models.batch import Frame
+from interp.models.network import Levels, Network, Output
 
 TOLERANCE = 1e-4  # See `Output.distance`.
 REMEMBERED_LAYOUTS = 1_024
@@ -77,6 +80,10 @@ class ModuleNetwork(Network):
         return self.own.tensor_named(self.wiring.tables[0].name or "") if table is None else table
 
     @property
+    def device(self) -> torch.device:
+        return self.vectors.device
+
+    @property
     def architecture(self) -> str:
         return f"the user's own {type(self.own.module).__name__}"
 
@@ -122,12 +129,12 @@ class ModuleNetwork(Network):
 
     @torch.no_grad()
     def logits(self, frame: Frame) -> Tensor:
-        return self.run(self.embed(frame.ids), frame)
+        return self.run(self.embed(frame.values), frame)
 
     def attend(self, embedded: Tensor, frame: Frame) -> Output:
         # One row at a time: inside a module, the rows of a batch may be in any order.
         rows = [
-            self._read(self.trace(piece, own, None, first), own, frame.ids.shape[1])
+            self._read(self.trace(piece, own, None, first), own, frame.values.shape[1])
             for first, piece, own in self._pieces(embedded, frame, 1)
         ]
         return Output(*map(torch.cat, zip(*rows, strict=True)))
@@ -135,7 +142,7 @@ class ModuleNetwork(Network):
     @torch.no_grad()
     def call_plainly(self, frame: Frame) -> Output:
         """The module's own result for one text, with nothing of ours in its place."""
-        return self._read(self.own.call(self.wiring, frame), frame, frame.ids.shape[1])
+        return self._read(self.own.call(self.wiring, frame), frame, frame.values.shape[1])
 
     @torch.no_grad()
     def call_plainly_together(self, frame: Frame) -> Output | None:
@@ -146,7 +153,11 @@ class ModuleNetwork(Network):
             return None
 
     def _read_together(self, embedded: Tensor | None, frame: Frame) -> Output | None:
-        usual, batches, (rows, time) = self.wiring.attention, self.wiring.batches, frame.ids.shape
+        usual, batches, (rows, time) = (
+            self.wiring.attention,
+            self.wiring.batches,
+            frame.values.shape,
+        )
         if batches.most or rows < batches.least or not (usual.is_in_order and usual.is_all_used):
             return None
         trace = self.trace(embedded, frame)
@@ -161,7 +172,7 @@ class ModuleNetwork(Network):
     @torch.no_grad()
     def rounding(self, frame: Frame) -> float:
         """How far rounding can move a text's result. An RNN amplifies it near a tipping point."""
-        embedded = self.embed(frame.ids)
+        embedded = self.embed(frame.values)
         factors = 1, 1, 1 + 2**-21, 1 - 2**-20
         own, again, *nudged = (self.attend(embedded * by, frame) for by in factors)
         is_random = again.distance(own) > TOLERANCE
@@ -191,16 +202,16 @@ class ModuleNetwork(Network):
                 (each, at) for each, at in zip(weights, positions, strict=True) if at is not None
             ]
             if len(parts) == len(weights):
-                return OneLevel(tuple(parts), frame.ids.shape[1])
+                return OneLevel(tuple(parts), frame.values.shape[1])
         given = [
-            frame.ids,
+            frame.values,
             frame.present,
             *frame.inputs,
             *([] if frame.groups is None else [frame.groups]),
         ]
         key = b"|".join(each.cpu().numpy().tobytes() for each in given)
         if (found := self._layouts.get(key)) is None:
-            found = Search(self.own, self.wiring, frame, self.embed(frame.ids)).find()
+            found = Search(self.own, self.wiring, frame, self.embed(frame.values)).find()
             if len(self._layouts) < REMEMBERED_LAYOUTS:
                 self._layouts[key] = found
         return found
@@ -215,13 +226,23 @@ class ModuleNetwork(Network):
                 return together
         return self.attend(embedded, frame)
 
+    def fix_states(self, frame: Frame) -> Swap:
+        return Swap(self, frame)
+
+    def trial_examples(self) -> list[Example]:
+        return [probes.text(self.wiring, probes.lengths(self.wiring)[2])]
+
+    def for_tuning(self) -> "ModuleNetwork":
+        """The padding that it is tuned with is no longer in doubt."""
+        return self.rewired(padding=replace(self.wiring.padding, is_assumed=False))
+
     def levels(self, frame: Frame) -> Levels:
-        trace = self.trace(self.embed(frame.ids), frame)
+        trace = self.trace(self.embed(frame.values), frame)
         layout = self.layout(trace, frame)
         if isinstance(layout, TwoLevels):
             sentence, word_weights, sentence_weights = layout.levels(trace)
         else:  # One sentence, or sentences of one word: the other level has nothing to weigh.
-            sentence, word_weights = torch.zeros_like(frame.ids[0]), layout.read(trace)[0]
+            sentence, word_weights = torch.zeros_like(frame.values[0]), layout.read(trace)[0]
             sentence_weights = torch.ones_like(word_weights)
             if frame.groups is not None and frame.groups.any():
                 word_weights, sentence_weights = sentence_weights, word_weights
@@ -240,5 +261,5 @@ class ModuleNetwork(Network):
         for first in range(0, len(embedded), size):
             own = frame.rows(slice(first, first + size))
             time = self.pad_to or int(own.present.sum(1).max())
-            own = own._replace(ids=own.ids[:, :time], present=own.present[:, :time])
+            own = own._replace(values=own.values[:, :time], present=own.present[:, :time])
             yield first, embedded[first : first + size, :time], own

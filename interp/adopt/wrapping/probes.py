@@ -9,8 +9,8 @@ from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example
 from interp.data.vocabulary import Ids, Vocabulary
 from interp.devices import CPU
+from interp.models.batch import Frame
 from interp.models.batching import make_batch
-from interp.models.network import Frame
 
 LENGTHS = (7, 11, 17, 29)
 LONG = 1_201

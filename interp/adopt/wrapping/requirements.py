@@ -13,7 +13,8 @@ from interp.adopt.wrapping.arguments import Argument
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.signatures import SECOND_OF_PAIR
 from interp.errors import InterpError, blaming, listing
-from interp.models.network import Frame, Output
+from interp.models.batch import Frame
+from interp.models.network import Output
 
 _RANDOM = ("rand", "dropout", "normal", "uniform", "bernoulli", "gumbel")
 
@@ -35,7 +36,7 @@ def reads_only_vectors(network: ModuleNetwork, uses: Collection[str]) -> None:
     for length, seed in product(probes.lengths(network.wiring), (1, 2, 3)):
         frame = probes.of_length(network.wiring, length)
         other = probes.frame(network.wiring, [probes.text(network.wiring, length, seed)])
-        embedded = network.embed(frame.ids)
+        embedded = network.embed(frame.values)
         if not close(network.run(embedded, frame), network.run(embedded, other)):
             raise InterpError(
                 "The module reads token ids for more than its embedding and its masks (through "
@@ -44,7 +45,7 @@ def reads_only_vectors(network: ModuleNetwork, uses: Collection[str]) -> None:
 
 
 def backward_pass(network: ModuleNetwork, frame: Frame) -> None:
-    logits = network.run(embedded := network.embed(frame.ids).requires_grad_(), frame)
+    logits = network.run(embedded := network.embed(frame.values).requires_grad_(), frame)
     with blaming(
         "The module's backward pass failed", "Turn gradient checkpointing off, if it is on."
     ):
@@ -68,7 +69,7 @@ def gradient_adds_up(network: ModuleNetwork) -> None:
 
 
 def _integral_error(network: ModuleNetwork, frame: Frame, nodes: int) -> float:
-    embedded = network.embed(frame.ids)
+    embedded = network.embed(frame.values)
     step = 0.02 * network.vectors.std() * torch.randn(embedded.shape)
     alphas = torch.cat([torch.tensor([0.0, 1.0]), (torch.arange(nodes) + 0.5) / nodes])
     points = (embedded + alphas[:, None, None] * step).requires_grad_()

@@ -11,7 +11,7 @@ from interp.adopt.wrapping.examples import ExampleBatch
 from interp.data.tokenizers import Tokenize, sample_tokens
 from interp.data.vocabulary import Vocabulary, is_spelled_like
 from interp.errors import InterpError
-from interp.models.model import require_vocabulary
+from interp.models.text import require_vocabulary
 
 
 def with_padding(vocabulary: Vocabulary, module: nn.Module) -> Vocabulary:

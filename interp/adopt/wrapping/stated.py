@@ -18,8 +18,8 @@ from interp.adopt.wrapping.wiring import Attention, Batches, Outputs, Padding, W
 from interp.data.tokenizers import Tokenize
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, require_choice
-from interp.models.model import require_vocabulary
 from interp.models.spec import CHOICES, PadSide
+from interp.models.text import require_vocabulary
 
 
 @dataclass(frozen=True)

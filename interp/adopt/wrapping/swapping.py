@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -11,13 +11,26 @@ from torch import Tensor
 from interp.adopt.tracing.mapped_rnn import mapped_rnn
 from interp.adopt.tracing.placement import RNN_CALLS
 from interp.adopt.tracing.trace import Changes, Override, Trace
-from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.adopt.wrapping.attention import Layout
 from interp.adopt.wrapping.outputs import operations_to_keep, raw_logits, read_logits
+from interp.adopt.wrapping.wiring import Wiring
 from interp.devices import batch_bytes, full_precision, is_out_of_memory
 from interp.errors import InterpError
-from interp.models.network import Frame
+from interp.models.batch import Frame
 
 _READ_OUT = ("numpy", "__array__", "tolist")
+
+
+class Traceable(Protocol):
+    """What a swap needs of a `ModuleNetwork`."""
+
+    wiring: Wiring
+
+    def embed(self, values: Tensor) -> Tensor: ...
+
+    def trace(self, embedded: Tensor, frame: Frame, changes: Changes) -> Trace: ...
+
+    def layout(self, trace: Trace, frame: Frame) -> Layout: ...
 
 
 class Swap:
@@ -27,12 +40,12 @@ class Swap:
     vmap, so that only what follows the attention is computed for each.
     """
 
-    def __init__(self, network: ModuleNetwork, frame: Frame) -> None:
+    def __init__(self, network: Traceable, frame: Frame) -> None:
         self._network, self._frame, self._outputs = network, frame, network.wiring.outputs
-        self._embedded = network.embed(frame.ids).detach()
+        self._embedded = network.embed(frame.values).detach()
         self._results: dict[int, Any] = {}
-        self._is_mappable = True
-        with full_precision(frame.ids.device), torch.enable_grad():
+        self._is_mappable, self.is_per_output = True, network.wiring.attention.is_per_class
+        with full_precision(frame.values.device), torch.enable_grad():
             self._trace = network.trace(self._embedded, frame, Changes(_numbered(self._remember)))
             self._layout = network.layout(self._trace, frame)
             self._raw = raw_logits(self._trace, self._outputs)
@@ -73,7 +86,7 @@ class Swap:
 
     def logits(self, trials: Tensor) -> Tensor:
         """Weights [trials, hops, time] to logits [trials, classes]."""
-        device, run = self._frame.ids.device, partial(self._one, override=self._recall)
+        device, run = self._frame.values.device, partial(self._one, override=self._recall)
         with full_precision(device):
             if self._is_mappable:
                 floats = max(each.numel() for each in self._trace.tensors.values())

@@ -13,7 +13,8 @@ from interp.adopt.wrapping.outputs import read_logits
 from interp.adopt.wrapping.swapping import Swap
 from interp.adopt.wrapping.wiring import Attention, Batches
 from interp.errors import InterpError
-from interp.models.network import STAGES, Frame
+from interp.models.batch import Frame
+from interp.models.network import STAGES
 
 _KINKED = ("relu", "max", "min", "abs", "clamp", "clip", "hard", "topk", "threshold")
 
@@ -90,7 +91,7 @@ def _feeding(tensor: Tensor, network: ModuleNetwork) -> set[str]:
 def find_layers(network: ModuleNetwork) -> dict[str, list[str]]:
     """The encoder feeds the attention and, beside it, the logits. Unused weights have no stage."""
     frame = probes.usual(network.wiring)[1]
-    embedded, can_hold = network.embed(frame.ids), not network.attention_obstacle
+    embedded, can_hold = network.embed(frame.values), not network.attention_obstacle
     with network.own.gradients_by_parameters(True):
         used, attention = (_feeding(each, network) for each in network.attend(embedded, frame))
         beside = _feeding(network.run(embedded, frame, can_hold), network)

@@ -24,8 +24,10 @@ from interp.data.inputs import Input
 from interp.data.tokenizers import split_sentences
 from interp.devices import CPU, seeded
 from interp.errors import InterpError, listing, require_choice
-from interp.models.model import Model, Sentences, class_names
-from interp.models.task import MULTI_LABEL, SINGLE_LABEL, Task, task_named
+from interp.models.classification import MULTI_LABEL, SINGLE_LABEL, task_named
+from interp.models.model import Model, class_names
+from interp.models.task import Task
+from interp.models.text import Sentences, TextDomain
 
 
 @torch.enable_grad()
@@ -51,23 +53,21 @@ def wrap_module(given: nn.Module, options: WrapOptions) -> Model:
     wiring, name = network.wiring, type(module).__name__
     if options.sentences and not wiring.template.takes_sentences:
         raise InterpError("The module takes plain token ids, so `sentences=` does not apply to it.")
+    inputs = tuple(
+        Input(argument, tuple(columns), holds_words=index in trace.lookup.word_inputs)
+        for index, (argument, columns) in enumerate(options.inputs.items())
+    )
+    sentences = None
+    if wiring.template.takes_sentences:
+        sentences = Sentences(options.sentences or split_sentences, *wiring.padding.cut)
     return Model(
         name,
         classifier or network,
-        wiring.vocabulary,
-        options.tokenizer,
+        TextDomain(wiring.vocabulary, options.tokenizer, options.max_tokens, inputs, sentences),
         class_names(options.classes, max(wiring.outputs.count, 2)),
-        options.max_tokens,
         {"made_by": "wrap", "source": name},
         tuple(_notes(network, options)),
         stated_task=task,
-        inputs=tuple(
-            Input(name, tuple(columns), holds_words=index in trace.lookup.word_inputs)
-            for index, (name, columns) in enumerate(options.inputs.items())
-        ),
-        sentences=Sentences(options.sentences or split_sentences, *wiring.padding.cut)
-        if wiring.template.takes_sentences
-        else None,
         wrapped=network,
     )
 

@@ -16,7 +16,8 @@ from interp.engine.fused.projections import Projections
 from interp.engine.fused.weights import LEAST_FOR_PAIRS, Stack
 from interp.engine.fused.workers import in_parallel
 from interp.engine.options import Options
-from interp.models.batching import Batch, by_length
+from interp.models.batch import Batch
+from interp.models.batching import by_length
 from interp.models.model import Model
 from interp.models.network import BLANK
 
@@ -46,8 +47,8 @@ class FusedBackend(Backend):
     def _map(
         self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Example]
     ) -> Iterable[Result]:
-        distinct = {id(text): text.ids for text in texts}.values()
-        words = np.concatenate([[BLANK, *self.model.vocabulary.special], *distinct])
+        distinct = {id(text): text.values for text in texts}.values()
+        words = np.concatenate([[BLANK, *self.model.text.vocabulary.special], *distinct])
         for projections in self._projections:
             new = projections.reserve(words)
             pieces = [new[start : start + 240] for start in range(0, len(new), 240)]
@@ -55,7 +56,7 @@ class FusedBackend(Backend):
         return in_parallel(work, items, self.threads)
 
     def _position_bytes(self, backward: bool) -> int:
-        return 4 * self.model.network.units * (3 + TAPE_BLOCKS * backward)
+        return 4 * self.model.network.hidden_units * (3 + TAPE_BLOCKS * backward)
 
     def _groups(
         self, texts: Sequence[Example], backward: bool, most: int = MOST_ROWS
@@ -65,7 +66,7 @@ class FusedBackend(Backend):
         longest = max(network.pad_to, *lengths, 1)
         tile = min(TILE_ROWS, max(1, WORKER_BYTES // (position_bytes * longest)))
         slots = BATCH_BYTES // position_bytes // (1 + (self.threads > MANY_THREADS))
-        if sum(lengths) * network.units > SHARED_WORK:
+        if sum(lengths) * network.hidden_units > SHARED_WORK:
             most = min(most, -(-len(texts) // self.threads))
             # Several batches a thread let all threads end together.
             slots = min(slots, max(sum(lengths) // (2 * self.threads), slots // 4))
@@ -74,6 +75,6 @@ class FusedBackend(Backend):
 
 def alphas_by_position(batch: Batch, alphas: float | Floats) -> Floats:
     """[time, rows]. Padding and markers stay where they are, at 1."""
-    spread = np.ones(batch.ids.shape[::-1], np.float32)
-    np.copyto(spread, alphas, where=batch.ranked.T)
+    spread = np.ones(batch.values.shape[::-1], np.float32)
+    np.copyto(spread, alphas, where=batch.scored.T)
     return spread

@@ -14,8 +14,7 @@ from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU
-from interp.engine.backend import Rows
-from interp.engine.frozen import Frozen
+from interp.engine.backend import PathPoints
 from interp.engine.fused.backend import MOST_ROWS, FusedBackend, alphas_by_position
 from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
@@ -24,9 +23,9 @@ from interp.engine.fused.torch_functions import faster_functions
 from interp.engine.fused.torch_rnn import RnnCall
 from interp.engine.fused.weights import Linear, Stack
 from interp.engine.fused.workers import WORKSPACE
-from interp.engine.module_states import freeze_module
 from interp.engine.options import Options
-from interp.models.batching import Batch, by_length
+from interp.models.batch import Batch
+from interp.models.batching import by_length
 from interp.models.model import Model
 
 RUN_BYTES = 96 * 2**20  # In larger batches, torch's tensors are fresh pages each time.
@@ -41,7 +40,7 @@ class _Path(NamedTuple):
     @classmethod
     def at(cls, batch: Batch, alphas: float | Floats) -> "_Path":
         spread = alphas_by_position(batch, alphas).T.copy()
-        return cls(torch.from_numpy(batch.ids), torch.from_numpy(spread))
+        return cls(torch.from_numpy(batch.values), torch.from_numpy(spread))
 
 
 class ModuleBackend(FusedBackend):
@@ -104,7 +103,7 @@ class ModuleBackend(FusedBackend):
             rows, time = trace.lookup.ids.shape
             piece = slice(trace.first_row, trace.first_row + rows), slice(time)
             # Position -1 is padding that the module has added.
-            pad = self.model.vocabulary.pad or 0
+            pad = self.model.text.vocabulary.pad or 0
             words = nn.functional.pad(path.ids[piece].flatten(), (0, 1), value=pad)[positions]
             alphas = nn.functional.pad(path.alphas[piece].flatten(), (0, 1), value=1.0)[positions]
             by_word = self._by_word[call.key], words
@@ -121,22 +120,18 @@ class ModuleBackend(FusedBackend):
     def _logits(self, batch: Batch) -> NDArray:
         return self._network(_Path.at(batch, 1.0)).logits(batch.frame(CPU)).numpy()
 
-    def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
-        frame = rows.batch.frame(CPU)
-        points, span = rows.points(self._module.embed(frame.ids), self.baseline)
-        path = _Path.at(rows.batch, rows.alphas)
-        inputs = points.requires_grad_(), path.alphas.requires_grad_()
-        logits = self._network(None if to_embedding else path, rows.rounded).run(
-            points, frame, hold
-        )
-        values = self.target(logits, torch.from_numpy(rows.classes))
+    def _backward(
+        self, points: PathPoints, to_embedding: bool, hold: bool
+    ) -> tuple[NDArray, NDArray]:
+        vectors, directions = points.embedded(self._module, self.baseline)
+        path = _Path.at(points.batch, points.alphas)
+        inputs = vectors.requires_grad_(), path.alphas.requires_grad_()
+        network = self._network(None if to_embedding else path, points.rounded)
+        values = points.targets(network.run(vectors, points.batch.frame(CPU), hold))
         by_points, by_alphas = torch.autograd.grad(values.sum(), inputs, allow_unused=True)
         if to_embedding:
-            result = torch.zeros_like(points) if by_points is None else by_points
+            result = torch.zeros_like(vectors) if by_points is None else by_points
         else:
             result = torch.zeros_like(path.alphas) if by_alphas is None else by_alphas
-            result = result if by_points is None else result + (by_points * span).sum(2)
+            result = result if by_points is None else result + (by_points * directions).sum(2)
         return values.detach().float().numpy(), result.numpy()
-
-    def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
-        return freeze_module(self.model, texts, classes)

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from interp.engine.frozen import double_head
 from interp.engine.fused import pooling
 from interp.engine.fused.encoder import EncoderPass
 from interp.engine.fused.matmul import matmul
 from interp.engine.fused.memory import Floats, Workspace, zeros
 from interp.engine.fused.weights import Linear, narrow, widen
 from interp.models.classifier import Classifier
+from interp.models.head import double_head
 
 
 class ReadoutWeights:

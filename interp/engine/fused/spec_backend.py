@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from interp.data.example import Example
-from interp.engine.backend import Rows
-from interp.engine.frozen import Frozen, Pooled, freeze_pooled
+from interp.engine.backend import PathPoints
 from interp.engine.fused.backend import FusedBackend, alphas_by_position
 from interp.engine.fused.buffers import Inputs
 from interp.engine.fused.encoder import EncoderPass
@@ -18,7 +16,9 @@ from interp.engine.fused.readout import ReadoutPass, ReadoutWeights
 from interp.engine.fused.weights import Stack, narrow
 from interp.engine.fused.workers import WORKSPACE
 from interp.engine.options import Options
-from interp.models.batching import Batch
+from interp.models.batch import Batch
+from interp.models.frozen import Frozen
+from interp.models.head import Pooled, freeze_pooled
 from interp.models.model import Model
 
 
@@ -34,10 +34,10 @@ class SpecBackend(FusedBackend):
 
     def _encoder(self, batch: Batch, record: bool = False, rounded: bool = False) -> EncoderPass:
         lengths = (batch.present | (not self.spec.packed)).sum(1)
-        return EncoderPass(self.stack, WORKSPACE, lengths, record, batch.ids.shape[1], rounded)
+        return EncoderPass(self.stack, WORKSPACE, lengths, record, batch.values.shape[1], rounded)
 
     def _inputs(self, batch: Batch, alphas: float | Floats = 1.0) -> list[Inputs]:
-        return self.projections.inputs(batch.ids.T, alphas_by_position(batch, alphas))
+        return self.projections.inputs(batch.values.T, alphas_by_position(batch, alphas))
 
     def _run(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats = 1.0) -> ReadoutPass:
         encoder.forward(self._inputs(batch, alphas))
@@ -49,26 +49,28 @@ class SpecBackend(FusedBackend):
         attention = readout.attention.mean(1).astype(np.float32)
         return readout.logits().float().numpy(), attention[..., None]
 
-    def freeze(self, texts: Sequence[Example], classes: NDArray) -> Iterable[Frozen]:
+    def freeze(self, texts: Sequence[Example], explained: NDArray) -> Iterable[Frozen]:
         def pool(_: NDArray, batch: Batch) -> Iterable[Pooled]:
             readout, size = self._run(batch, self._encoder(batch)), self.spec.hidden_size
             states = narrow(readout.states.reshape(readout.time, readout.rows, -1), size)
             arrays = states.swapaxes(0, 1).copy(), readout.attention, narrow(readout.query, size)
-            return map(Pooled, *arrays, batch.ranked)
+            return map(Pooled, *arrays, batch.scored)
 
         pooled = self._each_text(texts, False, pool)
-        return [freeze_pooled(self.readout.head, pooled, classes, self.model.task)]
+        return [freeze_pooled(self.readout.head, pooled, explained, self.model.task)]
 
-    def _backward(self, rows: Rows, to_embedding: bool, hold: bool) -> tuple[NDArray, NDArray]:
-        encoder = self._encoder(rows.batch, record=True, rounded=rows.rounded)
-        readout = self._run(rows.batch, encoder, rows.alphas)
-        values = self.target(readout.logits(differentiable=True), torch.from_numpy(rows.classes))
+    def _backward(
+        self, points: PathPoints, to_embedding: bool, hold: bool
+    ) -> tuple[NDArray, NDArray]:
+        encoder = self._encoder(points.batch, record=True, rounded=points.rounded)
+        readout = self._run(points.batch, encoder, points.alphas)
+        values = points.targets(readout.logits(differentiable=True))
         gradient = encoder.backward(*readout.backward(values, hold), to_embedding)
         return values.detach().float().numpy(), gradient.swapaxes(0, 1)
 
     def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
         # In a second layer every state depends on every token, and padding moves with a deletion.
-        if self.spec.layers > 1 or self.spec.pad_to:
+        if self.spec.layers > 1 or self.spec.pad_to or any(t.units != len(t) for t in texts):
             return super().leave_one_out(texts)
         share = -(-4 * self.threads // len(texts))  # Each of a few texts is shared among threads.
         results = [np.empty((len(text), len(self.model.classes)), np.float32) for text in texts]
@@ -84,9 +86,9 @@ class SpecBackend(FusedBackend):
         whole = self.model.batch([text])
         original = self._encoder(whole, record=True)
         original.forward(self._inputs(whole))
-        history, offset = original.history(), int(whole.ranked.argmax())
+        history, offset = original.history(), int(whole.scored.argmax())
         for group in groups:
-            batch = self.model.batch([text.without_token(at) for at in group])
+            batch = self.model.batch([self.model.without(text, at) for at in group])
             encoder = self._encoder(batch)
             if len(text) > 1:
                 encoder.skip_shared(history, offset + int(group[0]), offset + int(group[-1]))

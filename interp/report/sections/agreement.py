@@ -149,10 +149,11 @@ def _passages(view: View, examples: Sequence[int], most: int, short: bool) -> li
     for example, tokens in view.tables.tokens_of(examples).groupby("example"):
         row, shown = view.tables.analysed.loc[example], tokens[:most]
         title = f"Text {example}: predicted {outcome(classes, predictions_of(row))}"
-        title += f", first {most} of {len(tokens)} tokens" * (len(tokens) > most)
         text = row["text"]
-        if len(tokens) > most and (places := spans(text, list(shown["token"]))):
-            text = text[: places[-1][1]] + " …"
+        if len(tokens) > most:
+            title += f", first {most} of {len(tokens)} tokens"
+            if places := spans(text, list(shown["token"])):
+                text = text[: places[-1][1]] + " …"
         passages.append(
             Passage(
                 classes[row["explained"]] if short else title,

@@ -11,9 +11,7 @@ from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.padding import assumption
 from interp.adopt.wrapping.wiring import Padding
 from interp.data.example import Example
-from interp.devices import CPU
 from interp.errors import InterpError
-from interp.models.batching import by_length
 from interp.models.checkpoint import assemble
 from interp.models.model import Model
 from interp.models.network import Network
@@ -35,9 +33,13 @@ def check_padding(model: Model, texts: Sequence[Example], is_any_cut: bool) -> l
     padding, task, is_few = padding_of(model), model.task, len(texts) < FEW_TEXTS
     if not (padding.is_assumed and texts):
         return []
-    question = assumption(padding, model.sentences is not None)
+    question = assumption(padding, model.text.sentences is not None)
     question += "" if model.wrapped else " Make the checkpoint again with that option."
-    if padding.length and is_any_cut and model.token_limit != model.max_tokens:
+    if (
+        padding.length
+        and is_any_cut
+        and model.text.token_limit(model.network) != model.text.max_tokens
+    ):
         raise InterpError(f"Some of these texts would be cut. {question}")
     texts = texts[:MOST_TEXTS]
     if padding.length:
@@ -48,7 +50,7 @@ def check_padding(model: Model, texts: Sequence[Example], is_any_cut: bool) -> l
     else:  # A fixed length is usually one that most texts fit into.
         most = int(np.quantile([len(text) for text in texts], 0.8, method="higher"))
         texts = [text for text in texts if len(text) <= most]
-        other = replace(padding, length=most + max(5, most // 10) + model.vocabulary.markers)
+        other = replace(padding, length=most + max(5, most // 10) + model.text.vocabulary.markers)
         size = f"to {other.length} tokens"
     try:
         both = _logits(model, padding, texts), _logits(model, other, texts)
@@ -56,9 +58,7 @@ def check_padding(model: Model, texts: Sequence[Example], is_any_cut: bool) -> l
         return []
     first, second = map(task.probabilities, both)
     moved = np.abs(first - second).max(1)
-    is_changed = [
-        {*task.predictions(a)} != {*task.predictions(b)} for a, b in zip(*both, strict=True)
-    ]
+    is_changed = task.differ(*both)
     is_confident = np.maximum(first, second).max(1) > CONFIDENT
     padding_these = (
         f"Padding {len(texts)} of these texts" if len(texts) > 1 else "Padding this text"
@@ -86,8 +86,4 @@ def _padded(model: Model, padding: Padding) -> Network:
 
 @torch.no_grad()
 def _logits(model: Model, padding: Padding, texts: Sequence[Example]) -> NDArray:
-    model = replace(model, network=(network := _padded(model, padding)))
-    groups = list(by_length(texts, network, 2**14, len(texts)))
-    frames = (model.batch([texts[row] for row in group]).frame(CPU) for group in groups)
-    logits = np.concatenate([network.run(network.embed(each.ids), each) for each in frames])
-    return logits[np.argsort(np.concatenate(groups))]
+    return replace(model, network=_padded(model, padding)).logits(texts).numpy()

@@ -12,16 +12,16 @@ import numpy as np
 import torch
 
 from interp.adopt.wrapping.module_network import TOLERANCE, ModuleNetwork
+from interp.checking.padding_check import check_padding, padding_of
 from interp.data.example import Example
 from interp.devices import CPU
-from interp.engine.backend import Backend
+from interp.engine.backend import Backend, PathPoints
 from interp.engine.choosing import backend_on, make_backend
 from interp.engine.fused.workers import in_parallel
 from interp.engine.options import Options
-from interp.engine.padding_check import check_padding, padding_of
-from interp.engine.plain import pose
 from interp.errors import InterpError, first_line
-from interp.models.model import Encoded, Model
+from interp.models.domain import Encoded
+from interp.models.model import Model
 from interp.models.network import Output
 from interp.progress import Progress, silent
 from interp.records import ModuleCheck
@@ -41,7 +41,7 @@ def checked_backend(
     model: Model,
     options: Options,
     texts: Iterable[Encoded],
-    deletes_words: bool = True,
+    removes_units: bool = True,
     progress: Progress = silent,
 ) -> Backend:
     """The fastest back end that gives the module's own results on these texts."""
@@ -59,7 +59,7 @@ def checked_backend(
     own, failures = _own_results(model, module, list(different.values()), progress)
     readable = [text for text, _ in own]
     notes = check_padding(model, readable, is_any_cut)
-    shortened = _shortened(readable, module.least_tokens) if deletes_words else []
+    shortened = _shortened(readable, module.least_tokens) if removes_units else []
     altered, failed_altered = _own_results(model, module, shortened, silent)
     for backend, shortcut in _backends(model, module, options):
         try:
@@ -123,7 +123,7 @@ def _own_results(
         together = module.call_plainly_together(batch.frame(CPU)) if len(group) > 1 else None
         if together is None:
             return [_own_result(model, module, text) for text in group]
-        attention = together.attention[..., batch.ranked[0]]
+        attention = together.attention[..., batch.scored[0]]
         return list(map(Output, together.logits.split(1), attention.split(1)))
 
     found: dict[Example, Output | str] = {}
@@ -145,7 +145,7 @@ def _own_result(model: Model, module: ModuleNetwork, text: Example) -> Output | 
         logits, attention = module.call_plainly(batch.frame(CPU))
     except InterpError as failure:
         return str(failure)
-    return Output(logits, attention[..., batch.ranked[0]])
+    return Output(logits, attention[..., batch.scored[0]])
 
 
 def _shortened(texts: Sequence[Example], least: int) -> list[Example]:
@@ -180,7 +180,7 @@ def _compare_batches(backend: Backend, module: ModuleNetwork, results: Results) 
     chosen = [
         by_length[at] for at in np.unique(np.linspace(0, len(results) - 1, BATCHED, dtype=int))
     ]
-    others = [text.with_ids(text.ids[::-1]) for text, _ in chosen]
+    others = [text.with_values(text.values[::-1]) for text, _ in chosen]
     logits = torch.from_numpy(backend.logits([*others, *(text for text, _ in chosen)]))
     for (text, own), ours in zip(chosen, logits[len(others) :], strict=True):
         weights = torch.from_numpy(backend.checked[text.digest()][1].T)[None]
@@ -203,12 +203,12 @@ def _difference(
 def _compare_paths(backend: Backend, module: ModuleNetwork, texts: Sequence[Example]) -> None:
     """Integrated gradients read vectors that are no word's. One point may lie on a spike."""
     for text in sorted(texts, key=len)[:1]:
-        problem = pose(
-            replace(backend.model, network=module), text, 0, backend.target, backend.baseline
-        )
-        points = (problem.baseline.lerp(problem.embedded, float(at)) for at in PATH_POINTS)
-        with torch.no_grad():
-            own = np.array([problem.target(point).item() for point in points])
-        ours, _ = backend.gradients([text] * len(own), [0] * len(own), PATH_POINTS)
+        targets = backend.targets(np.zeros(len(PATH_POINTS), np.int64))
+        batch, own = backend.model.batch([text]), np.empty(len(PATH_POINTS))
+        for at, alpha in enumerate(PATH_POINTS[:, None]):
+            vectors, _ = PathPoints(batch, alpha, targets).embedded(module, backend.baseline)
+            with torch.no_grad():
+                own[at] = targets[at](module.run(vectors, batch.frame(CPU))).item()
+        ours, _ = backend.gradients([text] * len(own), targets, PATH_POINTS)
         if np.median(np.abs(ours - own) / (1 + np.abs(own))) > PATH_TOLERANCE:
             raise _Differs("the path from the baseline to a text")

@@ -1,0 +1,1 @@
+"""Checks what was assumed about a wrapped module, on the user's own inputs."""

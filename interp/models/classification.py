@@ -1,0 +1,194 @@
+"""The tasks of classifiers. An answer is a class or, of a label, whether it applies."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.special import expit, softmax
+from torch import Tensor, nn
+
+from interp.data.corpus import Corpus
+from interp.data.labels import Truth, class_indices, class_sets
+from interp.errors import require_choice
+from interp.models.task import Task
+from interp.records import Chance
+from interp.stats.intervals import proportion
+
+
+def _at(values: Tensor, indices: Tensor) -> Tensor:
+    """[rows, ..., options] and an option for each row to [rows, ...]."""
+    return values.take_along_dim(indices.view(-1, *[1] * (values.dim() - 1)), -1)[..., 0]
+
+
+class Classification(Task):
+    confidence_name = "probability"
+
+    @abstractmethod
+    def _answer_logits(self, logits: Tensor, explained: Tensor) -> Tensor:
+        """Those of the possible answers, which exclude each other."""
+
+    def target(
+        self, name: str, logits: Tensor, explained: Tensor, against: Tensor | None
+    ) -> Tensor:
+        if name == "logit" and against is None:
+            return _at(logits, explained)
+        log_odds = self.margin(logits, explained, against)
+        # The gradient of a plain sigmoid, p (1 - p), rounds to zero on a confident text.
+        return nn.functional.logsigmoid(log_odds).exp() if name == "probability" else log_odds
+
+    def answers(self, logits: Tensor, explained: Tensor) -> Tensor:
+        return self._answer_logits(logits, explained).argmax(-1)
+
+    def confidence(self, logits: Tensor, explained: Tensor, answers: Tensor) -> Tensor:
+        return _at(self._answer_logits(logits, explained).softmax(-1), answers)
+
+    def has_changed(self, logits: Tensor, explained: Tensor, answers: Tensor) -> Tensor:
+        return self.answers(logits, explained) != answers.view(-1, *[1] * (logits.dim() - 2))
+
+    def differ(self, first: NDArray, second: NDArray) -> NDArray[np.bool_]:
+        pairs = zip(map(self.predictions, first), map(self.predictions, second), strict=True)
+        return np.array([set(one) != set(other) for one, other in pairs])
+
+    def is_right(self, logits: NDArray, truth: Truth) -> bool | None:
+        return None if truth is None else {*np.atleast_1d(truth)} == {*self.predictions(logits)}
+
+    def expected_loss(self, original: NDArray, changed: NDArray) -> float:
+        """A dropped class counts by its lead over a half, and an added one by its lag."""
+        before, after = set(self.predictions(original)), set(self.predictions(changed))
+        lead = self.probabilities(original) - 0.5
+        return float(lead[[*before - after]].sum() - lead[[*after - before]].sum())
+
+
+class SingleLabel(Classification):
+    """Each text has exactly one class."""
+
+    name, has_rivals = "single-label", True
+
+    def describe_logits(self, count: int) -> str:
+        return f"the logits of {count} classes, under a softmax"
+
+    def margin(self, logits: Tensor, explained: Tensor, against: Tensor | None = None) -> Tensor:
+        if against is not None:
+            return _at(logits, explained) - _at(logits, against)
+        others = logits.scatter(1, explained[:, None], -torch.inf)
+        return _at(logits, explained) - others.logsumexp(1)
+
+    def _answer_logits(self, logits: Tensor, explained: Tensor) -> Tensor:
+        return logits
+
+    def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
+        return softmax(logits.astype(np.float64), axis=-1)
+
+    def predictions(self, logits: NDArray) -> tuple[int, ...]:
+        return (int(logits.argmax()),)
+
+    def truths(
+        self, corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None
+    ) -> Sequence[Truth]:
+        return class_indices(corpus, classes, spellings)
+
+    def truth_columns(self, truths: Sequence[Truth]) -> dict[str, Any]:
+        return {"label": pd.array(truths, "Int64")}
+
+    def true_answer(self, truth: Truth, explained: int) -> int | None:
+        return truth if isinstance(truth, int) else None
+
+    def fit(self, examples: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+        counts = np.zeros((len(classes), len(classes)), int)
+        np.add.at(counts, tuple(examples[["prediction", "label"]].dropna().to_numpy(int).T), 1)
+        confusion = [
+            {"label": label, "prediction": predicted, "texts": int(counts[predicted, label])}
+            for predicted, label in np.argwhere(counts).tolist()
+        ]
+        given = np.bincount(examples["prediction"].to_numpy(int), minlength=len(classes))
+        chance = _chance(counts / counts.sum(), classes) if confusion else None
+        return {"chance": chance, "confusion": confusion, "predicted": given.tolist()}
+
+    def loss(self, logits: Tensor, wanted: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(logits, wanted)
+
+
+def _chance(shares: NDArray, classes: Sequence[str]) -> Chance:
+    """`shares` are of the texts with each prediction and label."""
+    predicted, labelled = shares.sum(1), shares.sum(0)
+    has_one_class = np.count_nonzero(labelled) == 1
+    outputs, labels = linear_sum_assignment(shares, maximize=True)
+    return Chance(
+        accuracy=1 / len(classes) if has_one_class else float(predicted @ labelled),
+        best_order=[classes[label] for label in labels],
+        best_accuracy=float(shares[outputs, labels].sum()),
+    )
+
+
+class MultiLabel(Classification):
+    """Each label applies or does not, whatever the others do."""
+
+    name = "multi-label"
+
+    def describe_logits(self, count: int) -> str:
+        return f"the logits of {count} labels, each under its own sigmoid"
+
+    def margin(self, logits: Tensor, explained: Tensor, against: Tensor | None = None) -> Tensor:
+        return _at(logits, explained)
+
+    def _answer_logits(self, logits: Tensor, explained: Tensor) -> Tensor:
+        own = _at(logits, explained)
+        return torch.stack([torch.zeros_like(own), own], -1)
+
+    def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
+        return expit(logits.astype(np.float64))
+
+    def predictions(self, logits: NDArray) -> tuple[int, ...]:
+        return tuple(np.argsort(-logits, kind="stable")[: (logits > 0).sum()].tolist())
+
+    def columns(self, logits: NDArray) -> dict[str, Any]:
+        given = [list(self.predictions(row)) for row in logits]
+        return {"predictions": given, "probabilities": self.probabilities(logits).tolist()}
+
+    def truths(
+        self, corpus: Corpus, classes: Sequence[str], spellings: Sequence[object] | None
+    ) -> Sequence[Truth]:
+        return class_sets(corpus, classes, spellings)
+
+    def truth_columns(self, truths: Sequence[Truth]) -> dict[str, Any]:
+        return super().truth_columns(truths) | {"labels": truths}
+
+    def true_answer(self, truth: Truth, explained: int) -> int | None:
+        return int(explained in truth) if isinstance(truth, tuple) else None
+
+    def fit(self, examples: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+        predicted = np.stack(examples["probabilities"]) > 0.5
+        known, found = examples["labels"].notna().to_numpy(), []
+        for index, name in enumerate(classes):
+            applies = np.array([index in labels for labels in examples["labels"][known]], bool)
+            says = predicted[known, index]
+            found.append(
+                {
+                    "label": name,
+                    "predicted": int(predicted[:, index].sum()),
+                    "explained": int((examples["explained"] == index).sum()),
+                    "accuracy": proportion(pd.Series(says == applies)),
+                    "precision": proportion(pd.Series(applies[says])),
+                    "recall": proportion(pd.Series(says[applies])),
+                }
+            )
+        return {"labels": found, "predicted": predicted.sum(0).tolist()}
+
+    def loss(self, logits: Tensor, wanted: Tensor) -> Tensor:
+        return nn.functional.binary_cross_entropy_with_logits(logits, wanted)
+
+
+SINGLE_LABEL = SingleLabel()
+MULTI_LABEL = MultiLabel()
+TASKS: dict[str, Task] = {task.name: task for task in (SINGLE_LABEL, MULTI_LABEL)}
+
+
+def task_named(name: str | None) -> Task | None:
+    if name is not None:
+        require_choice("task", name, TASKS)
+    return None if name is None else TASKS[name]
