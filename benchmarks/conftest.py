@@ -95,9 +95,19 @@ def timer(benchmark, grid, device):
 def pytest_terminal_summary(terminalreporter, config):
     results = [each.as_dict() for each in config._benchmarksession.benchmarks if each.extra_info]
     if results:
-        from interp.bench.timings import lowest_speedups, results_table
+        from interp.bench.timings import results_table
 
         table = results_table(results)
         terminalreporter.section("Speed-up over the fastest peer")
         terminalreporter.line(lowest_speedups(table).to_string(index=False, float_format="%.2f"))
         terminalreporter.line(f"{table['noisy'].sum()} of {len(table)} cases are noisy.")
+
+
+def lowest_speedups(table):
+    """Each job, and for the modules the range over their grid."""
+    from interp.bench.timings import LABELS, MODULES, over_fastest_peer
+
+    rows = over_fastest_peer(table)
+    rows = rows.assign(length=rows["length"].where(~rows["suite"].isin(MODULES), 0))
+    groups = rows.groupby([*LABELS, "hidden", "length"], sort=False)["speedup"]
+    return groups.agg(lowest="min", median="median", highest="max").reset_index()

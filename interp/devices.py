@@ -101,7 +101,8 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
     One thread at a time, and the caller's own random sequences go on afterwards.
     """
-    with _SEED_LOCK, torch.random.fork_rng([device] * is_gpu(device), device_type=GPU_TYPE):
+    gpus = [device] if is_gpu(device) else []
+    with _SEED_LOCK, torch.random.fork_rng(gpus, device_type=GPU_TYPE):
         earlier = np.random.get_state()
         torch.default_generator.manual_seed(seed)
         if is_gpu(device):

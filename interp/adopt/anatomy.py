@@ -137,7 +137,8 @@ def dissect(state: Mapping[str, Tensor], vectors: Tensor | None = None) -> Anato
     bidirectional = any(match[5] for match in matches)
     trunk = {}
     for match in matches:
-        rnn = f"encoder.rnns.{int(match[4]) * (1 + bidirectional) + bool(match[5])}"
+        layer, side = int(match[4]), 1 if match[5] else 0
+        rnn = f"encoder.rnns.{2 * layer + side if bidirectional else layer}"
         trunk[f"{rnn}.{match[2]}_{match[3]}_l0"] = state[match[0]]
         trunk.setdefault(f"{rnn}.bias_{match[3]}_l0", recurrent.new_zeros(len(recurrent)))
     rest = {name: tensor for name, tensor in state.items() if not _RNN_KEY.fullmatch(name)}

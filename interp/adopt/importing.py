@@ -8,15 +8,13 @@ from torch import Tensor
 
 from interp.adopt.anatomy import OWN_CLASS, Anatomy, Arrangement, dissect
 from interp.adopt.weight_files import read_state, without_wrappers
-from interp.data.tokenizers import TOKENIZERS, Tokenize, Tokenizer
+from interp.data.tokenizers import TOKENIZERS
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, listing
 from interp.models.checkpoint import assemble
-from interp.models.classification import SINGLE_LABEL, task_named
-from interp.models.model import Model, class_names
+from interp.models.classifier import Classifier
 from interp.models.presets import PRESETS, preset_named
 from interp.models.spec import SCORE_LAYERS, Spec, checked_settings
-from interp.models.text import TextDomain
 
 NO_ATTENTION_WEIGHTS = (
     "These weights have no attention parameters, so they cannot show whether the model had "
@@ -60,21 +58,14 @@ def fitting_presets(anatomy: Anatomy) -> list[str]:
     ]
 
 
-def import_weights(
+def read_classifier(
     path: Path,
     preset: str,
-    vocabulary: Vocabulary,
-    *,
-    tokenizer: Tokenize | str | None,
-    lowercase: bool,
     settings: Mapping[str, Any],
     ignore: Sequence[str],
     output_layer: str | None,
-    classes: Sequence[str] | None,
-    max_tokens: int | None,
     vectors: Tensor | None,
-    task: str | None,
-) -> Model:
+) -> Classifier:
     """Sizes come from the shapes, and every other choice from the preset or `settings`."""
     state = without_wrappers(read_state(path))
     for name in ignore:
@@ -86,18 +77,7 @@ def import_weights(
     choices = preset_choices(anatomy, preset) | checked_settings(settings)
     arrangement = _only_arrangement(anatomy, preset, choices, output_layer)
     spec = Spec(**choices | dict(anatomy.sizes) | dict(arrangement.settings))
-    chosen = tokenizer or preset_named(preset).tokenizer or implied_tokenizer(vocabulary)
-    tokenize = Tokenizer(chosen, lowercase) if isinstance(chosen, str) else chosen
-    return Model(
-        path.stem,
-        assemble(spec, anatomy.weights(arrangement)),
-        TextDomain(vocabulary, tokenize, max_tokens),
-        class_names(classes, max(spec.outputs, 2)),
-        {"made_by": "import", "source": path.name, "preset": preset},
-        () if spec.learned_score else (NO_ATTENTION_WEIGHTS,),
-        stated_task=task_named(task) if spec.outputs > 1 else task_named(task) and SINGLE_LABEL,
-        source=path,
-    )
+    return assemble(spec, anatomy.weights(arrangement))
 
 
 def _belongs(key: str, layer: str) -> bool:

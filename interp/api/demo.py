@@ -11,7 +11,7 @@ from interp.files import PathLike
 from interp.progress import Progress, silent
 from interp.results import Run
 
-REVIEWS, SAMPLE = 200, 40
+REVIEWS, SAMPLE = 150, 40
 
 
 class Demo(NamedTuple):

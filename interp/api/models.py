@@ -26,9 +26,11 @@ from interp.data.vocabulary_files import read_vocabulary
 from interp.errors import InterpError, blaming
 from interp.files import PathLike
 from interp.models import checkpoint
-from interp.models.model import Model, require_model
+from interp.models.classification import SINGLE_LABEL, task_named
+from interp.models.model import Model, class_names, require_model
+from interp.models.presets import preset_named
 from interp.models.spec import PadSide
-from interp.models.text import require_vocabulary
+from interp.models.text import TextDomain, require_vocabulary
 from interp.outputs import OutputFile
 
 Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
@@ -189,17 +191,21 @@ def import_weights(
 ) -> Model:
     """A model from a saved state_dict. `settings` change choices of the preset."""
     words, tokenizer = _vocabulary_and_tokenizer(vocab, tokenizer)
-    return importing.import_weights(
-        Path(state),
-        preset,
-        words,
-        tokenizer=tokenizer,
-        lowercase=lowercase,
-        settings=settings or {},
-        ignore=ignore,
-        output_layer=output_layer,
-        classes=classes,
-        max_tokens=max_tokens,
-        vectors=_vector_table(vectors, words),
-        task=task,
+    path, table = Path(state), _vector_table(vectors, words)
+    classifier = importing.read_classifier(
+        path, preset, settings or {}, ignore, output_layer, table
+    )
+    chosen = tokenizer or preset_named(preset).tokenizer or importing.implied_tokenizer(words)
+    stated_task = task_named(task)
+    return Model(
+        path.stem,
+        classifier,
+        TextDomain(
+            words, Tokenizer(chosen, lowercase) if isinstance(chosen, str) else chosen, max_tokens
+        ),
+        class_names(classes, max(classifier.spec.outputs, 2)),
+        {"made_by": "import", "source": path.name, "preset": preset},
+        () if classifier.spec.learned_score else (importing.NO_ATTENTION_WEIGHTS,),
+        stated_task=SINGLE_LABEL if stated_task and classifier.one_logit else stated_task,
+        source=path,
     )

@@ -22,7 +22,7 @@ def with_einsum(attention: Attention, states: Tensor, query: Tensor, visible: Te
         if spec.score == "tanh-linear":
             scores = (scores + attention.vector.bias[:, None]).tanh()
     else:
-        scale = spec.score_scale * (spec.score == "dot")
+        scale = spec.score_scale if spec.score == "dot" else 0
         scores = torch.einsum("btw,bw->bt", states, query if scale == 1 else scale * query)[:, None]
     weights = scores.masked_fill(~visible[:, None], -torch.inf).softmax(2)
     return torch.einsum("bht,btw->bhw", weights, states)

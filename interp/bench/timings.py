@@ -66,14 +66,6 @@ def over_fastest_peer(table: pd.DataFrame) -> pd.DataFrame:
     return rows.loc[rows.groupby(CASE, sort=False)["speedup"].idxmin()]
 
 
-def lowest_speedups(table: pd.DataFrame) -> pd.DataFrame:
-    """Each job, and for the modules the range over their grid."""
-    rows = over_fastest_peer(table)
-    rows = rows.assign(length=rows["length"].where(~rows["suite"].isin(MODULES), 0))
-    groups = rows.groupby([*LABELS, "hidden", "length"], sort=False)["speedup"]
-    return groups.agg(lowest="min", median="median", highest="max").reset_index()
-
-
 def cuda_against_cpu(table: pd.DataFrame) -> pd.DataFrame:
     """The best exact speed on CUDA over that on the CPU, by the positions in a batch."""
     ours = exact(table[table["suite"].isin(MODULES)]).groupby(CASE, as_index=False)[SPEED].max()

@@ -42,7 +42,7 @@ def _fit(text: str, separator: str, columns: Columns) -> tuple[int, float]:
         widths.total() or 1
     )
     # Texts are full of commas, but seldom all have the same number of any other separator.
-    return 0, share * (share > 0.5) * (0.9 if separator == "," else 1)
+    return 0, share * (0.9 if separator == "," else 1) if share > 0.5 else 0.0
 
 
 def _rows(text: str, separator: str, path: Path) -> list[list[str]]:

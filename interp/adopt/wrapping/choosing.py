@@ -127,7 +127,7 @@ def _doubt_about_mask(network: ModuleNetwork) -> float:
         is_shown = bool((attention.sum(1)[marked] > 1e-9).any())
     except InterpError:  # Not every module takes such a mask.
         is_shown = True
-    return is_blind + hidden.float().mean().item() + 0.25 * is_shown
+    return (1.0 if is_blind else 0.0) + hidden.float().mean().item() + (0.25 if is_shown else 0.0)
 
 
 def _why_it_fails(own: OwnModule, candidates: Sequence[Wiring], is_shown: bool) -> InterpError:

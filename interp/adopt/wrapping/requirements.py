@@ -107,7 +107,9 @@ def _is_size(network: ModuleNetwork, argument: Argument) -> bool:
     frame = probes.of_length(network.wiring, probes.lengths(network.wiring)[1])
 
     def misled(by: int) -> Output:
-        args, kwargs = template.filled(lambda each: replace(each, off_by=by * (each is argument)))
+        args, kwargs = template.filled(
+            lambda each: replace(each, off_by=by) if each is argument else each
+        )
         other = network.rewired(template=replace(template, args=args, kwargs=kwargs))
         return other.call_plainly(frame)
 

@@ -94,7 +94,7 @@ def _wired(own: OwnModule, options: WrapOptions) -> ModuleNetwork:
 
 def _task(network: ModuleNetwork, stated: Task | None) -> Task | None:
     if network.one_logit:
-        return stated and SINGLE_LABEL
+        return SINGLE_LABEL if stated else None
     activation, shown = network.wiring.outputs.activation, None
     if activation:
         shown = MULTI_LABEL if activation.endswith("sigmoid") else SINGLE_LABEL
