@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import jensenshannon
+from scipy.stats import kendalltau
 
 import interp
 from interp.report.comparison_page import _figures, _labels
@@ -109,10 +110,13 @@ def concluded(summaries, same=0.95, apart=0.3, tau=0.5, texts=50, correct=None):
     return conclude(summaries, [pair], pd.DataFrame(correct))
 
 
-@pytest.mark.parametrize("tau,texts,claimed", [(0.9, 50, True), (0.6, 50, False), (0.9, 1, False)])
-def test_weights_are_called_alike_only_where_the_numbers_bear_it(tau, texts, claimed):
+@pytest.mark.parametrize(
+    "apart,tau,texts,claimed",
+    [(0.085, 0.815, 20, True), (0.095, 0.9, 50, False), (0, 0.805, 50, False), (0, 0.9, 19, False)],
+)
+def test_weights_are_called_alike_only_where_the_numbers_bear_it(apart, tau, texts, claimed):
     summaries = {name: summary_of("partly") for name in "ab"}
-    said = concluded(summaries, apart=0.02, tau=tau, texts=texts)["sentences"][-1]
+    said = concluded(summaries, apart=apart, tau=tau, texts=texts)["sentences"][-1]
     assert ("nearly the same weights" in said) == claimed and f"of {texts} text" in said
 
 
@@ -151,6 +155,40 @@ def test_the_conclusion_claims_only_clear_differences():
     summaries["b"]["verdict"]["recall"]["n"] = 6
     few = concluded(summaries, correct={"a": [True] * 6, "b": [False] * 6})["sentences"]
     assert len(few) == 1 and "same prediction" in few[0]
+
+
+def test_a_lead_within_the_intervals_is_not_claimed():
+    summaries = {"a": summary_of("partly", 0.5), "b": summary_of("partly", 0.59)}
+    correct = {"a": [True] * 72 + [False] * 28, "b": [False] * 2 + [True] * 68 + [False] * 30}
+    correct["b"][-2:] = True, True
+    said = " ".join(concluded(summaries, apart=0.105, correct=correct)["sentences"])
+    assert "attention of b scores highest, 0.59" in said and "not clearly ahead" in said
+    assert "too close" in said and "differently" not in said
+
+
+def test_the_figures_of_a_comparison_are_those_of_the_runs(run, labelled, tmp_path, no_report):
+    other = interp.analyze(model_of(plain_model(1), "other"), labelled, tmp_path, sample=10)
+    found, shared = Comparison([run, other]).summary, other.examples["sampled"]
+    assert (found["shared_sample"], found["aligned_texts"], found["differences"]) == (10, 80, [])
+    for name, each in (("tiny", run), ("other", other)):
+        drops = each.faithfulness.pivot(index="example", columns="method")["comprehensiveness"]
+        gains = drops.sub(drops["random"], axis=0).loc[shared.index[shared]].mean()
+        expected = {
+            "accuracy": each.examples["correct"].mean(),
+            "agreement": each.tables.pair("attention", "ig")["kendall"].mean(),
+            "attention_gain": gains["attention"],
+            "reference_gain": gains["|ig|"],
+            **each.examples[shared][["permutation_change", "adversarial_jsd"]].mean(),
+        }
+        means = {key: value["mean"] for key, value in found["models"][name].items()}
+        assert means == pytest.approx(expected, abs=1e-5)
+    (pair,) = found["pairs"]
+    same = run.examples["prediction"] == other.examples["prediction"]
+    assert pair["same_prediction"]["mean"] == pytest.approx(same.mean())
+    for key, method in (("attention_kendall", "attention"), ("reference_kendall", "ig")):
+        both = (each.tokens[method].abs().groupby(run.tokens["example"]) for each in (run, other))
+        taus = [kendalltau(first, second)[0] for (_, first), (_, second) in zip(*both, strict=True)]
+        assert pair[key]["mean"] == pytest.approx(np.mean(taus), abs=1e-5)
 
 
 def test_cautions_name_their_runs():

@@ -75,6 +75,12 @@ def test_a_lone_word_needs_no_putting_back():
     assert found.shared == pytest.approx(0, abs=1e-5) and has_words_that_matter(found)
 
 
+def test_a_single_removal_within_a_group_is_not_counted_twice():
+    (found,) = evidence_of("okay " * 7 + "the " * 30, bias=0.0)
+    assert found.shared == pytest.approx(0, abs=1e-5) and not found.opposes.any()
+    assert found.margin == pytest.approx(3.5) and found.largest_change == pytest.approx(0.5)
+
+
 def test_the_group_ends_where_the_log_odds_halve():
     (found,) = evidence_of("okay " * 7 + "the " * 30, bias=0.0)
     assert found.group_change == pytest.approx(2.0) and (found.put_back > 0).sum() == 4

@@ -84,3 +84,21 @@ def test_a_column_of_flags_is_a_share(model, tmp_path, no_report):
 
     share = interp.analyze(model, TEXTS, tmp_path, measures=[Always()]).summary["peak"]["holds"]
     assert share["low"] == pytest.approx(binomtest(4, 4).proportion_ci(method="wilson").low)
+
+
+@pytest.mark.parametrize(
+    "tables,message",
+    [
+        (lambda examples: {"Peak": {"example": examples}}, "lower-case name"),
+        (lambda examples: {"peak": {"value": examples}}, "a column example"),
+        (lambda examples: {"examples": {"length": examples}}, "must give new columns"),
+        (lambda examples: {"examples": {"mine": examples[1:]}}, "must give new columns"),
+    ],
+)
+def test_its_tables_must_fit(tables, message, model, tmp_path):
+    class Odd(Peak):
+        def rows(self, block):
+            return {name: pd.DataFrame(each) for name, each in tables(block.examples).items()}
+
+    with pytest.raises(interp.InterpError, match=message):
+        interp.analyze(model, TEXTS, tmp_path, measures=[Odd()])

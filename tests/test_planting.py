@@ -1,7 +1,11 @@
 import pytest
 
 import interp
-from tests.constructed import keyword_texts
+from interp.data.shortcuts import CUES, Shortcut
+from interp.engine.options import Options
+from interp.runs.ground_truth import rank_methods
+from tests.constructed import constructed, keyword_texts
+from tests.helpers import WORDS, reading
 
 
 def planted(shortcut, folder):
@@ -37,3 +41,33 @@ def test_a_shortcut_that_was_not_learnt_ranks_nothing(tmp_path):
         with pytest.raises(interp.InterpError, match=f"follows the shortcut on.*above {tried}"):
             interp.plant("bilstm-dot", keyword_texts(150), tmp_path, epochs=epochs, **options)
     assert "no method is ranked" in (tmp_path / "report.html").read_text()
+
+
+def test_the_ranking_by_hand():
+    """The planted word is the first for one method, and the last of four for the other."""
+
+    class Finds:
+        def __init__(self, name, sign):
+            self.name, self.sign, self.signed = name, sign, False
+
+        def __call__(self, cases):
+            return [[self.sign * (token in CUES) for token in each] for each in cases.tokens]
+
+    vocabulary = interp.vocabulary([*WORDS[:2], *CUES[:2][::-1], *WORDS[4:]])
+    model = reading(constructed(), vocabulary=vocabulary)
+    shortcut = Shortcut("token", model.classes, model.text.tokenizer, 50)
+    texts, methods = ["w9 w10 w11"] * 30, [Finds("worst", -1), Finds("best", 1)]
+    ranking = rank_methods(model, shortcut, texts, methods, Options())
+    found = [
+        (row["method"], row["precision"]["mean"], row["rank"]["mean"]) for row in ranking["methods"]
+    ]
+    assert found == [("best", 1, 1), ("worst", 0, 4)] and ranking["headline"] == "Use best."
+    assert ranking["accuracy_with_shortcut"] == 1 and 0.2 < ranking["accuracy_without"] < 0.8
+    example = ranking["example"]
+    assert example["tokens"] == example["text"].split() and example["planted"] == [
+        CUES[example["label"]]
+    ]
+    assert example["scores"]["best"] == [token in CUES for token in example["tokens"]]
+    assert (
+        "None of these" in rank_methods(model, shortcut, texts, methods[:1], Options())["headline"]
+    )

@@ -44,6 +44,11 @@ def test_an_earlier_verdict_is_not_passed_off_as_a_new_one(version, tmp_path):
         kept = run.summary[key]
         assert kept | value == kept if isinstance(value, dict) else kept == value
     assert "earlier rule" in run.cautions[0] and not run.verdict["borderline"]
+    if version == 1:
+        data, trust = run.summary["data"], run.summary["trust"]
+        assert data["copies"] == trust["known_in_lower_case"] == trust["training_texts"] == 0
+        right = run.examples["label"] == run.examples["prediction"]
+        assert run.tables.analysed["correct"].tolist() == right.tolist()
     page = interp.write_report(run).page.read_text()
     assert "By the earlier rule" in page and "put back" not in page
     both = interp.write_report(run, run, out=tmp_path / "both")
