@@ -99,7 +99,7 @@ def test_a_module_without_a_spec(timer, grid, units, cell, contender):
             torch.nn.LayerNorm(plain.fc.in_features), plain.fc
         ).requires_grad_(False)
         model = interp.wrap(
-            plain, vocab=model.text.vocabulary, tokenizer="words", max_tokens=grid.review_tokens
+            plain, vocab=model.vocabulary, tokenizer="words", max_tokens=grid.review_tokens
         )
         assert model.classifier is None
     texts = reviews().texts[: grid.reviews]

@@ -10,7 +10,7 @@ import torch
 import interp
 from tests import habits
 from tests.habits import built, run_own_way, wrapped
-from tests.helpers import WORDS, distance
+from tests.helpers import WORDS, distance, encode
 
 pytestmark = pytest.mark.usefixtures("no_report")
 TEXTS = ["w1 w2 w3 w4 w5 w6 w7", "w9 w3", "w3 w3 strange w20", "w25 w0 w11 w12 w5"]
@@ -28,7 +28,7 @@ def test_results_are_the_modules_own(kind):
     for engine in ("auto", "captum"):
         results = interp.explain(model, rows_for(module), steps=6, engine=engine, device="cpu")
         for ours in results:
-            ids = model.text.vocabulary.encode(ours.tokens)
+            ids = model.vocabulary.encode(ours.tokens)
             logits, attention = (part.detach() for part in run_own_way(module, ids))
             np.testing.assert_allclose(ours.logits, logits, atol=2e-5)
             np.testing.assert_allclose(ours.scores["attention"], attention, atol=1e-5)
@@ -298,7 +298,7 @@ def test_a_tokenizer_of_the_users_own_is_asked_for_again(tmp_path):
     for given, message in ((None, "'by_dashes'.*`tokenizer=`"), (str.split, "not the tokenizer")):
         with pytest.raises(interp.InterpError, match=message):
             interp.load(tmp_path / "m", tokenizer=given)
-    assert interp.load(tmp_path / "m", tokenizer=by_dashes).encode("w1-w2").tokens == ["w1", "w2"]
+    assert encode(interp.load(tmp_path / "m", tokenizer=by_dashes), "w1-w2").tokens == ["w1", "w2"]
 
 
 class TestOnTheCommandLine:

@@ -177,7 +177,7 @@ VOCABULARIES = {
 @pytest.mark.parametrize("name", VOCABULARIES)
 def test_vocabulary_forms(name, tmp_path, model):
     (tmp_path / name).write_bytes(VOCABULARIES[name])
-    assert interp.vocabulary(tmp_path / name) == model.text.vocabulary
+    assert interp.vocabulary(tmp_path / name) == model.vocabulary
 
 
 @pytest.mark.parametrize(

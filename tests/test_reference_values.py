@@ -41,7 +41,7 @@ def test_the_tutorial_checkpoint():
         "i love you": ([-3.7267, 3.7259], [0.0117, 0.0479, 0.9404]),
         "don't leave": ([-3.3612, 3.3803], [0.3378, 0.6622]),
     }
-    assert model.text.vocabulary.pad == 15
+    assert model.vocabulary.pad == 15
     for ours, (logits, attention) in zip(
         interp.explain(model, list(published)), published.values(), strict=True
     ):

@@ -96,7 +96,7 @@ def test_bad_texts_are_recorded_and_the_run_goes_on(tmp_path):
 
     model = interp.wrap(
         module,
-        vocab=model_of(plain).text.vocabulary,
+        vocab=model_of(plain).vocabulary,
         tokenizer=str.split,
         call=poisoned,
         lift=False,

@@ -44,8 +44,8 @@ class Tempered(torch.nn.Module):
 @pytest.mark.parametrize("temperature", [50, 1.05])
 def test_a_module_that_behaves_differently_is_another_run(model, tmp_path, temperature):
     def analyze(temperature):
-        module = Tempered(len(model.text.vocabulary), temperature)
-        wrapped = interp.wrap(module, vocab=model.text.vocabulary, tokenizer="whitespace")
+        module = Tempered(len(model.vocabulary), temperature)
+        wrapped = interp.wrap(module, vocab=model.vocabulary, tokenizer="whitespace")
         return interp.analyze(wrapped, TEXTS, tmp_path, sample=0)
 
     assert analyze(1).summary == analyze(1).summary
@@ -250,9 +250,9 @@ def test_the_callers_random_state_and_warning_filters_are_left_alone(labelled, t
         return generators, torch.get_rng_state().tolist(), list(warnings.filters)
 
     model = model_of(plain_model())
-    module = Tempered(len(model.text.vocabulary), 1)
+    module = Tempered(len(model.vocabulary), 1)
     before = state()
-    wrapped = interp.wrap(module, vocab=model.text.vocabulary, tokenizer="whitespace")
+    wrapped = interp.wrap(module, vocab=model.vocabulary, tokenizer="whitespace")
     interp.explain(wrapped, TEXTS, ["ig", "lime", "kernel-shap", "random"], engine="captum")
     interp.write_report(interp.analyze(wrapped, TEXTS, tmp_path / "run"))
     interp.train("bigru-additive", labelled, epochs=1, out=tmp_path / "m")

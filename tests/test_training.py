@@ -71,9 +71,7 @@ def test_validation_texts_are_never_trained_on(monkeypatch):
     model = interp.train(
         "bilstm-dot", [(f"only{index % 50} word", index % 2) for index in range(100)], **SMALL
     )
-    assert (
-        model.origin["validation_texts"] == 10 and len(seen) == 45 == len(model.text.vocabulary) - 3
-    )
+    assert model.origin["validation_texts"] == 10 and len(seen) == 45 == len(model.vocabulary) - 3
 
 
 def test_embeddings_start_from_the_file_and_padding_stays_zero(tmp_path):
@@ -87,7 +85,7 @@ def test_embeddings_start_from_the_file_and_padding_stays_zero(tmp_path):
         learning_rate=1e-6,
     )
     torch.testing.assert_close(
-        model.network.vectors[model.text.vocabulary.ids["猫"]].cpu(),
+        model.network.vectors[model.vocabulary.ids["猫"]].cpu(),
         torch.tensor([1.0, 2, 3]),
         atol=1e-3,
         rtol=0,

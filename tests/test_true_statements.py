@@ -81,7 +81,7 @@ def test_a_gate_does_not_pass_on_a_broken_run(change, reason, cli, tmp_path, no_
 
 def test_capital_letters_are_no_fault_of_a_model_that_knows_some(tmp_path, no_report):
     model = constructed()
-    tokens = [*model.text.vocabulary.tokens[:-3], "Rome", "Paris", "Oslo"]
+    tokens = [*model.vocabulary.tokens[:-3], "Rome", "Paris", "Oslo"]
     cased = reading(model, vocabulary=interp.vocabulary(tokens))
     run = interp.analyze(cased, ["W1 w9 w8 w7 w6 w5 w4 w9"], tmp_path, sample=0)
     assert run.cautions == []

@@ -41,7 +41,7 @@ def _pairs(values: dict) -> str:
 
 def _describe_model(model: Model) -> dict[str, str]:
     assert model.network.spec
-    vocabulary, origin = model.text.vocabulary, dict(model.origin)
+    vocabulary, origin = model.vocabulary, dict(model.origin)
     tokenizer, limit = model.text.tokenizer, model.text.token_limit(model.network)
     recipe = origin.pop("recipe", None)
     if repair := origin.pop("repair", None):

@@ -162,7 +162,7 @@ class Workload:
             each.requires_grad_() for each in network.parameters() if each.is_floating_point()
         ]
         for length in self.lengths.tolist():
-            ids = torch.randint(len(model.text.vocabulary), (length,)).numpy()
+            ids = torch.randint(len(model.vocabulary), (length,)).numpy()
             groups = np.arange(length) // SENTENCE_TOKENS if network.is_hierarchical else None
             texts.append(Example(ids, groups))
         if network.batch_key(texts[0]) is not None:  # It cannot mix lengths.

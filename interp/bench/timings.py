@@ -29,6 +29,7 @@ def results_table(cases: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     table = table.fillna(dict.fromkeys(["min", "q1", "q3"], table["seconds"]))
     table[[*SIZES, "rounds"]] = table[[*SIZES, "rounds"]].fillna(0).astype(int)
     table[names] = table[names].astype(object).fillna("").astype(str)
+    table["phase"] = table["phase"].replace({"both": BOTH, "inference": FORWARD})  # Of release 0.1.
     table["noisy"] = table["q3"] - table["q1"] > NOISY * table["seconds"]
     return table.drop_duplicates([*CASE, "contender"], keep="last")
 

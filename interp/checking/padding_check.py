@@ -50,7 +50,7 @@ def check_padding(model: Model, texts: Sequence[Example], is_any_cut: bool) -> l
     else:  # A fixed length is usually one that most texts fit into.
         most = int(np.quantile([len(text) for text in texts], 0.8, method="higher"))
         texts = [text for text in texts if len(text) <= most]
-        other = replace(padding, length=most + max(5, most // 10) + model.text.vocabulary.markers)
+        other = replace(padding, length=most + max(5, most // 10) + model.vocabulary.markers)
         size = f"to {other.length} tokens"
     try:
         both = _logits(model, padding, texts), _logits(model, other, texts)

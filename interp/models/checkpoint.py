@@ -67,7 +67,7 @@ def as_bytes(model: Model, half: bool = False) -> bytes:
         raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
     description = {
         "spec": asdict(model.network.spec),
-        "vocabulary": {role: getattr(model.text.vocabulary, role) for role in _VOCABULARY_KEYS},
+        "vocabulary": {role: getattr(model.vocabulary, role) for role in _VOCABULARY_KEYS},
         "tokenizer": _stored_tokenizer(model.text.tokenizer),
         "task": model.stated_task and model.stated_task.name,
         "classes": model.classes,

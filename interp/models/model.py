@@ -15,6 +15,7 @@ from interp.data import builtin
 from interp.data.corpus import Corpus, short_hashes
 from interp.data.example import Example
 from interp.data.labels import canonical, has_label_lists, real_valued_label
+from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, listing
 from interp.models.batch import Batch
 from interp.models.batching import by_length
@@ -60,6 +61,10 @@ class Model:
         """The domain, for code that is about text models alone."""
         assert isinstance(self.domain, TextDomain)
         return self.domain
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.text.vocabulary
 
     @property
     def architecture(self) -> str:

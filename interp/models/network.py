@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from interp.data.example import Example
+from interp.errors import Unsupported
 from interp.models.batch import Batch, Frame
 from interp.models.frozen import FixedStates, Frozen, freeze_one
 from interp.models.spec import PadSide, Spec
@@ -103,6 +104,8 @@ class Network(nn.Module, ABC):
 
     def freeze(self, batches: Iterable[Batch], explained: NDArray, task: Task) -> Iterable[Frozen]:
         """The examples, one to a batch, in their order and in runs that can be tried together."""
+        if self.attention_obstacle:
+            raise Unsupported(self.attention_obstacle)
         for batch, output in zip(batches, explained[:, None], strict=True):
             yield freeze_one(
                 self.fix_states(batch.frame(self.device)), batch.scored[0], output, task

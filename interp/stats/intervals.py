@@ -29,7 +29,8 @@ def estimates(
     pieces = min(RESAMPLES, 1 + rows * RESAMPLES // _CELLS_AT_ONCE)
     for piece in np.array_split(np.arange(RESAMPLES), pieces):
         draws = random.integers(max(rows, 1), size=(len(piece), rows))
-        totals.append(np.array([np.bincount(draw, minlength=rows) for draw in draws], float) @ both)
+        apart = draws + rows * np.arange(len(piece))[:, None]  # One count for all the resamples.
+        totals.append(np.bincount(apart.ravel(), minlength=draws.size).reshape(draws.shape) @ both)
     with np.errstate(invalid="ignore"), warnings.catch_warnings(action="ignore"):
         low, high = np.nanquantile(
             np.divide(*np.hsplit(np.vstack(totals), 2)),

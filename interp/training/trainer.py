@@ -30,9 +30,9 @@ class Trainer:
         model, recipe, network = self.model, self.recipe, self.model.network
         frame = model.batch(texts).frame(model.device)
         ids, present = frame.values, frame.present
-        if recipe.word_dropout and model.text.vocabulary.unknown is not None:
+        if recipe.word_dropout and model.vocabulary.unknown is not None:
             dropped = torch.rand(ids.shape, device=ids.device) < recipe.word_dropout
-            ids = ids.masked_fill(dropped & present, model.text.vocabulary.unknown)
+            ids = ids.masked_fill(dropped & present, model.vocabulary.unknown)
         # Multiplying by `present` keeps the padding vector at zero.
         embedded = nn.functional.dropout(network.embed(ids), recipe.dropout) * present[..., None]
         logits = network.run(embedded, frame)

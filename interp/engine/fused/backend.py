@@ -48,7 +48,7 @@ class FusedBackend(Backend):
         self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Example]
     ) -> Iterable[Result]:
         distinct = {id(text): text.values for text in texts}.values()
-        words = np.concatenate([[BLANK, *self.model.text.vocabulary.special], *distinct])
+        words = np.concatenate([[BLANK, *self.model.vocabulary.special], *distinct])
         for projections in self._projections:
             new = projections.reserve(words)
             pieces = [new[start : start + 240] for start in range(0, len(new), 240)]

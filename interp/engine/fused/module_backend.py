@@ -103,7 +103,7 @@ class ModuleBackend(FusedBackend):
             rows, time = trace.lookup.ids.shape
             piece = slice(trace.first_row, trace.first_row + rows), slice(time)
             # Position -1 is padding that the module has added.
-            pad = self.model.text.vocabulary.pad or 0
+            pad = self.model.vocabulary.pad or 0
             words = nn.functional.pad(path.ids[piece].flatten(), (0, 1), value=pad)[positions]
             alphas = nn.functional.pad(path.alphas[piece].flatten(), (0, 1), value=1.0)[positions]
             by_word = self._by_word[call.key], words
