@@ -1,4 +1,4 @@
-"""Does the attention of a recurrent text classifier show what drives its predictions?"""
+"""Does the attention of a recurrent model show what drives its predictions?"""
 
 import warnings
 from importlib import import_module
@@ -15,6 +15,7 @@ _HOMES = {
     "api.repairing": ["repair"],
     "api.reporting": ["write_benchmark_report", "write_report"],
     "api.training": ["train"],
+    "data.signals.windows": ["Windows"],
     "data.sources": ["Data"],
     "errors": ["InterpError"],
     "measures.protocol": ["Block", "Measure", "Totals"],
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from interp.api.reporting import write_benchmark_report as write_benchmark_report
     from interp.api.reporting import write_report as write_report
     from interp.api.training import train as train
+    from interp.data.signals.windows import Windows as Windows
     from interp.data.sources import Data as Data
     from interp.errors import InterpError as InterpError
     from interp.measures.protocol import Block as Block

@@ -80,13 +80,11 @@ def kind_of(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    """Decode a user's file, without its byte-order mark."""
+@contextmanager
+def decoding(path: Path, encoding: str) -> Iterator[None]:
+    """Names the cause if reading a user's file as text fails."""
     try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding) as file:
-            pieces = list(
-                islice(iter(lambda: file.read(_PIECE), ""), limits.UNPACKED_BYTES // _PIECE + 1)
-            )
+        yield
     except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
         raise InterpError(f"{path} is damaged ({first_line(error)}). Copy it again.") from error
     except UnicodeError as error:
@@ -96,9 +94,29 @@ def read_text(path: Path, encoding: str = "utf-8") -> str:
         ) from error
     except LookupError as error:
         raise InterpError(f"Unknown encoding {encoding!r}. Try cp1252 or utf-16.") from error
+
+
+def _opened(path: Path, encoding: str) -> Any:
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding)
+
+
+def first_lines(path: Path, encoding: str, count: int) -> list[str]:
+    with decoding(path, encoding), _opened(path, encoding) as file:
+        lines = list(islice(iter(lambda: file.readline(_PIECE), ""), count))
+    return _checked("".join(lines), path).removesuffix("\n").split("\n")
+
+
+def read_text(path: Path, encoding: str = "utf-8") -> str:
+    """Decode a user's file, without its byte-order mark."""
+    with decoding(path, encoding), _opened(path, encoding) as file:
+        most = limits.UNPACKED_BYTES // _PIECE + 1
+        pieces = list(islice(iter(lambda: file.read(_PIECE), ""), most))
     if len(pieces) * _PIECE > limits.UNPACKED_BYTES:
         raise InterpError(f"{path} has over {limits.UNPACKED_BYTES:,} characters. Split it.")
-    text = "".join(pieces)
+    return _checked("".join(pieces), path)
+
+
+def _checked(text: str, path: Path) -> str:
     if "\0" in text:
         raise InterpError(
             f'{path} holds NUL characters. Remove them or, for UTF-16, pass `encoding="utf-16-le"`.'

@@ -64,6 +64,16 @@ class Chance(TypedDict):
     best_accuracy: float  # and how well it then does.
 
 
+class OutputError(TypedDict):
+    """Of one output of a regressor, in its unit."""
+
+    output: str
+    rmse: Estimate
+    naive_rmse: Estimate
+    naive: str  # What that forecast is.
+    r_squared: float | None
+
+
 class MissedWord(TypedDict):
     word: str
     texts: int
@@ -78,6 +88,8 @@ class InfluenceTotals(TypedDict):
     missed: list[MissedWord]
     pattern: Literal["uniform", "position"] | None
     text_levels: dict[Level, int]  # How many of the sample's texts have each level of their own.
+    latest: NotRequired[Estimate]  # The recall of ranking the steps by time, the latest first,
+    over_latest: NotRequired[Estimate]  # and by how much attention's is higher.
 
 
 class TextVerdict(TypedDict):
@@ -111,20 +123,29 @@ class Convergence:
 
 
 class Nouns(NamedTuple):
-    """What a domain's things are called in messages. A plural adds an s."""
+    """What a domain's things are called in messages and pages. A plural adds an s."""
 
     example: str
     unit: str
     removing: str
+    removed: str = "removed"
+    position: str = ""  # Where that is not the unit, as a token is not always a word.
+    missed: str = ""  # What stands before the name of evidence that a map hides.
+
+    @property
+    def forms(self) -> dict[str, str]:
+        """Each of them, the nouns' plurals, and all those with a capital letter."""
+        forms = self._asdict() | {"position": self.position or self.unit}
+        forms |= {f"{key}s": f"{forms[key]}s" for key in ("example", "unit", "position")}
+        return forms | {key.capitalize(): form.capitalize() for key, form in forms.items()}
 
     def fill(self, template: str) -> str:
         """Such as "{Removing} a {unit} of these {examples}"."""
-        forms = self._asdict() | {"examples": f"{self.example}s", "units": f"{self.unit}s"}
-        capitalised = {key.capitalize(): form.capitalize() for key, form in forms.items()}
-        return template.format_map(forms | capitalised)
+        return template.format_map(self.forms)
 
 
-TEXT_NOUNS = Nouns("text", "word", "deleting")
+TEXT_NOUNS = Nouns("text", "word", "deleting", "deleted", "token")
+SIGNAL_NOUNS = Nouns("window", "step", "replacing", "replaced", missed="steps of ")
 
 
 class Reading(NamedTuple):

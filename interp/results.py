@@ -14,12 +14,13 @@ from interp.data.spans import spans
 from interp.errors import InterpError
 from interp.files import PathLike
 from interp.measures.tables import Tables
-from interp.records import Convergence, Nouns, Reading, TextVerdict
+from interp.records import TEXT_NOUNS, Convergence, Nouns, Reading, TextVerdict
 from interp.report import palette
 from interp.report.methods_paragraph import describe_methods
 from interp.report.pages import PAGE, render
 from interp.report.passages import Passage
 from interp.report.text import one_line
+from interp.report.traces import Traces
 from interp.report.view import View
 from interp.runs import wording
 from interp.runs.migrations import migrated_examples
@@ -42,6 +43,9 @@ class Explanation:
     `sentences` numbers each token's sentence, for a hierarchical model. `model` is the model's
     name, `target` what the signed scores explain, and `outputs` how the model's were read.
     `verdict`, if it was asked for, says whether the attention map can be printed.
+
+    A regressor has `values` in `unit`, and no `probabilities`. For a window of signals, `text` is
+    its name, and `signal` and `channel_scores` are [steps, channels].
     """
 
     model: str
@@ -52,7 +56,12 @@ class Explanation:
     truncated: int
     classes: tuple[str, ...]
     logits: NDArray[np.float32]
-    probabilities: NDArray[np.float64]
+    probabilities: NDArray[np.float64] | None
+    values: NDArray[np.float32] | None
+    unit: str
+    signal: NDArray[np.float32] | None
+    channels: tuple[str, ...]
+    channel_scores: dict[str, NDArray[np.float32]]
     predictions: tuple[int, ...]
     task: str
     outputs: str
@@ -75,7 +84,7 @@ class Explanation:
     @property
     def spans(self) -> list[tuple[int, int]] | None:
         """Each token's start and end in `text`. None if the tokenizer changed more than case."""
-        return spans(self.text, self.tokens)
+        return spans(self.text, self.tokens) if self.signal is None else None
 
     @property
     def sides(self) -> tuple[str, str]:
@@ -83,23 +92,23 @@ class Explanation:
         return self.passage.sides.labels
 
     @cached_property
-    def passage(self) -> Passage:
+    def passage(self) -> Passage | Traces:
         """As pages and figures shade it."""
-        return Passage(
-            f"Predicted {self.outcome}",
-            self.text,
-            self.tokens,
-            self.scores,
-            self.signed,
-            palette.sides(self.classes, self.explained, self.task, self.against),
-            self.unknown,
-            self.sentences,
-            one_line(wording.text_answer(self.verdict, self.nouns)) if self.verdict else "",
-        )
+        title = f"Predicted {self.outcome}"
+        sides = palette.sides(self.classes, self.explained, self.task, self.against)
+        answer = one_line(wording.text_answer(self.verdict, self.nouns)) if self.verdict else ""
+        if self.signal is not None:
+            scores = self.scores, self.channel_scores
+            return Traces(title, self.signal, self.channels, *scores, self.signed, sides, answer)
+        shading = self.scores, self.signed, sides, self.unknown, self.sentences
+        return Passage(title, self.text, self.tokens, *shading, answer)
 
     @property
     def outcome(self) -> str:
         """The prediction in words."""
+        if self.probabilities is None:
+            output, value = self.classes[self.explained], self.logits[self.explained]
+            return one_line(wording.value_outcome(output, value, self.unit))
         given = {index: self.probabilities[index] for index in self.predictions}
         return one_line(wording.outcome(self.classes, given))
 
@@ -109,7 +118,15 @@ class Explanation:
         return Reading(*counts, self.padding_attention, self.convergence)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row a token, and a column a method."""
+        """A row a token, and a column a method. A step has columns for its channels too."""
+        if self.signal is not None:
+            by_channel = {"value": self.signal, **self.channel_scores}
+            more = {
+                f"{kind}: {name}": each[:, at]
+                for kind, each in by_channel.items()
+                for at, name in enumerate(self.channels)
+            }
+            return pd.DataFrame(self.scores | more).rename_axis("position")
         columns = {"token": self.tokens, "unknown": self.unknown, **self.scores}
         if self.sentences is not None:
             columns["sentence"] = self.sentences
@@ -120,7 +137,8 @@ class Explanation:
         hidden = ("signed", "nouns")
         fields = {name: value for name, value in asdict(self).items() if name not in hidden}
         fields |= {"prediction": self.prediction, "spans": self.spans}
-        fields["scores"] = {name: scores.tolist() for name, scores in self.scores.items()}
+        for key in ("scores", "channel_scores"):
+            fields[key] = {name: scores.tolist() for name, scores in fields[key].items()}
         return {
             name: value.tolist() if isinstance(value, np.ndarray) else value
             for name, value in fields.items()
@@ -132,7 +150,8 @@ class Explanation:
 
     def __repr__(self) -> str:
         methods = ", ".join(self.scores)
-        return f"<Explanation: {len(self.tokens)} tokens, {self.outcome}, by {methods}>"
+        length = wording.counted(len(self.tokens), self.nouns.forms["position"])
+        return f"<Explanation: {length}, {self.outcome}, by {methods}>"
 
     def _repr_html_(self) -> str:
         return render("explanations.html", texts=[self])
@@ -146,23 +165,35 @@ class Explanations(list[Explanation]):
 
     def to_html(self) -> str:
         """A whole page that needs no other file."""
-        return render("explanations_page.html", texts=self)
+        nouns = self[0].nouns if self else TEXT_NOUNS
+        return render("explanations_page.html", texts=self, n=nouns.forms)
 
     def figure(self, width: float | None = None, ax: "Axes | None" = None) -> "Figure":
-        from interp.report.figures.tokens import draw_heat_maps, heat_maps
+        from interp.report.figures import signals, tokens
 
         if width is not None and (ax is not None or not 1.5 <= width <= 40):
             raise InterpError("Give `width=`, from 1.5 to 40 inches, or else `ax=`.")
-        cells = sum(len(text.tokens) * len(text.scores) for text in self)
-        if cells > limits.FIGURE_TOKENS or not 0 < len(self) <= limits.FIGURE_TEXTS:
-            raise InterpError(
-                f"A figure holds up to {limits.FIGURE_TEXTS} texts, and {limits.FIGURE_TOKENS:,} "
-                "tokens over all methods. Use HTML."
-            )
-        passages = [text.passage for text in self]
+        passages: list[Any] = [each.passage for each in self]
+        if self and self[0].signal is not None:
+            if sum(len(each.scores) for each in self) > limits.FIGURE_PANELS:
+                raise InterpError(
+                    f"A figure holds up to {limits.FIGURE_PANELS} windows over all its methods. "
+                    "Use HTML."
+                )
+            on_sheet: Any
+            on_axes: Any
+            on_sheet, on_axes = signals.trace_maps, signals.draw_trace_maps
+        else:
+            cells = sum(len(text.tokens) * len(text.scores) for text in self)
+            if cells > limits.FIGURE_TOKENS or not 0 < len(self) <= limits.FIGURE_TEXTS:
+                raise InterpError(
+                    f"A figure holds up to {limits.FIGURE_TEXTS} texts, and "
+                    f"{limits.FIGURE_TOKENS:,} tokens over all methods. Use HTML."
+                )
+            on_sheet, on_axes = tokens.heat_maps, tokens.draw_heat_maps
         if ax is None:
-            return heat_maps(passages, width)
-        draw_heat_maps(ax, passages)
+            return on_sheet(passages, width)
+        on_axes(ax, passages)
         return cast("Figure", ax.get_figure(root=True))
 
     def _repr_html_(self) -> str:
@@ -187,6 +218,7 @@ class Run:
     randomisation = _table("randomisation")
     words = _table("words")
     cues = _table("cues")
+    channels = _table("channels")
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)

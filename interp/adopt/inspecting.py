@@ -12,6 +12,7 @@ from interp.files import PathLike
 from interp.models import checkpoint
 from interp.models.model import Model
 from interp.models.presets import PRESETS
+from interp.models.signals import SignalDomain
 
 
 class NextSteps(NamedTuple):
@@ -41,25 +42,36 @@ def _pairs(values: dict) -> str:
 
 def _describe_model(model: Model) -> dict[str, str]:
     assert model.network.spec
-    vocabulary, origin = model.vocabulary, dict(model.origin)
-    tokenizer, limit = model.text.tokenizer, model.text.token_limit(model.network)
+    origin = dict(model.origin)
     recipe = origin.pop("recipe", None)
     if repair := origin.pop("repair", None):
         origin["repair"] = f"{repair['before']['level']} to {repair['after']['level']}"
-    special = {
-        role: vocabulary.name_of(getattr(vocabulary, role))
-        for role in ("pad", "unknown", "start", "end")
-    }
     return {
         "Model": model.architecture,
-        "Classes": ", ".join(model.classes),
+        "Outputs" if model.task.has_values else "Classes": ", ".join(model.classes),
         "Parameters": f"{sum(tensor.numel() for tensor in model.network.parameters()):,}",
-        "Vocabulary": f"{len(vocabulary):,} tokens; {_pairs(special)}",
-        "Tokenizer": f"{tokenizer}; reads the first {limit} tokens" if limit else str(tokenizer),
+        **_describe_inputs(model),
         "Spec": _pairs(asdict(model.network.spec)),
         "Origin": _pairs(origin),
         **({"Recipe": _pairs(recipe)} if isinstance(recipe, dict) else {}),
         "SHA-256": str(model.checkpoint_sha256),
+    }
+
+
+def _describe_inputs(model: Model) -> dict[str, str]:
+    if isinstance(domain := model.domain, SignalDomain):
+        steps = domain.steps or "any number of"
+        own = zip(domain.channels.names, domain.channels.means, strict=True)
+        return {
+            "Channels": ", ".join(f"{name} (mean {mean:.4g})" for name, mean in own),
+            "Windows": f"[{', '.join(domain.form.axes)}], of {steps} steps",
+        }
+    vocabulary, tokenizer = model.vocabulary, model.text.tokenizer
+    limit, roles = model.text.token_limit(model.network), ("pad", "unknown", "start", "end")
+    special = {role: vocabulary.name_of(getattr(vocabulary, role)) for role in roles}
+    return {
+        "Vocabulary": f"{len(vocabulary):,} tokens; {_pairs(special)}",
+        "Tokenizer": f"{tokenizer}; reads the first {limit} tokens" if limit else str(tokenizer),
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from interp import defaults
 from interp.api.entry import entry_point
 from interp.data.sources import as_data
-from interp.engine.options import BaselineName, EngineName, Options, TargetName
+from interp.engine.options import BaselineName, EngineName, FillName, Options, TargetName
 from interp.files import PathLike
 from interp.measures.groups import Groups
 from interp.measures.protocol import Measure
@@ -51,6 +51,8 @@ def analyze(
     engine: EngineName = Options.engine,
     device: str = Options.device,
     seed: int = Options.seed,
+    span: int | None = Options.span,
+    fill: FillName | None = Options.fill,
 ) -> Run:
     """Measure agreement, faithfulness and the attention itself, and write the run folder.
 
@@ -60,15 +62,18 @@ def analyze(
     """
     options = Options.among(locals())
     require_model(model)
+    model = model.with_removal(span, fill)
     require_formats(formats)
     chosen, source = find_methods(methods), as_data(data)
-    reserved = [*Summary.__annotations__, "examples", "tokens", "confusion", Groups.name]
-    every_measure = with_own(measures, reserved, model.domain.has_words)
+    reserved = [*Summary.__annotations__, "windows", "examples", "tokens", "confusion", Groups.name]
+    every_measure = with_own(measures, reserved, model.domain.name)
     corpus = model.domain.read(source, "test")
-    if by is not None:
-        every_measure.insert(2, Groups(corpus, by))  # After those that it splits.
-    plan = Plan(chosen, every_measure, options, limit, sample)
     model = model.for_data(corpus)
+    corpus = model.task.labelled(corpus, model.classes)
+    if by is not None:
+        names = [each.name for each in every_measure]
+        every_measure.insert(names.index("predictions") + 1, Groups(corpus, by))
+    plan = Plan(chosen, every_measure, options, limit, sample)
     analysis = Analysis(
         model, corpus, model.task.truths(corpus, model.classes, source.labels), plan, progress
     )

@@ -1,4 +1,4 @@
-"""The toy set and both bundled models, from nothing to a report."""
+"""The toy set and the bundled models, from nothing to a report."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from interp.api.analysing import analyze
 from interp.api.models import load
 from interp.api.reporting import write_report
 from interp.data import builtin
+from interp.data.sources import EVENTS
 from interp.files import PathLike
 from interp.progress import Progress, silent
 from interp.results import Run
@@ -28,7 +29,12 @@ def demo(
         return lambda task, done, total: progress(f"{name}: {task.lower()}", done, total)
 
     reviews = builtin.imdb("test")
-    jobs = {"toy-bilstm": builtin.toy(), "imdb-bilstm": reviews, "imdb-bigru": reviews}
+    jobs = {
+        "toy-bilstm": builtin.toy(),
+        "imdb-bilstm": reviews,
+        "imdb-bigru": reviews,
+        "events-bilstm": EVENTS,
+    }
     runs = [
         analyze(
             load(name),
@@ -44,5 +50,5 @@ def demo(
         for name, data in jobs.items()
     ]
     return Demo(
-        runs, write_report(*runs[1:], out=Path(out, "comparison"), overwrite=overwrite).page
+        runs, write_report(*runs[1:3], out=Path(out, "comparison"), overwrite=overwrite).page
     )

@@ -4,13 +4,10 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import pandas as pd
-
-from interp import defaults
+from interp import defaults, limits
 from interp.api.entry import entry_point
 from interp.checking.module_check import checked_backend
-from interp.data.sources import Data
-from interp.engine.options import BaselineName, EngineName, Options, TargetName
+from interp.engine.options import BaselineName, EngineName, FillName, Options, TargetName
 from interp.errors import InterpError
 from interp.measures.influence import influence_rows, text_verdicts
 from interp.methods.contrast import require_contrast
@@ -25,10 +22,11 @@ from interp.results import Explanation, Explanations
 @entry_point
 def explain(
     model: Model,
-    texts: str | Iterable[Any] | pd.DataFrame | Data,
+    texts: Any,
     methods: str | Iterable[str | Method] = defaults.EXPLAIN_METHODS,
     *,
     verdict: bool = False,
+    rows: Sequence[int] | None = None,
     steps: int | None = Options.steps,
     tolerance: float = Options.tolerance,
     max_nodes: int = Options.max_nodes,
@@ -39,22 +37,29 @@ def explain(
     engine: EngineName = Options.engine,
     device: str = Options.device,
     seed: int = Options.seed,
+    span: int | None = Options.span,
+    fill: FillName | None = Options.fill,
 ) -> Explanations:
     """A list with the prediction and token scores of each text; see docs/reference.md.
 
-    `verdict` also judges whether each text's attention map can be printed.
+    `verdict` also judges whether each text's attention map can be printed. `rows` picks some.
     For a model with further inputs, `texts` are rows: dicts or a DataFrame, with those columns.
+    For a model of signals they are windows, in any form that `analyze` takes.
     """
     options = Options.among(locals())
     require_model(model)
+    model = model.with_removal(span, fill)
     require_contrast(model, options, has_labels=False)
     chosen, corpus = find_methods(methods, model), model.domain.read_given(texts)
-    texts, encoded = corpus.texts, []
+    numbers, encoded = range(len(corpus)) if rows is None else list(rows), []
+    for row in () if rows is None else numbers:
+        limits.require_range("Each of `rows=`", row, 0, len(corpus) - 1)
 
     def refusal(row: int, cause: object) -> InterpError:
-        return InterpError(f"Text {row + 1}: {cause}" if len(texts) > 1 else cause)
+        name = corpus.texts[row].capitalize() if len(corpus.items) else f"Text {row + 1}"
+        return InterpError(f"{name}: {cause}" if len(corpus) > 1 else cause)
 
-    for row in range(len(corpus)):
+    for row in numbers:
         try:
             encoded.append(model.encode(corpus, row))
         except InterpError as error:
@@ -62,15 +67,14 @@ def explain(
     # The user's own methods may remove units too.
     removes_units = verdict or any(each.costly or not is_built_in(each) for each in chosen)
     backend, results = checked_backend(model, options, encoded, removes_units), Explanations()
-    for row, text in enumerate(encoded if backend.failures else ()):
+    for row, text in zip(numbers, encoded if backend.failures else (), strict=False):
         if cause := backend.failures.get(text.example.digest()):
             raise refusal(row, cause)
     for note in (*model.notes, *backend.notes):
         warnings.warn(note, stacklevel=3)
-    for rows in blocks(range(len(texts)), texts):
-        block = slice(rows[0], rows[-1] + 1)
-        cases = classify(backend, options, encoded[block])
-        results += _explanations(cases, texts[block], encoded[block], chosen, verdict)
+    for block in blocks(numbers, corpus):
+        own, names = encoded[len(results) :][: len(block)], [corpus.texts[row] for row in block]
+        results += _explanations(classify(backend, options, own), names, own, chosen, verdict)
     return results
 
 
@@ -85,7 +89,8 @@ def _explanations(
     rivals = cases.targets.against
     verdicts = text_verdicts(influence_rows(cases)) if judged else None
     for index, reading in enumerate(readings(cases, encoded, scores)):
-        logits = cases.logits[index]
+        logits, channels = cases.logits[index], model.domain.channel_names
+        by_channel = {"ig": cases.integrals[index].scores} if channels and "ig" in scores else {}
         yield Explanation(
             model=model.name,
             target=cases.backend.target_name,
@@ -95,7 +100,12 @@ def _explanations(
             truncated=reading.truncated,
             classes=model.classes,
             logits=logits,
-            probabilities=model.task.probabilities(logits),
+            probabilities=None if model.task.has_values else model.task.probabilities(logits),
+            values=logits if model.task.has_values else None,
+            unit=model.task.settings().get("unit", ""),
+            signal=encoded[index].example.values.copy() if channels else None,
+            channels=channels,
+            channel_scores={name: each.astype("float32") for name, each in by_channel.items()},
             predictions=model.task.predictions(logits),
             task=model.task.name,
             outputs=model.outputs_read_as,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from interp.adopt import importing
 from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Call
 from interp.adopt.wrapping.lifting import assumed_padding, first_difference
+from interp.adopt.wrapping.signal_wrap import SignalOptions, wrap_signal_module
 from interp.adopt.wrapping.stated import WrapOptions
 from interp.adopt.wrapping.wrap import wrap_module
 from interp.api.entry import entry_point
@@ -26,28 +27,32 @@ from interp.data.vocabulary_files import read_vocabulary
 from interp.errors import InterpError, blaming
 from interp.files import PathLike
 from interp.models import checkpoint
-from interp.models.classification import SINGLE_LABEL, task_named
+from interp.models.classification import SINGLE_LABEL
 from interp.models.model import Model, class_names, require_model
 from interp.models.presets import preset_named
 from interp.models.spec import PadSide
+from interp.models.tasks import TaskName, task_named
 from interp.models.text import TextDomain, require_vocabulary
 from interp.outputs import OutputFile
 
 Vocab = Vocabulary | PathLike | Iterable[str] | Mapping[str, int]
 Vectors = Tensor | np.ndarray | nn.Embedding | PathLike
-TaskName = Literal["single-label", "multi-label"]
 
 
 @entry_point
 def load(
     source: PathLike, *, max_tokens: int | None = None, tokenizer: Tokenize | None = None
 ) -> Model:
-    """Open a checkpoint file, or the bundled "imdb-bilstm", "imdb-bigru" or "toy-bilstm".
+    """Open a checkpoint file, or the bundled "imdb-bilstm", "imdb-bigru", "toy-bilstm" or
+    "events-bilstm".
 
     A model that was saved with a `tokenizer` function of the user's own needs it again.
     """
     own = HuggingFaceTokenizer(tokenizer) if is_hugging_face(tokenizer) else tokenizer
     model = checkpoint.read(source, own)
+    if not isinstance(model.domain, TextDomain):
+        _require_absent("texts", max_tokens=max_tokens, tokenizer=tokenizer)
+        return model
     if isinstance(model.text.tokenizer, checkpoint.AbsentTokenizer):
         model.text.tokenizer("")
     if max_tokens is None:
@@ -122,13 +127,35 @@ def _vector_table(vectors: Vectors | None, words: Vocabulary) -> Tensor | None:
     return table
 
 
+def _require_absent(kind: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InterpError(f"`{name}=` is for models of {kind}. Leave it out.")
+
+
+def _output_names(
+    classes: Sequence[str] | None, outputs: Sequence[str] | None
+) -> Sequence[str] | None:
+    if classes is not None and outputs is not None:
+        raise InterpError("`classes=` and `outputs=` both name the outputs. Give one of them.")
+    return classes if outputs is None else _names(outputs)
+
+
+def _names(names: Any) -> list[str] | None:
+    return None if names is None else [names] if isinstance(names, str) else [*map(str, names)]
+
+
 @entry_point
 def wrap(
     module: nn.Module,
     *,
     vocab: Vocab | None = None,
-    tokenizer: Tokenize | str,
+    tokenizer: Tokenize | str | None = None,
     classes: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    unit: str | None = None,
+    channels: Sequence[str] | None = None,
+    reference: Any = None,
     max_tokens: int | None = None,
     example: Any = None,
     vectors: Vectors | None = None,
@@ -146,21 +173,46 @@ def wrap(
 ) -> Model:
     """Probe an unmodified module and make a model of it, or refuse it with the reason.
 
-    `example` is one batch, as the user's code passes it. docs/own-model.md has the options.
+    `example` is one batch, as the user's code passes it. Without a vocabulary and a tokenizer, the
+    module reads signals. docs/own-model.md and docs/signals.md have the options.
     """
+    stated_task, names = task_named(task, unit), _output_names(classes, outputs)
+    columns = {name: tuple(_names(each) or ()) for name, each in (inputs or {}).items()}
+    if vocab is None and tokenizer is None:
+        if example is None or stated_task is None:
+            raise InterpError(
+                "A model of texts needs `vocab=` and `tokenizer=`. A model of signals needs "
+                "`example=`, and `task=`: single-label, multi-label or regression."
+            )
+        _require_absent("texts", max_tokens=max_tokens, vectors=vectors, sentences=sentences)
+        _require_absent("texts", embedding=embedding, call=call, pad_to=pad_to, pad_side=pad_side)
+        signal = SignalOptions(
+            example,
+            stated_task,
+            names,
+            _names(channels),
+            reference,
+            columns,
+            logits,
+            attention,
+            batch_size,
+            lift,
+        )
+        return wrap_signal_module(module, signal)
+    _require_absent("signals", channels=channels, reference=reference)
+    if tokenizer is None:
+        raise InterpError("A model of texts needs the `tokenizer=` that it was trained with.")
     words, tokenizer = _vocabulary_and_tokenizer(vocab, tokenizer)
     options = WrapOptions(
         vocabulary=words,
         tokenizer=_usable_tokenizer(tokenizer),
-        classes=classes,
+        classes=names,
         max_tokens=max_tokens,
         example=example,
         vectors=_vector_table(vectors, words),
-        inputs={
-            name: [each] if isinstance(each, str) else each for name, each in (inputs or {}).items()
-        },
+        inputs=columns,
         sentences=sentences,
-        task=task,
+        task=stated_task,
         embedding=embedding,
         logits=logits,
         attention=attention,
@@ -188,6 +240,7 @@ def import_weights(
     max_tokens: int | None = None,
     vectors: Vectors | None = None,
     task: TaskName | None = None,
+    unit: str | None = None,
 ) -> Model:
     """A model from a saved state_dict. `settings` change choices of the preset."""
     words, tokenizer = _vocabulary_and_tokenizer(vocab, tokenizer)
@@ -196,16 +249,20 @@ def import_weights(
         path, preset, settings or {}, ignore, output_layer, table
     )
     chosen = tokenizer or preset_named(preset).tokenizer or importing.implied_tokenizer(words)
-    stated_task = task_named(task)
-    return Model(
+    stated_task = task_named(task, unit)
+    if stated_task and stated_task.has_values:
+        spec = replace(classifier.spec, has_values=True)
+        classifier = checkpoint.assemble(spec, classifier.state_dict())
+    model = Model(
         path.stem,
         classifier,
         TextDomain(
             words, Tokenizer(chosen, lowercase) if isinstance(chosen, str) else chosen, max_tokens
         ),
-        class_names(classes, max(classifier.spec.outputs, 2)),
+        class_names(classes, classifier.spec.logit_count, classifier.spec.has_values),
         {"made_by": "import", "source": path.name, "preset": preset},
         () if classifier.spec.learned_score else (importing.NO_ATTENTION_WEIGHTS,),
         stated_task=SINGLE_LABEL if stated_task and classifier.one_logit else stated_task,
         source=path,
     )
+    return model.calibrated(classifier.trial_examples(16))

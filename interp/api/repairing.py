@@ -14,7 +14,6 @@ from interp import defaults, limits
 from interp.adopt.wrapping.lifting import first_difference
 from interp.api.entry import entry_point
 from interp.checking.module_check import checked_backend
-from interp.data.corpus import short_hashes
 from interp.data.sources import as_data
 from interp.devices import full_precision, seeded
 from interp.engine.options import Options
@@ -77,12 +76,13 @@ def repair(
         choice = search(
             tuner, Evaluator(original, validation, [VALIDATION_SAMPLE]), rounds, progress
         )
-    progress("Judging on held-out texts", 0, 1)
+    judging = model.domain.nouns.fill("Judging on held-out {examples}")
+    progress(judging, 0, 1)
     evaluator = Evaluator(original, tested, stages_for(len(tested)))
     final = evaluator.backend_for(choice.model)
     before = evaluator.judge(original)
     after = evaluator.judge(final) if choice.rounds else before
-    progress("Judging on held-out texts", 1, 1)
+    progress(judging, 1, 1)
     outcome = Outcome(
         helped=has_helped(before, after),
         before=before,
@@ -93,13 +93,15 @@ def repair(
         weight=choice.weight,
         history=choice.history,
         data=corpus.name,
+        noun=model.domain.nouns.example,
+        score=model.task.score_name,
     )
     repaired = replace(
         final.model.on(model.device),
         name=f"{model.name}-repaired",
         origin={**final.model.origin, "made_by": "repair", "repair": outcome},
         trained_on=np.union1d(
-            short_hashes(each.string for each in tuning), model.training_hashes()
+            np.array([each.hash for each in tuning], np.uint64), model.training_hashes()
         ),
         checkpoint_sha256=None,
         source=None,

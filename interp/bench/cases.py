@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from interp.adopt.wrapping import probes
 from interp.bench import contenders
 from interp.bench.stopwatch import Case
 from interp.bench.timings import BACKWARD, BOTH, FORWARD, OURS
@@ -118,8 +119,11 @@ class Workload:
             torch.randperm(batch)
         ]
         self.present = (torch.arange(length) < self.lengths[:, None]).to(device)
-        self.ids = torch.randint(subject.spec.vocabulary_size, (batch, length)).to(device)
-        self.embedded = self.classifier.embed(self.ids).detach().requires_grad_()
+        if subject.spec.reads_signals:
+            self.values = torch.randn(batch, length, subject.spec.embedding_size).to(device)
+        else:
+            self.values = torch.randint(subject.spec.vocabulary_size, (batch, length)).to(device)
+        self.embedded = self.classifier.embed(self.values).detach().requires_grad_()
         self.states = (0.3 * torch.randn(batch, length, subject.spec.width)).to(device)
 
     def way(self, part: str, contender: str) -> Way:
@@ -150,25 +154,33 @@ class Workload:
     def _classifier(self, contender: str) -> Way:
         if self.subject.module:
             return self._own_module(self.subject.module)
-        network, frame = copy.copy(self.classifier), Frame(self.ids, self.present)
+        network, frame = copy.copy(self.classifier), Frame(self.values, self.present)
         network._modules = network._modules | {"encoder": self._encoder(contender)}
         return lambda: network(frame).logits, list(network.parameters())
 
     def _own_module(self, model: Model) -> Way:
-        if model.text.inputs or self.sizes["length"] > (model.network.pad_to or np.inf):
-            raise InterpError("The module takes further inputs, or no texts of this length.")
-        network, texts = detached_copy(model.network, self.device), []
+        network, texts = detached_copy(model.network, self.device), self._inputs_for(model)
         weights = [
             each.requires_grad_() for each in network.parameters() if each.is_floating_point()
         ]
-        for length in self.lengths.tolist():
-            ids = torch.randint(len(model.vocabulary), (length,)).numpy()
-            groups = np.arange(length) // SENTENCE_TOKENS if network.is_hierarchical else None
-            texts.append(Example(ids, groups))
         if network.batch_key(texts[0]) is not None:  # It cannot mix lengths.
             texts = [max(texts, key=len)] * len(texts)
         frame = model.batch(texts).frame(self.device)
         return lambda: network.run(network.embed(frame.values), frame), weights
+
+    def _inputs_for(self, model: Model) -> list[Example]:
+        lengths, texts = self.lengths.tolist(), []
+        if signal := model.wiring.signal:
+            if signal.only_length not in (None, self.sizes["length"]):
+                raise InterpError(f"The module reads only windows of {signal.only_length} steps.")
+            return [probes.text(model.wiring, length) for length in lengths]
+        if model.text.inputs or self.sizes["length"] > (model.network.pad_to or np.inf):
+            raise InterpError("The module takes further inputs, or no texts of this length.")
+        for length in lengths:
+            ids = torch.randint(len(model.vocabulary), (length,)).numpy()
+            groups = np.arange(length) // SENTENCE_TOKENS if model.network.is_hierarchical else None
+            texts.append(Example(ids, groups))
+        return texts
 
     def case(self, choice: Choice) -> Case:
         part, contender, phase = choice

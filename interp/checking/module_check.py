@@ -27,7 +27,6 @@ from interp.progress import Progress, silent
 from interp.records import ModuleCheck
 
 BLOCK, SHARING, BATCHED = 250, 16, 8
-EVERY_LENGTH, GROWTH = 12, 1.5  # Shortened texts have each length up to the first, and then fewer.
 PATH_POINTS, PATH_TOLERANCE = np.array([0.15, 0.5, 0.85], np.float32), 5e-4
 
 Results = list[tuple[Example, Output]]
@@ -59,18 +58,18 @@ def checked_backend(
     own, failures = _own_results(model, module, list(different.values()), progress)
     readable = [text for text, _ in own]
     notes = check_padding(model, readable, is_any_cut)
-    shortened = _shortened(readable, module.least_tokens) if removes_units else []
+    shortened = model.domain.removal_trials(readable, module.least_tokens) if removes_units else []
     altered, failed_altered = _own_results(model, module, shortened, silent)
     for backend, shortcut in _backends(model, module, options):
         try:
             if failed_altered and backend.model.classifier:
-                raise _Differs("a shortened text, which the module cannot read")
+                raise _Differs("an altered input, which the module cannot read")
             difference = _compare(backend, module, own + altered)
             if own and not backend.model.classifier and backend.model.wiring.batches.most != 1:
                 _compare_batches(backend, module, own + altered)
             _compare_paths(backend, module, readable)
         except (_Differs, InterpError) as error:
-            where = error if isinstance(error, _Differs) else f"a text ({first_line(error)})"
+            where = error if isinstance(error, _Differs) else f"an input ({first_line(error)})"
             notes.append(f"{shortcut} differed from the module on {where}, and was not used.")
             continue
         backend.notes, backend.failures = (*backend.notes, *notes), failures
@@ -83,7 +82,7 @@ def checked_backend(
         )
         return backend
     raise InterpError(
-        "The module gives other results when it is called again, or with its embedding in our "
+        "The module gives other results when it is called again, or with its input in our "
         f"hands, so none can be reported. {notes[-1]} Check it for random numbers and kept state."
     )
 
@@ -99,11 +98,11 @@ def _backends(
     if backend.name != "captum" or backend.model.device != CPU:
         yield backend, f"The {backend.name} engine on {backend.model.device.type}"
         backend = backend_on(CPU, model, plain)
-    yield backend, "A batch of several texts"
+    yield backend, "A batch of several inputs"
     alone = module.rewired(batches=replace(module.wiring.batches, most=1, mix_lengths=False))
     yield (
         backend_on(CPU, replace(model, network=alone, wrapped=alone), plain),
-        "A call for one text",
+        "A call for one input",
     )
 
 
@@ -148,18 +147,6 @@ def _own_result(model: Model, module: ModuleNetwork, text: Example) -> Output | 
     return Output(logits, attention[..., batch.scored[0]])
 
 
-def _shortened(texts: Sequence[Example], least: int) -> list[Example]:
-    """With words deleted at random, down to the shortest text that the module can read."""
-    random, found, length = np.random.default_rng(0), [], least
-    while longer := [text for text in texts if len(text) > length]:
-        text = longer[random.integers(len(longer))]
-        found.append(text.only(np.sort(random.choice(len(text), length, replace=False))))
-        if length > np.median([len(each) for each in texts]):
-            break
-        length = length + 1 if length < EVERY_LENGTH else int(GROWTH * length)
-    return found
-
-
 def _compare(backend: Backend, module: ModuleNetwork, results: Results) -> float:
     """The largest difference. The back end keeps its results, since the job needs them next."""
     largest = 0.0
@@ -197,7 +184,8 @@ def _difference(
         difference = ours.distance(alone)
         if difference <= TOLERANCE or difference <= module.rounding(model.batch([text]).frame(CPU)):
             return difference
-    raise _Differs(f"a text of {len(text):,} token{'s' if len(text) > 1 else ''}")
+    what = f"a {{example}} of {len(text):,} {'{positions}' if len(text) > 1 else '{position}'}"
+    raise _Differs(model.domain.nouns.fill(what))
 
 
 def _compare_paths(backend: Backend, module: ModuleNetwork, texts: Sequence[Example]) -> None:
@@ -211,4 +199,4 @@ def _compare_paths(backend: Backend, module: ModuleNetwork, texts: Sequence[Exam
                 own[at] = targets[at](module.run(vectors, batch.frame(CPU))).item()
         ours, _ = backend.gradients([text] * len(own), targets, PATH_POINTS)
         if np.median(np.abs(ours - own) / (1 + np.abs(own))) > PATH_TOLERANCE:
-            raise _Differs("the path from the baseline to a text")
+            raise _Differs("the path from the baseline to an input")

@@ -8,7 +8,7 @@ from typing import Any
 
 import interp
 from interp import defaults
-from interp.cli.groups import DataOptions, OwnModelOptions, RecipeOptions
+from interp.cli.groups import DataOptions, OwnModelOptions, RecipeOptions, WindowOptions
 from interp.errors import InterpError
 
 
@@ -40,9 +40,46 @@ def assignments(items: list[str] | None) -> dict[str, Any]:
     return values
 
 
-def data_of(options: DataOptions) -> "interp.Data":
+def whole_numbers(flag: str, text: str | None) -> list[int] | None:
+    parts = listed(text)
+    if parts and not all(part.removeprefix("+").isdecimal() for part in parts):
+        raise InterpError(f"{flag} takes whole numbers, such as 1,32, not {text!r}.")
+    return [int(part) for part in parts] if parts else None
+
+
+def data_of(options: DataOptions, windows: WindowOptions) -> "interp.Data":
     values: dict[str, Any] = vars(options) | {"labels": listed(options.labels)}
-    return interp.Data(values.pop("data"), **values)
+    if windows.window is None:
+        for name, value in vars(windows).items():
+            if value is not None and name != "channels":
+                raise InterpError(f"--{name.replace('_', '-')} goes with --window.")
+        return interp.Data(values.pop("data"), **values)
+    from interp.cli.user_code import find_object
+
+    for name in ("text_column", "split", "shorter_than"):
+        if values[name] is not None:
+            raise InterpError(f"--{name.replace('_', '-')} does not go with --window.")
+    ahead = whole_numbers("--horizon", windows.horizon)
+    cut = interp.Windows(
+        options.data,
+        length=windows.window,
+        stride=windows.stride,
+        channels=listed(windows.channels),
+        label_column=listed(options.label_column),
+        horizon=ahead[0] if ahead and str(windows.horizon).isdecimal() else ahead,
+        group_column=windows.group_column,
+        time_column=windows.time_column,
+        scale=find_object(windows.scale) if windows.scale else None,
+        encoding=options.encoding,
+    )
+    return interp.Data(cut, labels=values["labels"])
+
+
+def with_source(data: "interp.Data", source: str) -> "interp.Data":
+    """Another file, read with the same options."""
+    if isinstance(data.source, interp.Windows):
+        return replace(data, source=replace(data.source, source=source))
+    return replace(data, source=source, split=None)
 
 
 def recipe_of(options: RecipeOptions) -> dict[str, Any]:
@@ -51,7 +88,10 @@ def recipe_of(options: RecipeOptions) -> dict[str, Any]:
 
 def vocabulary_of(own: OwnModelOptions, encoding: str = defaults.ENCODING) -> Any:
     if own.vocab is None:
-        raise InterpError("Weights need the vocabulary used in training. Pass --vocab FILE.")
+        raise InterpError(
+            "Weights need the vocabulary used in training. Pass --vocab FILE; or for "
+            "signals, data in a .npz file or with --window."
+        )
     special = {role: getattr(own, f"{role}_token") for role in ("pad", "unknown", "start", "end")}
     return interp.vocabulary(own.vocab, encoding=encoding, **special)
 
@@ -80,11 +120,13 @@ def require_only(own: OwnModelOptions, allowed: Collection[str], remedy: str) ->
 def with_task_of(data: "interp.Data", own: OwnModelOptions) -> OwnModelOptions:
     """Lists of labels settle the task of a module, which may ask for it as it is wrapped."""
     from interp.data.labels import has_label_lists
+    from interp.data.signals.sources import holds_signals
     from interp.data.sources import read_corpus
 
     if (
         own.module is None
         or own.task
+        or holds_signals(data)
         or not has_label_lists(read_corpus(data, "test"), listed(own.classes) or ())
     ):
         return own
@@ -92,32 +134,61 @@ def with_task_of(data: "interp.Data", own: OwnModelOptions) -> OwnModelOptions:
 
 
 def model_of(
-    source: str, own: OwnModelOptions, encoding: str = defaults.ENCODING
+    source: str,
+    own: OwnModelOptions,
+    windows: WindowOptions,
+    data: "interp.Data | None" = None,
+    encoding: str = defaults.ENCODING,
 ) -> "interp.Model":
+    """A module of signals is tried on the `data`, unless it has an example or a reference."""
     if own.module is None:
         require_only(own, ("max_tokens", "tokenizer"), "--module, or with `interp import`")
         return interp.load(source, max_tokens=own.max_tokens, tokenizer=tokenizer_of(own))
-    from interp.cli.user_code import build_module, find_object
+    from interp.cli.user_code import find_object
     from interp.data.hugging_face import is_hugging_face
+    from interp.data.signals.sources import holds_signals
 
+    has_words = own.vocab or own.tokenizer
+    if not has_words and (own.reference or own.example if data is None else holds_signals(data)):
+        return _signal_model(source, own, windows, data)
     tokenizer = tokenizer_of(own)
     brings_own = own.vocab is None and is_hugging_face(tokenizer)
     vocabulary = None if brings_own else vocabulary_of(own, encoding)
     if tokenizer is None:
         raise InterpError("Pass --tokenizer whitespace, words, characters or FILE.py:FUNCTION.")
-    module = build_module(own.module, assignments(own.arg), Path(source))
+    sentences = own.sentences and find_object(own.sentences)
+    return _wrapped(source, own, vocab=vocabulary, tokenizer=tokenizer, sentences=sentences)
+
+
+def _signal_model(
+    source: str, own: OwnModelOptions, windows: WindowOptions, data: "interp.Data | None"
+) -> "interp.Model":
+    if own.task is None:
+        raise InterpError(
+            "A model of signals needs --task single-label, multi-label or regression."
+        )
+    if own.reference:
+        data = with_source(data or data_of(DataOptions(own.reference), windows), own.reference)
+    shown = {"reference": data if own.reference else None} if own.example else {"example": data}
+    names = listed(windows.channels)
+    return _wrapped(source, own, channels=names, **shown)
+
+
+def _wrapped(source: str, own: OwnModelOptions, **further: Any) -> "interp.Model":
+    from interp.cli.user_code import build_module, find_object
+
+    module = build_module(str(own.module), assignments(own.arg), Path(source))
     example = own.example and find_object(own.example)
-    options = {
-        "vocab": vocabulary,
-        "tokenizer": tokenizer,
+    options: dict[str, Any] = {
         "classes": listed(own.classes),
+        "outputs": listed(own.outputs),
+        "unit": own.unit,
         "max_tokens": own.max_tokens,
         "example": example() if callable(example) else example,
         "vectors": own.vectors,
         "inputs": {
             name: listed(columns) for name, columns in map(split_assignment, own.inputs or ())
         },
-        "sentences": own.sentences and find_object(own.sentences),
         "task": own.task,
     }
-    return interp.wrap(module, **options | assignments(own.settings))
+    return interp.wrap(module, **options | further | assignments(own.settings))

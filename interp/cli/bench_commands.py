@@ -7,16 +7,16 @@ import typer
 
 import interp
 from interp import defaults
-from interp.cli.arguments import assignments, given, listed, model_of, require_only
-from interp.cli.groups import Number, OutFolder, Overwrite, OwnModelOptions, Text, option
-from interp.errors import InterpError
-
-
-def _sizes(flag: str, text: str | None) -> list[int] | None:
-    parts = listed(text)
-    if parts and not all(part.isdecimal() for part in parts):
-        raise InterpError(f"{flag} takes whole numbers, such as 1,32, not {text!r}.")
-    return [int(part) for part in parts] if parts else None
+from interp.cli.arguments import assignments, given, listed, model_of, require_only, whole_numbers
+from interp.cli.groups import (
+    Number,
+    OutFolder,
+    Overwrite,
+    OwnModelOptions,
+    Text,
+    WindowOptions,
+    option,
+)
 
 
 def _sizes_option(about: str, default: tuple[int, ...]) -> object:
@@ -29,7 +29,9 @@ def bench(
     ] = None,
     out: OutFolder = None,
     batches: Annotated[Text, _sizes_option("Batch sizes.", defaults.BENCH_BATCHES)] = None,
-    lengths: Annotated[Text, _sizes_option("Text lengths.", defaults.BENCH_LENGTHS)] = None,
+    lengths: Annotated[
+        Text, _sizes_option("Lengths, in tokens or steps.", defaults.BENCH_LENGTHS)
+    ] = None,
     arch: Annotated[
         Text, option("The preset, without CKPT.", metavar="PRESET", default=defaults.BENCH_ARCH)
     ] = None,
@@ -43,6 +45,7 @@ def bench(
     ] = None,
     *,
     own: OwnModelOptions,
+    windows: WindowOptions,
     overwrite: Overwrite = False,
 ) -> None:
     """Time a model's attention, RNN and whole classifier, forward and backward."""
@@ -52,15 +55,15 @@ def bench(
     options = given(
         out=out,
         arch=arch,
-        batches=_sizes("--batches", batches),
-        lengths=_sizes("--lengths", lengths),
-        hidden=_sizes("--hidden", hidden),
+        batches=whole_numbers("--batches", batches),
+        lengths=whole_numbers("--lengths", lengths),
+        hidden=whole_numbers("--hidden", hidden),
         contenders=[] if contenders == "none" else listed(contenders),
         devices=listed(devices),
     )
     model, spec = None, given(layers=layers)
     if checkpoint:
-        model = model_of(checkpoint, own)
+        model = model_of(checkpoint, own, windows)
     else:
         require_only(own, ("settings",), "CKPT")
         spec |= assignments(own.settings)

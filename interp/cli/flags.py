@@ -13,7 +13,11 @@ _FLAGS = {
 }
 _SET_BESIDE_MODULE = ("embedding", "logits", "attention", "pad_to", "pad_side", "lift")
 _PYTHON_ONLY = ("call",)
-_COMMANDS = {"describe": "interp inspect", "wrap": "--module FILE.py:CLASS"}
+_COMMANDS = {
+    "describe": "interp inspect",
+    "wrap": "--module FILE.py:CLASS",
+    "Windows": "--window N",
+}
 
 
 def _flag(match: re.Match[str]) -> str:
@@ -22,6 +26,8 @@ def _flag(match: re.Match[str]) -> str:
         return f"{match[0]}, from Python"
     if name in _SET_BESIDE_MODULE:
         return f"--set {name}={value or '...'}"
+    if name == "horizon" and value.startswith("["):
+        return f"--horizon +{value.strip('[]')}"
     flag = _FLAGS.get(name, "--" + name.replace("_", "-"))
     value = re.sub(r"""[\[\]{}"' ]""", "", value).replace(":", "=" if name == "settings" else ":")
     if value in ("", "True"):

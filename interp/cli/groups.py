@@ -27,7 +27,10 @@ def option(about: str, *names: str, metavar: str | None = None, default: object 
 
 
 Checkpoint = Annotated[
-    str, typer.Argument(metavar="CKPT", help="A file, imdb-bilstm, imdb-bigru or toy-bilstm.")
+    str,
+    typer.Argument(
+        metavar="CKPT", help="A file, imdb-bilstm, imdb-bigru, toy-bilstm or events-bilstm."
+    ),
 ]
 Arch = Annotated[str, option("bilstm-dot, bigru-additive or another preset.", metavar="PRESET")]
 Overwrite = Annotated[bool, option("Replace what is already there.", "--overwrite")]
@@ -42,6 +45,7 @@ Seed = Annotated[Number, option("Of everything random.", default=Options.seed)]
 Device = Annotated[
     Text, option("auto, cpu, cuda or cuda:N.", metavar="NAME", default=Options.device)
 ]
+Unit = Annotated[Text, option("Of a regressor's values, such as MW.", metavar="NAME")]
 Settings = Annotated[
     Texts,
     option("A choice of the spec, or an override for --module.", "--set", metavar="KEY=VALUE"),
@@ -50,15 +54,47 @@ Settings = Annotated[
 
 @dataclass
 class DataOptions:
-    data: Annotated[str, option("toy, imdb, aclimdb, a file or a folder.", metavar="NAME|PATH")]
+    data: Annotated[
+        str, option("toy, imdb, aclimdb, events, a file or a folder.", metavar="NAME|PATH")
+    ]
     text_column: Annotated[
         Text, option("The column of texts, by name or from 1; several are joined.", metavar="NAME")
     ] = None
     label_column: Annotated[Text, option("The column of labels, or none.", metavar="NAME")] = None
     labels: Annotated[Text, option("The data's labels, in class order.", metavar="A,B")] = None
     encoding: Encoding = defaults.ENCODING
-    split: Annotated[Text, option("Of imdb or aclimdb: train or test.", metavar="NAME")] = None
+    split: Annotated[
+        Text, option("Of imdb, aclimdb, events or a .npz file: train or test.", metavar="NAME")
+    ] = None
     shorter_than: Annotated[Number, option("Use only texts of fewer tokens than this.")] = None
+
+
+@dataclass
+class WindowOptions:
+    """For signals."""
+
+    window: Annotated[Number, option("Cut a table into windows of this many rows.")] = None
+    stride: Annotated[Number, option("Rows from one window to the next. Default: its length.")] = (
+        None
+    )
+    channels: Annotated[
+        Text, option("The channels' names, or the table's columns, in order.", metavar="A,B")
+    ] = None
+    horizon: Annotated[
+        Text,
+        option(
+            "The labels are the next N rows; or with A,B or +A, those that far ahead.", metavar="N"
+        ),
+    ] = None
+    group_column: Annotated[
+        Text, option("Names each row's recording. No window crosses two.", metavar="NAME")
+    ] = None
+    time_column: Annotated[
+        Text, option("Checked to be in order, or none. Default: by its name.", metavar="NAME")
+    ] = None
+    scale: Annotated[
+        Text, option("Your fitted scaler, or a function of the rows.", metavar="FILE.py:NAME")
+    ] = None
 
 
 @dataclass
@@ -82,7 +118,13 @@ class OwnModelOptions:
     classes: Annotated[Text, option("Class names, in the order of the outputs.", metavar="A,B")] = (
         None
     )
-    task: Annotated[Text, option("single-label or multi-label.", metavar="NAME")] = None
+    task: Annotated[Text, option("single-label, multi-label or regression.", metavar="NAME")] = None
+    outputs: Annotated[Text, option("Names for a regressor's outputs.", metavar="A,B")] = None
+    unit: Unit = None
+    reference: Annotated[
+        Text,
+        option("Training windows, for the channels' means. Default: the data.", metavar="PATH"),
+    ] = None
     vectors: Annotated[
         Path | None,
         option("GloVe-format vectors, for a model without an embedding.", metavar="FILE"),
@@ -116,7 +158,12 @@ class OwnModelOptions:
     def files(self) -> list[Path | str | None]:
         """Those that the options name."""
         references = filter(None, (self.module, self.tokenizer, self.example, self.sentences))
-        return [self.vocab, self.vectors, *(each.rpartition(":")[0] for each in references)]
+        return [
+            self.vocab,
+            self.vectors,
+            self.reference,
+            *(each.rpartition(":")[0] for each in references),
+        ]
 
 
 @dataclass
@@ -146,6 +193,12 @@ class EngineOptions:
     ] = None
     device: Device = None
     seed: Seed = None
+    span: Annotated[
+        Number, option("Steps of a signal that are replaced at once. Default: a twelfth of them.")
+    ] = None
+    fill: Annotated[
+        Text, option("What replaces them: mean or line.", metavar="NAME", default="mean")
+    ] = None
 
 
 @dataclass

@@ -46,7 +46,7 @@ def _root(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Does the attention of a BiLSTM or BiGRU text classifier show what drives its predictions?"""
+    """Does the attention of a BiLSTM or BiGRU model show what drives its predictions?"""
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """The commands that make or describe a checkpoint."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -19,6 +18,7 @@ from interp.cli.arguments import (
     require_only,
     tokenizer_of,
     vocabulary_of,
+    with_source,
     with_task_of,
 )
 from interp.cli.flags import with_flags
@@ -37,6 +37,8 @@ from interp.cli.groups import (
     Seed,
     Text,
     Texts,
+    Unit,
+    WindowOptions,
     option,
 )
 from interp.errors import InterpError
@@ -48,6 +50,11 @@ def train(
     data: DataOptions,
     out: OutFile,
     recipe: RecipeOptions,
+    windows: WindowOptions,
+    task: Annotated[
+        Text, option("single-label or regression.", metavar="NAME", default="single-label")
+    ] = None,
+    unit: Unit = None,
     epochs: Annotated[Number, option("More for a small data set.", default=EPOCHS)] = None,
     max_tokens: Annotated[Number, option("Read of a text.", default=STANDARD.max_tokens)] = None,
     uniform_attention: Annotated[
@@ -65,8 +72,11 @@ def train(
     with progress_bar() as progress:
         model = interp.train(
             arch,
-            data_of(data),
+            data_of(data, windows),
             out=out,
+            task=cast(Any, task),
+            unit=unit,
+            channels=listed(windows.channels),
             overwrite=overwrite,
             half=half,
             epochs=epochs,
@@ -75,13 +85,14 @@ def train(
             **settings,
         )
     origin = model.origin
-    result = (
-        f"loss {origin['loss']:.2g}"
-        if "loss" in origin
-        else f"validation accuracy {origin['validation_accuracy']:.1%}"
-    )
+    forms = {
+        "loss": "loss {:.2g}",
+        "validation_accuracy": "validation accuracy {:.1%}",
+        "validation_r_squared": "validation R² {:.3f}",
+    }
+    (result,) = (form.format(origin[key]) for key, form in forms.items() if key in origin)
     if origin["unusable_texts"]:
-        say(f"Left out {origin['unusable_texts']:,} rows without a text or a label.")
+        say(f"Left out {origin['unusable_texts']:,} rows without an input or a label.")
     say(f"Saved {out}: {model.architecture}; epoch {origin['epoch']}, {result}.")
 
 
@@ -91,6 +102,7 @@ def import_(
     ],
     out: OutFile,
     own: OwnModelOptions,
+    windows: WindowOptions,
     preset: Annotated[
         Text, option("The architecture; `interp inspect` lists those that fit.", metavar="NAME")
     ] = None,
@@ -111,9 +123,13 @@ def import_(
             f"Pass either --preset or --module. `interp inspect {state}` shows what fits."
         )
     if preset is None:
-        model = model_of(str(state), own, encoding=encoding)
+        model = model_of(str(state), own, windows, encoding=encoding)
     else:
-        require_only(own, vars(own).keys() - {"arg", "example", "inputs", "sentences"}, "--module")
+        require_only(
+            own,
+            vars(own).keys() - {"arg", "example", "inputs", "sentences", "reference"},
+            "--module",
+        )
         model = interp.import_weights(
             state,
             preset=preset,
@@ -125,15 +141,19 @@ def import_(
             settings=assignments(own.settings),
             ignore=ignore or (),
             output_layer=output_layer,
-            classes=listed(own.classes),
+            classes=listed(own.classes or own.outputs),
+            unit=own.unit,
             max_tokens=own.max_tokens,
         )
-    tokenizer = getattr(model.text.tokenizer, "__name__", model.text.tokenizer)
+    reads = f"Channels: {', '.join(model.domain.channel_names)}"
+    if not model.domain.channel_names:
+        reads = f"Tokenizer: {getattr(model.text.tokenizer, '__name__', model.text.tokenizer)}"
+    gives = "Outputs" if model.task.has_values else "Classes"
     interp.save(model, out, overwrite=overwrite)
     say(
         *map(with_flags, model.notes),
         f"Saved {out}: {model.architecture}.",
-        f"Tokenizer: {tokenizer}. Classes: {', '.join(model.classes)}.",
+        f"{reads}. {gives}: {', '.join(model.classes)}.",
     )
 
 
@@ -143,9 +163,7 @@ def repair(
     out: OutFile,
     test_data: Annotated[
         Text,
-        option(
-            "Texts that the model was not trained on, to judge the result.", metavar="NAME|PATH"
-        ),
+        option("Data that the model was not trained on, to judge the result.", metavar="NAME|PATH"),
     ] = None,
     rounds: Annotated[
         Number, option("The most rounds of tuning.", default=defaults.REPAIR_ROUNDS)
@@ -154,19 +172,20 @@ def repair(
     seed: Seed = None,
     *,
     own: OwnModelOptions,
+    windows: WindowOptions,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fine-tune a copy, so that its attention points at the words that drive it."""
+    """Fine-tune a copy, so that its attention points at what drives it."""
     from interp.api.repairing import saves_as_checkpoint
     from interp.cli.output import console, progress_bar, say
     from interp.cli.terminal import show_repair
     from interp.files import require_apart
 
     require_apart([out], [checkpoint, *own.files])
-    source, options = data_of(data), given(rounds=rounds, device=device, seed=seed)
+    source, options = data_of(data, windows), given(rounds=rounds, device=device, seed=seed)
     if test_data is not None:  # Its columns, labels and encoding are those of --data.
-        options["test"] = replace(source, source=test_data, split=None)
-    model = model_of(checkpoint, with_task_of(source, own))
+        options["test"] = with_source(source, test_data)
+    model = model_of(checkpoint, with_task_of(source, own), windows, source)
     recording = warnings.catch_warnings(record=True, action="always", category=UserWarning)
     with progress_bar() as progress, recording as warned:
         warnings.filterwarnings("ignore", "The repair did not help")  # It is printed below.

@@ -1,11 +1,13 @@
-"""Messages and progress bars."""
+"""Messages, tables and progress bars."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from rich import progress as bars
 from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from interp.progress import Progress
 from interp.report.text import one_line
@@ -44,3 +46,12 @@ def progress_bar() -> Iterator[Progress]:
 
     with bar if errors.is_terminal else nullcontext():
         yield report
+
+
+def show_table(console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for index, column in enumerate(columns):
+        table.add_column(Text(column), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(one_line(cell)) for cell in row))
+    console.print(table)

@@ -5,7 +5,7 @@ import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -18,6 +18,7 @@ from interp.cli.arguments import (
     model_of,
     recipe_of,
     split_assignment,
+    whole_numbers,
     with_task_of,
 )
 from interp.cli.flags import with_flags
@@ -36,6 +37,7 @@ from interp.cli.groups import (
     RecipeOptions,
     Text,
     Texts,
+    WindowOptions,
     option,
 )
 from interp.errors import InterpError, require_choice
@@ -56,7 +58,7 @@ def _show_run(run: "interp.Run") -> None:
 
 
 def demo(out: OutFolder = None, overwrite: Overwrite = False) -> None:
-    """Analyse the toy set, and IMDB reviews with both bundled models."""
+    """Analyse the toy set, IMDB reviews with two bundled models, and some signals."""
     from interp.cli.output import progress_bar, say
 
     with progress_bar() as progress:
@@ -69,7 +71,10 @@ def demo(out: OutFolder = None, overwrite: Overwrite = False) -> None:
 
 def explain(
     checkpoint: Checkpoint,
-    texts: Annotated[list[str], typer.Argument(metavar="TEXT...", help="Each in quotation marks.")],
+    texts: Annotated[
+        list[str],
+        typer.Argument(metavar="TEXT...", help="Each in quotation marks. For signals, the data."),
+    ],
     as_json: Annotated[bool, option("Print JSON.", "--json")] = False,
     html: Annotated[Path | None, option("Write a page.", metavar="FILE")] = None,
     png: Annotated[
@@ -83,12 +88,16 @@ def explain(
     column: Annotated[
         Texts, option("A value beside each text, for a model with --input.", metavar="NAME=VALUE")
     ] = None,
+    rows: Annotated[
+        Text, option("The windows to show, counted from 0.", metavar="N,N", default=0)
+    ] = None,
     *,
     engine: EngineOptions,
     own: OwnModelOptions,
+    windows: WindowOptions,
     overwrite: Overwrite = False,
 ) -> None:
-    """Show texts coloured by attention and by integrated gradients."""
+    """Show texts or windows, coloured by attention and by integrated gradients."""
     from interp.cli.output import console, say
     from interp.cli.terminal import show_explanation
     from interp.files import require_apart
@@ -96,12 +105,18 @@ def explain(
 
     require_apart([html, png], [checkpoint, *own.files])
     page, picture = (path and OutputFile(path, overwrite) for path in (html, png))
-    model = model_of(checkpoint, own)
+    data = data_of(DataOptions(texts[0], label_column="none"), windows)
+    model, chosen = model_of(checkpoint, own, windows, data), whole_numbers("--rows", rows)
     cells = dict(map(split_assignment, column or ()))
-    rows = [cells | {"text": text} for text in texts] if cells else texts
+    inputs: Any = [cells | {"text": text} for text in texts] if cells else texts
+    if model.domain.channel_names:
+        if len(texts) > 1:
+            raise InterpError("This model reads signals. Give one file, and choose with --rows.")
+        require_apart([html, png], [data.path])
+        inputs, chosen = data, chosen or [0]
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
         results = interp.explain(
-            model, rows, verdict=verdict, **given(methods=methods, **vars(engine))
+            model, inputs, verdict=verdict, rows=chosen, **given(methods=methods, **vars(engine))
         )
     say(*(with_flags(str(each.message)) for each in warned), stderr=True)
     if page:
@@ -129,7 +144,7 @@ def analyze(
     checkpoint: Checkpoint,
     data: DataOptions,
     out: OutFolder = None,
-    limit: Annotated[Number, option("Analyse a fair sample of this many texts.")] = None,
+    limit: Annotated[Number, option("Analyse a fair sample of this many texts or windows.")] = None,
     methods: Methods = None,
     sample: Annotated[
         Text,
@@ -154,6 +169,7 @@ def analyze(
     *,
     engine: EngineOptions,
     own: OwnModelOptions,
+    windows: WindowOptions,
     overwrite: Overwrite = False,
 ) -> None:
     """Judge a model's attention on a data set, and write the report."""
@@ -168,8 +184,8 @@ def analyze(
         options["sample"] = None if sample == "all" else int(sample)
     command = shlex.join(["interp", *sys.argv[1:]])
     with progress_bar() as progress:
-        source = data_of(data)
-        model = model_of(checkpoint, with_task_of(source, own))
+        source = data_of(data, windows)
+        model = model_of(checkpoint, with_task_of(source, own), windows, source)
         run = interp.analyze(
             model,
             source,
@@ -242,6 +258,7 @@ def plant(
     max_tokens: Annotated[Number, option("Read of a text.", default=PLANTED.max_tokens)] = None,
     *,
     recipe: RecipeOptions,
+    windows: WindowOptions,
     overwrite: Overwrite = False,
 ) -> None:
     """Train on a planted shortcut, and rank the methods by finding it."""
@@ -249,10 +266,10 @@ def plant(
     from interp.cli.terminal import show_ranking
 
     options = given(shortcut=shortcut, limit=limit, methods=methods) | recipe_of(recipe)
-    options |= given(epochs=epochs, max_tokens=max_tokens)
+    options |= given(epochs=epochs, max_tokens=max_tokens, channels=listed(windows.channels))
     with progress_bar() as progress:
         ranking = interp.plant(
-            arch, data_of(data), out, overwrite=overwrite, progress=progress, **options
+            arch, data_of(data, windows), out, overwrite=overwrite, progress=progress, **options
         )
     show_ranking(console(), ranking)
     say(f"Report: {out / 'report.html'}")

@@ -1,65 +1,45 @@
 """Explanations and verdicts for a terminal. Users' text is never read as markup."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from interp.cli import shading
 from interp.cli.flags import with_flags
+from interp.cli.output import show_table
+from interp.records import Nouns
 from interp.repairing import outcome
 from interp.report.text import one_line
+from interp.report.traces import Traces
 from interp.results import Explanation
 from interp.runs import wording
 from interp.runs.summary import Summary
 
 
-def _on(colour: Sequence[int]) -> str:
-    return "rgb(20,20,20) on rgb({},{},{})".format(*colour)
-
-
 def show_explanation(console: Console, text: Explanation) -> None:
     console.print(Text(f"Predicted {text.outcome}", "bold"))
-    supports, opposes = map(one_line, text.sides)
-    if console.no_color or console.color_system is None:
-        rows = [
-            [one_line(token), *(f"{scores[at]:z.4f}" for scores in text.scores.values())]
-            for at, token in enumerate(text.tokens)
-        ]
-        show_table(console, ["token", *text.scores], rows)
-        if text.signed:
-            console.print(Text(f"Above zero {supports}; below zero {opposes}."))
+    is_plain = console.no_color or console.color_system is None
+    if isinstance(text.passage, Traces):
+        console.print(Text(one_line(text.text), "dim"))
+        (shading.tabulate_traces if is_plain else shading.draw_traces)(console, text.passage)
     else:
-        for method in text.scores:
-            heading, line = Text(wording.method_name(method), "dim"), Text()
-            for label, colour in text.passage.legend(method) if method in text.signed else ():
-                heading = Text.assemble(heading, "  ", (one_line(label), _on(colour)))
-            for word in text.passage.words(method):
-                line.append(one_line(word.gap), _on((255, 255, 255)))
-                line.append(one_line(word.text), _on(word.on_white))
-            console.print(heading, line, sep="\n")
+        (shading.tabulate_words if is_plain else shading.draw_words)(console, text.passage)
+    if is_plain and text.signed:
+        console.print(Text("Above zero {}; below zero {}.".format(*map(one_line, text.sides))))
     if text.verdict:
         console.print(Text(text.passage.answer, "bold"), soft_wrap=True)
-    console.print(Text("; ".join(wording.details(text.reading)), "dim"))
+    console.print(Text("; ".join(wording.details(text.reading, text.nouns)), "dim"))
     console.print(Text(one_line(f"Outputs read as {text.outputs}"), "dim"))
     for caution in wording.reading_cautions(text.reading):
         console.print(Text(f"Caution: {_advice(caution)}", "yellow"), soft_wrap=True)
 
 
-def show_table(console: Console, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for index, column in enumerate(columns):
-        table.add_column(Text(column), justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(one_line(cell)) for cell in row))
-    console.print(table)
-
-
 def show_verdict(console: Console, summary: Summary) -> None:
-    texts = wording.counted(summary["data"]["analysed"], "text")
+    texts = wording.examples_of(summary, summary["data"]["analysed"])
     console.print(
         Text(one_line(f"{summary['model']['name']} on {summary['data']['name']}, {texts}"), "dim")
     )
@@ -91,10 +71,11 @@ def _advice(sentence: str) -> str:
 
 
 def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:
+    nouns = Nouns(**ranking["nouns"]).forms
     console.print(
-        f"The model follows the planted {ranking['shortcut']} on "
-        f"{ranking['accuracy_with_shortcut']:.0%} of {ranking['texts']} held-out texts, "
-        f"and scores {ranking['accuracy_without']:.0%} once it is removed."
+        f"The model follows the planted {wording.shortcut_name(ranking)} on "
+        f"{ranking['accuracy_with_shortcut']:.0%} of {ranking['texts']} held-out "
+        f"{nouns['examples']}, and scores {ranking['accuracy_without']:.0%} once it is removed."
     )
     rows = [
         (
@@ -105,7 +86,7 @@ def show_ranking(console: Console, ranking: Mapping[str, Any]) -> None:
         )
         for row in ranking["methods"]
     ]
-    show_table(console, ["method", "precision at k", "mean rank", "texts"], rows)
+    show_table(console, ["method", "precision at k", "mean rank", nouns["examples"]], rows)
     console.print(Text(ranking["headline"], "bold"))
     console.print(Text(_advice(ranking["advice"])), soft_wrap=True)
 

@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?")
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d[\d.eE+-]*+|True|False|\.\.\."""
 _WRAPPED_ITEM = re.compile(rf"(?:np\.\w+\()?({_ITEM})\)?")
 _LIST = re.compile(rf"\[\s*+(?:{_WRAPPED_ITEM.pattern}[\s,]*+)*\]")
-_SPREADSHEET_ERRORS = frozenset("#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL!".split())
+SPREADSHEET_ERRORS = frozenset("#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL!".split())
 
 
 def is_number(cell: Any) -> bool:
@@ -36,7 +36,7 @@ def is_empty(cell: Any) -> bool:
 
 def without_errors(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     """A spreadsheet's failed formula is an empty cell."""
-    return [["" if cell in _SPREADSHEET_ERRORS else cell for cell in row] for row in rows]
+    return [["" if cell in SPREADSHEET_ERRORS else cell for cell in row] for row in rows]
 
 
 def scalar_text(cell: Any) -> str:

@@ -3,19 +3,30 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from interp import limits
-from interp.data.cells import is_empty, is_number
+from interp.data.cells import as_label, is_empty, is_number
 from interp.data.corpus import Corpus, Label
-from interp.errors import InterpError, listing
+from interp.data.lazy import Lazy
+from interp.errors import InterpError, blaming, listing
 
-Truth = int | tuple[int, ...] | None
-"""A text's class, or for a multi-label model its classes. None if it has no label."""
+
+class Values(NamedTuple):
+    """What a regressor should give, and what a naive forecast gives. NaN where it is unknown."""
+
+    true: tuple[float, ...]
+    naive: tuple[float, ...] | None
+
+
+Truth = int | tuple[int, ...] | Values | None
+"""An example's class, its classes for a multi-label model, or its values. None without a label."""
 
 UNLABELLED = "-1"
+LOOKED_AT = 10_000  # Of more values than this, each is read only when it is used.
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(?:[.,]0+)?")
 _YES_OR_NO = {"false": 0, "no": 0, "true": 1, "yes": 1}
 _FLAGS = dict.fromkeys(["0", "false", "no", "f", "n"], 0) | dict.fromkeys(
@@ -31,16 +42,25 @@ def canonical(label: object) -> str:
 
 
 def _single_labels(corpus: Corpus) -> list[str | None]:
-    labels = []
-    for label in corpus.labels:
-        if isinstance(label, tuple) and len(label) > 1:
-            raise InterpError(
-                f"{corpus.name} gives a text several labels, {listing(label)}, but the model "
-                'chooses one class. If it is a multi-label model, pass `task="multi-label"`.'
-            )
-        one = next(iter(label), None) if isinstance(label, tuple) else label
-        labels.append(None if one is None else canonical(one))
-    return labels
+    labels = list(corpus.labels)
+    different = dict.fromkeys(labels)
+    lists = [label for label in different if isinstance(label, tuple)]
+    are_flags = bool(lists) and _are_flags(lists, len(lists[0]))
+    meaning = {label: _single_label(label, are_flags, corpus.name) for label in different}
+    return [meaning[label] for label in labels]
+
+
+def _single_label(label: Label, is_one_hot: bool, source: str) -> str | None:
+    if not isinstance(label, tuple):
+        return None if label is None else canonical(label)
+    if is_one_hot:
+        label = tuple(str(at) for at, flag in enumerate(label) if _FLAGS[canonical(flag)])
+    if len(label) > 1:
+        raise InterpError(
+            f"A row of {source} has several labels, {listing(label)}, but the model chooses one "
+            'class. If it is a multi-label model, pass `task="multi-label"`.'
+        )
+    return canonical(label[0]) if label else None
 
 
 def find_classes(corpus: Corpus) -> tuple[str, ...]:
@@ -58,7 +78,8 @@ def find_classes(corpus: Corpus) -> tuple[str, ...]:
     if not 2 <= len(found) <= limits.CLASSES:
         raise InterpError(
             f"Training needs from 2 to {limits.CLASSES:,} different labels, and {corpus.name} has "
-            f"{len(found):,}. Name the right column with `label_column=`."
+            f"{len(found):,}. Name the right column with `label_column=`, or for values pass "
+            '`task="regression"`.'
         )
     numeric = all(_WHOLE_NUMBER.fullmatch(label) for label in found)
     return tuple(sorted(found, key=int) if numeric else sorted(found))
@@ -215,24 +236,48 @@ def _split(cell: str, names: Sequence[str]) -> tuple[str, ...]:
     return tuple(re.split(r"\s*[,;|]\s*", cell) if re.search("[,;|]", cell) else cell.split())
 
 
-def describe_reading(corpus: Corpus, truths: Sequence[Truth], classes: Sequence[str]) -> str:
-    """What was read, and what each label was taken to mean."""
-    read = f"{len(corpus):,} {'text' if len(corpus) == 1 else 'texts'} of {corpus.name}"
-    read += f", from {corpus.taken_from}" if corpus.taken_from else ""
+def values_of(corpus: Corpus, outputs: Sequence[str]) -> Sequence[Values | None]:
+    """For a regressor: from the labels, or else from a column named after each output."""
+    labels, columns = corpus.labels, {canonical(name): name for name in corpus.columns}
+    if not any(labels[:LOOKED_AT]) and all(canonical(name) in columns for name in outputs):
+        cells = corpus.columns[[columns[canonical(name)] for name in outputs]].to_numpy()
+        labels = [as_label(row) for row in cells]
+
+    def numbers(label: Label) -> tuple[float, ...]:
+        parts = [label] if isinstance(label, str) else label or [""] * len(outputs)
+        if len(parts) != len(outputs):
+            raise InterpError(
+                f"The model has {len(outputs)} outputs, and a row of {corpus.name} has "
+                f"{len(parts)} labels. For a table, `horizon=` is the number of rows ahead, or a "
+                "list of them such as `horizon=[24]`."
+            )
+        with blaming(f"A label of {corpus.name} is no number", "A regressor's labels must be."):
+            return tuple(float(part.replace(",", ".") or "nan") for part in parts)
+
+    def values(row: int) -> Values | None:
+        true = numbers(labels[row])
+        naive = numbers(corpus.naive[row]) if corpus.naive else None
+        return Values(true, naive) if np.isfinite(true).any() else None
+
+    found = Lazy(len(corpus), values)
+    return found if len(found) > LOOKED_AT else list(found)
+
+
+def describe_classes(corpus: Corpus, truths: Sequence[Truth], classes: Sequence[str]) -> str:
+    """What each label was taken to mean. Empty if there are none."""
     counts: Counter[tuple[int, str]] = Counter()
-    for label, truth in zip(corpus.labels, truths, strict=True):
-        if isinstance(truth, tuple):
-            counts.update((index, classes[index]) for index in truth)
-        elif truth is not None:
-            counts[truth, canonical(label[0] if isinstance(label, tuple) else label)] += 1
+    for (label, truth), count in Counter(zip(corpus.labels, truths, strict=True)).items():
+        if isinstance(truth, int):
+            own = label[0] if isinstance(label, tuple) and len(label) == 1 else label
+            counts[truth, canonical(own) if isinstance(own, str) else classes[truth]] += count
+        elif truth and not isinstance(truth, Values):
+            counts.update({(index, classes[index]): count for index in truth})
     meanings = []
     for (index, label), count in sorted(counts.items()):
         is_spelled_so = canonical(label) == canonical(classes[index])
         name = classes[index] if is_spelled_so else f"{label} → {classes[index]}"
         meanings.append(f"{name} ({count:,})")
-    if not meanings:
-        return f"Read {read}, without labels."
     meanings = [*meanings[:12], "..."] if len(meanings) > 12 else meanings
-    if unlabelled := truths.count(None):
+    if meanings and (unlabelled := truths.count(None)):
         meanings.append(f"unlabelled ({unlabelled:,})")
-    return f"Read {read}. Labels: {', '.join(meanings)}."
+    return ", ".join(meanings)

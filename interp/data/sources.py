@@ -11,17 +11,18 @@ from interp.data import builtin, containers, delimited, downloads, tables
 from interp.data.cells import as_text, is_list
 from interp.data.columns import NO_COLUMN, Column, Columns
 from interp.data.corpus import Corpus
+from interp.data.signals.windows import Windows
 from interp.data.tokenizers import Tokenizer
 from interp.errors import InterpError, require_choice
 from interp.files import kind_of, read_text
 
-BUILT_IN = ("toy", "imdb", "aclimdb")
+BUILT_IN, EVENTS = ("toy", "imdb", "aclimdb"), "events"
 _COLUMNS = ("text_column", "label_column")
 
 
 @dataclass(frozen=True)
 class Data:
-    """A source of texts, and how to read it.
+    """A source of texts or of windows, and how to read it.
 
     A column is a name, or a position counted from 1; several text columns are joined.
     `labels` are the data's labels for the model's classes, in the classes' order.
@@ -43,10 +44,9 @@ class Data:
 
     @property
     def path(self) -> Path | None:
-        is_named = isinstance(self.source, str) and self.source in BUILT_IN
-        return (
-            Path(self.source) if isinstance(self.source, str | PathLike) and not is_named else None
-        )
+        if not isinstance(self.source, str | PathLike):
+            return self.source.path if isinstance(self.source, Windows) else None
+        return None if self.source in (*BUILT_IN, EVENTS) else Path(self.source)
 
     @property
     def has_splits(self) -> bool:
@@ -62,12 +62,18 @@ class Data:
 
 
 def as_data(source: Any) -> Data:
+    if isinstance(source, Windows):
+        return Data(source, labels=source.labels)
     return source if isinstance(source, Data) else Data(source)
 
 
 def read_corpus(data: Data, usual_split: builtin.Split) -> Corpus:
     source, split = data.source, data.split or usual_split
     require_choice("split", split, ("train", "test"))
+    is_events = isinstance(source, str) and source == EVENTS
+    is_array_file = data.path and data.path.suffix.lower() in (".npy", ".npz")
+    if is_events or is_array_file or isinstance(source, Windows):
+        raise InterpError("This model reads texts, and the data holds signals.")
     if isinstance(source, Corpus):
         corpus = source
     elif data.path:

@@ -94,8 +94,7 @@ def from_items(items: list[Any], columns: Columns) -> Table:
     return from_records(items)
 
 
-def read_xlsx(path: Path, columns: Columns) -> Table:
-    """The one sheet that has a text column."""
+def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     with blaming(f"{path} is not a readable xlsx file", "Save it again, as xlsx or CSV."):
         with zipfile.ZipFile(path) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
@@ -103,11 +102,16 @@ def read_xlsx(path: Path, columns: Columns) -> Table:
         frames = pd.read_excel(
             path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl"
         )
-    sheets = {
+    return {
         name: without_errors(frame.fillna("").to_numpy().tolist())
         for name, frame in frames.items()
         if len(frame)
     }
+
+
+def read_xlsx(path: Path, columns: Columns) -> Table:
+    """The one sheet that has a text column."""
+    sheets = read_sheets(path)
     headed = {
         name: rows for name, rows in sheets.items() if named_header(rows, columns) is not None
     }

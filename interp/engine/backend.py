@@ -63,9 +63,7 @@ class Backend(ABC):
     def __init__(self, model: Model, options: Options) -> None:
         self.model = model
         self.baseline = model.domain.baseline(options.baseline, model.network).vector
-        # A single logit is the log-odds of class 1; its negative is that of class 0.
-        is_log_odds = options.target == "logit" and model.network.one_logit
-        self.target_name = "log-odds" if is_log_odds else options.target
+        self.target_name = model.task.target_name(options.target, model.network.one_logit)
         self.checked: dict[bytes, tuple[NDArray, NDArray]] = {}  # What `forward` gave in the check.
 
     def targets(self, explained: NDArray, against: NDArray | None = None) -> Targets:
@@ -159,15 +157,18 @@ class Backend(ABC):
     ) -> tuple[NDArray, list[NDArray]]:
         """Each text's target, and its gradient.
 
-        With `alphas`, that is the integrand of integrated gradients, [tokens], at one point a text.
+        With `alphas`, that is the integrand of integrated gradients, [tokens] or [steps, channels],
+        at one point a text.
         Without, it is the gradient by the text's own embeddings, [tokens, size].
         """
         points = np.ones(len(texts), np.float32) if alphas is None else alphas.astype(np.float32)
 
         def work(group: NDArray, batch: Batch) -> tuple[NDArray, NDArray]:
-            return self._backward(
-                PathPoints(batch, points[group], targets[group], rounded), alphas is None, hold
-            )
+            path = PathPoints(batch, points[group], targets[group], rounded)
+            if alphas is None or not self.model.domain.channel_names:
+                return self._backward(path, alphas is None, hold)
+            values, gradient = self._backward(path, True, hold)
+            return values, gradient * (batch.values - self.baseline.cpu().numpy())
 
         return self._rows_and_tokens(texts, True, work)
 
@@ -181,10 +182,10 @@ class Backend(ABC):
         return found
 
     def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
-        """For each text, the logits [units, outputs] with each unit removed in turn."""
-        without = self.model.without
+        """For each text, the logits [spans, outputs] with each of its spans removed in turn."""
+        without, spans = self.model.without, self.model.domain.spans
         return [
-            self.logits_in_pieces(without(text, unit) for unit in range(text.units))
+            self.logits_in_pieces(without(text, span) for span in spans(text).each())
             for text in texts
         ]
 

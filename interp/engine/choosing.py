@@ -43,6 +43,10 @@ def backend_on(device: torch.device, model: Model, options: Options) -> Backend:
         from interp.engine.fused.module_backend import ModuleBackend
 
         return ModuleBackend(model.on(device), options)
+    if network.spec.reads_signals:
+        from interp.engine.fused.signal_backend import SignalBackend
+
+        return SignalBackend(model.on(device), options)
     from interp.engine.fused.spec_backend import SpecBackend
 
     return SpecBackend(model.on(device), options)

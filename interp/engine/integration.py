@@ -1,6 +1,7 @@
 """Drives the rules of many texts at once, so that their nodes fill each batch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,9 @@ def integrated_gradients(
     """`logits` are those of the texts themselves."""
     ends, has_kinks = targets.values(logits), backend.model.network.has_kinks
     plans = [plan(options, end, backend.can_round, has_kinks) for end in ends]
-    work = np.cumsum([len(text) * (options.steps or 128) for text in texts]) // SAMPLES_AT_ONCE
+    work = (
+        np.cumsum([text.values.size * (options.steps or 128) for text in texts]) // SAMPLES_AT_ONCE
+    )
     results: dict[int, Integral] = {}
     for window in np.split(np.arange(len(texts)), np.flatnonzero(np.diff(work)) + 1):
         results |= _solve(backend, {int(index): plans[index] for index in window}, texts, targets)
@@ -50,9 +53,10 @@ def _solve(
             try:
                 with np.errstate(invalid="ignore"):
                     requests[index] = plans[index].send(
-                        (values[start:stop], np.array(integrand[start:stop]))
+                        (values[start:stop], np.reshape(integrand[start:stop], (len(nodes), -1)))
                     )
             except StopIteration as finished:
-                results[index] = finished.value
+                scores = finished.value.scores.reshape(integrand[start].shape)
+                results[index] = replace(finished.value, scores=scores)
                 del requests[index]
     return results

@@ -11,6 +11,7 @@ BaselineName = Literal["auto", "pad", "zero", "unknown", "mean"]
 TargetName = Literal["log-odds", "logit", "probability"]
 EngineName = Literal["auto", "fused", "captum"]
 
+FillName = Literal["mean", "line"]
 FIRST_NODES = 7  # The adaptive rule starts with these, so no budget can be smaller.
 
 
@@ -28,10 +29,15 @@ class Options:
     engine: EngineName = "auto"
     device: str = "auto"
     seed: int = 0
+    span: int | None = None
+    fill: FillName | None = None
 
     def __post_init__(self) -> None:
         if self.steps is not None:
             limits.require_range("steps", self.steps, 1, limits.STEPS)
+        if self.span is not None:
+            limits.require_range("span", self.span, 1, limits.TEXT_TOKENS)
+        require_choice("fill", self.fill or "mean", get_args(FillName))
         limits.require_range("max_nodes", self.max_nodes, FIRST_NODES, limits.STEPS)
         limits.require_range("seed", self.seed, 0, limits.SEED)
         if not 0 < self.tolerance < 1:

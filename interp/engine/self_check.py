@@ -72,4 +72,5 @@ def _captum_scores(
     with full_precision(CPU):
         end = model.network.embed(frame.values).detach()
         attributions = IntegratedGradients(target).attribute(end, start, n_steps=steps)
-    return batch.per_example(attributions.sum(2).detach().numpy())[0]
+    scores = attributions if model.domain.channel_names else attributions.sum(2)
+    return batch.per_example(scores.detach().numpy())[0]

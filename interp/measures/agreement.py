@@ -1,12 +1,11 @@
 """How far each pair of methods agrees, text by text."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
+from interp.models.model import Model
 from interp.records import KeyedEstimate
 from interp.stats.intervals import keyed_estimates, wide
 from interp.stats.similarity import SIMILARITIES, similarities
@@ -39,20 +38,24 @@ class Agreement(Measure):
         table, seed = tables["agreement"], setup.options.seed
         table = table[table["example"].isin(tables.distinct.index)]
         kendall, splits = wide(table, PAIR, ["kendall"]), list[KeyedEstimate]()
-        for by, groups in _groupings(tables.distinct, setup.model.classes).items():
+        for by, groups in _groupings(tables.distinct, setup.model).items():
             for group, rows in kendall.groupby(groups.reindex(kendall.index), observed=True):
-                found = keyed_estimates(rows, PAIR, seed)
+                found = keyed_estimates(rows, PAIR, seed, tables.clusters)
                 splits += ({"by": by, "group": str(group), **each} for each in found)
-        means = keyed_estimates(wide(table, PAIR, SIMILARITIES), PAIR, seed)
+        means = keyed_estimates(wide(table, PAIR, SIMILARITIES), PAIR, seed, tables.clusters)
         return Totals({"agreement": means, "splits": splits})
 
 
-def _groupings(texts: pd.DataFrame, classes: Sequence[str]) -> dict[str, pd.Series]:
+def _groupings(texts: pd.DataFrame, model: Model) -> dict[str, pd.Series]:
     length = texts["length"].astype(int)
     edges = np.unique(np.quantile(length, [0.25, 0.5, 0.75, 1], method="lower"))
     starts = [length.min(), *(edges[:-1] + 1)]
-    lengths = [f"{start}–{end} tokens" for start, end in zip(starts, edges, strict=True)]
-    predicted = pd.Categorical.from_codes(texts["prediction"].fillna(-1).astype(int), classes)
+    units = model.domain.nouns.forms["positions"]
+    lengths = [f"{start}–{end} {units}" for start, end in zip(starts, edges, strict=True)]
+    by_length = {"length": pd.cut(length, [0, *edges], labels=lengths)}
+    if model.task.has_values:
+        return by_length
+    predicted = pd.Categorical.from_codes(texts["prediction"].fillna(-1).astype(int), model.classes)
     right = texts["correct"].dropna()
     return {
         "predicted class": pd.Series(predicted, texts.index),
@@ -63,5 +66,5 @@ def _groupings(texts: pd.DataFrame, classes: Sequence[str]) -> dict[str, pd.Seri
             right=False,
             labels=["under 70%", "70–90%", "90–99%", "99% or more"],
         ),
-        "length": pd.cut(length, [0, *edges], labels=lengths),
+        **by_length,
     }

@@ -45,7 +45,10 @@ class AttentionTests(Measure):
         tokens = pd.DataFrame(
             {"adversarial": np.concatenate(cases.by_unit(adversarial)).astype(np.float32)}
         )
-        return {"examples": pd.DataFrame(records), "tokens": tokens}
+        table, effects = pd.DataFrame(records), ["permutation", "uniform", "adversarial"]
+        for name in effects:
+            table[f"{name}_change"] *= cases.effect_scale
+        return {"examples": table, "tokens": tokens}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         texts = tables.analysed[tables.analysed["sampled"]]
@@ -58,7 +61,7 @@ class AttentionTests(Measure):
             uniform_accuracy=texts["uniform_prediction"] == texts["true_outcome"],
             sample_accuracy=texts["outcome"] == texts["true_outcome"],
         )
-        return Totals({self.name: estimates(tests, setup.options.seed)})
+        return Totals({self.name: estimates(tests, setup.options.seed, clusters=tables.clusters)})
 
 
 def _try_others(cases: Cases, index: int, text: Frozen) -> dict[str, float]:

@@ -96,7 +96,7 @@ class _Stream:
     @classmethod
     def of(cls, tables: Tables, method: str, setup: Setup) -> "_Stream":
         texts, numbers, parts = tables.distinct, {"": 0}, []
-        for block in tables.token_blocks(["example", "token", "unknown", method]):
+        for block in tables.blocks("tokens", ["example", "token", "unknown", method]):
             tokens = block[block["example"].isin(texts.index)].dropna()
             # To the model all unknown words are one, so none of them is a cue.
             codes, own = pd.factorize(tokens["token"].mask(tokens["unknown"], ""))

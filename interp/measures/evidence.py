@@ -2,7 +2,7 @@
 
 Removing one unit misses evidence that is repeated, since the other repeats make up for it. So
 integrated gradients propose a group of units, the group is removed, and each of its members is put
-back alone.
+back alone. Where the domain removes spans of units, the members are spans that do not overlap.
 """
 
 from dataclasses import dataclass
@@ -10,12 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from interp.data.example import Example
 from interp.engine.target import Targets
 from interp.methods.protocol import Cases
+from interp.models.spans import Spans
 from interp.stats.similarity import top_count
 
 GROUP_PERCENT = 20  # A group is at most this much of its example,
-SHORT_GROUP = 5  # or this many units, if that is more.
+SHORT_GROUP = 5  # or this many members, if that is more.
 SIZES_AT_ONCE = 4
 DECIDING_CHANGE = 0.25  # In the confidence. A smaller one changes only what was a toss-up.
 
@@ -50,7 +52,7 @@ def gather_evidence(cases: Cases) -> list[Evidence]:
     signs = np.where(cases.is_predicted | (cases.targets.margins.values(cases.logits) > 0), 1, -1)
     groups, remainders = _find_groups(cases, signs)
     put_back = cases.backend.logits_in_pieces(
-        cases.without(index, np.delete(group, member))
+        _without(cases, index, np.delete(group, member))
         for index, group in enumerate(groups)
         for member in range(len(group))
     )
@@ -61,19 +63,26 @@ def gather_evidence(cases: Cases) -> list[Evidence]:
     ]
 
 
+def _without(cases: Cases, index: int, members: NDArray) -> Example:
+    return cases.without(index, cases.spans[index].covered_by(members))
+
+
 def _find_groups(cases: Cases, signs: NDArray) -> tuple[list[NDArray], NDArray]:
     """Remove the best supporters until the margin has halved. Also gives the logits then."""
     margins = cases.targets.margins
     halves = signs * margins.values(cases.logits) / 2
     attributions = cases.by_unit(integral.scores for integral in cases.integrals)
-    groups = [_supporters(sign * each) for sign, each in zip(signs, attributions, strict=True)]
+    groups = [
+        _supporters(sign * each, spans)
+        for sign, each, spans in zip(signs, attributions, cases.spans, strict=True)
+    ]
     remainders, tried = cases.logits.copy(), 0
     while trials := [
         (index, group[:size])
         for index, group in enumerate(groups)
         for size in range(tried + 1, min(tried + SIZES_AT_ONCE, len(group)) + 1)
     ]:
-        results = cases.backend.logits_in_pieces(cases.without(*trial) for trial in trials)
+        results = cases.backend.logits_in_pieces(_without(cases, *trial) for trial in trials)
         for (index, members), logits in zip(trials, results, strict=True):
             if len(members) <= len(groups[index]):  # Otherwise fewer were enough.
                 remainders[index] = logits
@@ -83,11 +92,12 @@ def _find_groups(cases: Cases, signs: NDArray) -> tuple[list[NDArray], NDArray]:
     return groups, remainders
 
 
-def _supporters(support: NDArray) -> NDArray:
-    """The units that may join the group, the best first. One unit always stays."""
-    most = min(max(top_count(len(support), GROUP_PERCENT), SHORT_GROUP), len(support) - 1)
-    best = np.argsort(-support, kind="stable")[:most]
-    return best[support[best] > 0]
+def _supporters(support: NDArray, spans: Spans) -> NDArray:
+    """The spans that may join the group, the best first. One span's worth of units always stays."""
+    most = max(top_count(len(support), GROUP_PERCENT) // spans.width, SHORT_GROUP)
+    sums = spans.sums(support)
+    best = np.argsort(-sums, kind="stable")
+    return spans.apart(best[sums[best] > 0], min(most, len(support) // spans.width - 1))
 
 
 def _evidence(
@@ -119,13 +129,14 @@ def _evidence(
 
     by_group, by_removing, by_putting_back = changes(target)
     group_change, removing_changes, putting_back_changes = changes(target.margins)
+    spans = cases.spans[index]
     return Evidence(
-        removed=np.abs(by_removing),
-        put_back=by_putting_back.clip(0),
-        opposes=by_removing < 0,
-        shared=float(by_group - np.abs(by_removing[group]).sum()),
-        decides_removed=decides(whole, without_each),
-        decides_put_back=decides(with_each, remainder),
+        removed=spans.means(np.abs(by_removing)),
+        put_back=spans.spread(by_putting_back.clip(0), group),
+        opposes=spans.means(by_removing) < 0,
+        shared=spans.width * float(by_group - np.abs(by_removing[group]).sum()),
+        decides_removed=spans.means(decides(whole, without_each)) >= 0.5,
+        decides_put_back=spans.spread(decides(with_each, remainder), group),
         margin=float(target.margins.values(whole)[0]),
         largest_change=float(max(np.abs(removing_changes).max(), putting_back_changes.max())),
         group_change=float(group_change),

@@ -45,6 +45,8 @@ class Faithfulness(Measure):
         ranks = [cases.places(index, scores) for index, each in by_example for scores in each]
         keys = {"example": block.examples[owners], "method": [*rankings] * len(cases.examples)}
         measured = removal_effects(react, ranks, cases.confidence[owners])
+        effects = measured.columns.drop("tokens_to_flip")
+        measured[effects] = measured[effects].mul(cases.effect_scale[owners], axis=0)
         return {"faithfulness": pd.DataFrame(keys).join(measured)}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
@@ -57,14 +59,16 @@ class Faithfulness(Measure):
             ("comprehensiveness", "sufficiency", "tokens_to_flip"),
         )
         floor = values[[(measure, "random") for measure, _ in values.columns]].to_numpy()
-        over_random = estimates(values - floor, seed)
-        means = keyed_estimates(values, ["method"], seed)
+        over_random = estimates(values - floor, seed, clusters=tables.clusters)
+        means = keyed_estimates(values, ["method"], seed, tables.clusters)
         for each in means:
             each["minus_random"] = over_random[each["measure"], each["method"]]
             if each["measure"] == "tokens_to_flip":
                 each["never_flipped"] = int(never[each["method"]])
         percents = {f"without_{percent}": percent for percent in (0, *CURVE_PERCENTS)}
-        curves = keyed_estimates(wide(table, ["method"], [*percents]), ["method"], seed)
+        curves = keyed_estimates(
+            wide(table, ["method"], [*percents]), ["method"], seed, tables.clusters
+        )
         for point in curves:
             point["percent"] = percents[point.pop("measure")]
         return Totals({"faithfulness": means, "deletion_curves": curves})

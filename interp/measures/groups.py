@@ -21,7 +21,7 @@ class Groups(Measure):
     about = "Does the answer hold for every part of the data? Small groups have wide intervals."
 
     def __init__(self, corpus: Corpus, column: str) -> None:
-        columns = {"label": pd.Series(corpus.labels)} if any(corpus.labels) else {}
+        columns = {"label": pd.Series(list(corpus.labels))} if any(corpus.labels) else {}
         columns |= {plain(name): cells for name, cells in corpus.columns.items()}
         if plain(column) not in columns:
             others = listing(columns) or "none"
@@ -39,16 +39,18 @@ class Groups(Measure):
             influence = tables["influence"].set_index("example")
             texts = texts.join(influence[is_counted(influence)][["recall", "blind_spot"]])
         texts = texts.reindex(columns=["correct", "recall", "blind_spot"]).astype(float)
-        groups = self.groups[texts.index]
+        groups, clusters = self.groups[texts.index], tables.clusters
         if plain(self.column) == "label" and (labels := tables.distinct["label"]).notna().any():
             groups = labels.map(dict(enumerate(setup.model.classes))).fillna("(empty)")
         found: list[dict[str, Any]] = [
             {
                 "group": str(group),
                 "texts": len(rows),
-                "accuracy": proportion(rows["correct"]),
-                "recall": estimates(rows[["recall"]], setup.options.seed)["recall"],
-                "blind_spots": proportion(rows["blind_spot"]),
+                "accuracy": proportion(rows["correct"], clusters=clusters),
+                "recall": estimates(rows[["recall"]], setup.options.seed, clusters=clusters)[
+                    "recall"
+                ],
+                "blind_spots": proportion(rows["blind_spot"], clusters=clusters),
             }
             for group, rows in texts.groupby(groups, observed=True)
         ]

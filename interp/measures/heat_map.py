@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from interp.measures.evidence import Evidence
+from interp.models.spans import Spans
 from interp.stats.similarity import top_count, top_membership
 
 PERCENTS = (5, 10, 20)
@@ -22,6 +23,14 @@ def visible_weights(attention: NDArray) -> NDArray:
     weights = attention.astype(np.float64)
     faint = max(FAINT_OF_EVEN_SHARE * weights.mean(), FAINT_OF_LARGEST * weights.max())
     return np.where(weights - weights.min() < faint, 0, weights)
+
+
+def at_resolution(weights: NDArray, spans: Spans) -> NDArray:
+    """Visible weights, blurred as removing whole spans blurs the influence.
+
+    Otherwise a map that points exactly at one deciding step would miss that step's neighbours.
+    """
+    return weights if spans.width == 1 else visible_weights(spans.means(spans.sums(weights)))
 
 
 def has_words_that_matter(evidence: Evidence) -> bool:

@@ -36,6 +36,8 @@ class Influence(Measure):
         verdicts = pd.DataFrame(text_verdicts(rows)).astype(
             {"recall": float, "missed_word": "string"}
         )
+        if block.clusters is not None:
+            rows["cluster"] = block.clusters
         return {
             self.name: rows.assign(example=block.examples)[["example", *rows]],
             "examples": verdicts.add_prefix("map_"),
@@ -55,13 +57,13 @@ def influence_rows(cases: Cases) -> pd.DataFrame:
 
 def _row(cases: Cases, index: int, evidence: Evidence) -> dict[str, Any]:
     attention = cases.attention[index]
-    weights = heat_map.visible_weights(attention)
+    weights = heat_map.at_resolution(heat_map.visible_weights(attention), cases.spans[index])
     recall = heat_map.recall(weights, evidence, cases.random(index, "recall"))
     missed = heat_map.missed_word(weights, evidence)
     position = int(cases.places(index, evidence.influence).argmin()) if missed is None else missed
     stands_out = heat_map.has_words_that_matter(evidence) and not np.isnan(recall)
-    return {
-        "word": cases.tokens[index][position],
+    row = {
+        "word": _name_at(cases, index, position),
         "position": position,
         "change": evidence.largest_change,
         "flips": evidence.decides_removed[position] or evidence.decides_put_back[position],
@@ -71,6 +73,19 @@ def _row(cases: Cases, index: int, evidence: Evidence) -> dict[str, Any]:
         "level": level_of(recall, missed is not None) if stands_out else "inconclusive",
         "unevenness": _moved(attention, np.ones(len(attention))),
     }
+    if cases.backend.model.domain.runs_in_time:
+        latest_first = np.arange(len(attention), dtype=float)
+        row["latest"] = heat_map.recall(latest_first, evidence, cases.random(index, "recall"))
+    return row
+
+
+def _name_at(cases: Cases, index: int, position: int) -> str:
+    """A step's number says little, so evidence in signals goes by the channel that holds it."""
+    if not (channels := cases.backend.model.domain.channel_names):
+        return cases.tokens[index][position]
+    reach = cases.spans[index].width // 2
+    nearby = cases.integrals[index].scores[max(position - reach, 0) : position + reach + 1]
+    return channels[int(np.abs(nearby).sum(0).argmax())]
 
 
 def text_verdicts(rows: pd.DataFrame) -> list[TextVerdict]:
@@ -98,14 +113,21 @@ def influence_totals(
     deciders = blind["word"][blind["flips"]]
     decided = deciders.index[deciders == deciders.mode()[0]] if len(deciders) else []
     by_worst_word = counted["blind_spot"].dropna().index.to_series().isin(decided)
-    return InfluenceTotals(
-        recall=estimates(counted, seed, confidence)["recall"],
-        blind_spots=proportion(counted["blind_spot"], confidence),
-        decided_unseen=proportion(by_worst_word, confidence),
+    clusters = table.get("cluster")
+    totals = InfluenceTotals(
+        recall=estimates(counted, seed, confidence, clusters)["recall"],
+        blind_spots=proportion(counted["blind_spot"], confidence, clusters),
+        decided_unseen=proportion(by_worst_word, confidence, clusters),
         missed=_missed_words(blind),
         pattern=_pattern(table),
         text_levels=table["level"].value_counts().to_dict(),
     )
+    if "latest" in table:
+        latest = table["latest"].where(is_counted(table))
+        both = pd.DataFrame({"latest": latest, "over": counted["recall"] - latest})
+        found = estimates(both, seed, confidence, clusters)
+        totals["latest"], totals["over_latest"] = found["latest"], found["over"]
+    return totals
 
 
 def _moved(first: NDArray, second: NDArray) -> float:

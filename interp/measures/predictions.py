@@ -29,5 +29,8 @@ class Predictions(Measure):
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         examples, model = tables.distinct, setup.model
-        fit = model.task.fit(examples, model.classes)
-        return Totals({"accuracy": proportion(examples["correct"]), "chance": None} | fit)
+        fit = model.task.fit(examples, model.classes, tables.clusters)
+        return Totals(
+            {"accuracy": proportion(examples["correct"], clusters=tables.clusters), "chance": None}
+            | fit
+        )

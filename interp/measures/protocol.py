@@ -51,6 +51,8 @@ class Block:
     cases: Cases
     scores: Scores
     readings: Sequence[Reading]
+    sampled: bool = True
+    clusters: NDArray | None = None  # Examples that depend on each other have the same number.
 
 
 @dataclass(frozen=True)
@@ -86,4 +88,4 @@ class Measure(Protocol):
         if by_text.index.has_duplicates:
             by_text = by_text.groupby("example").mean()
         by_text = by_text[by_text.index.isin(tables.distinct.index)]
-        return Totals({self.name: estimates(by_text, setup.options.seed)})
+        return Totals({self.name: estimates(by_text, setup.options.seed, clusters=tables.clusters)})

@@ -53,7 +53,9 @@ class Randomisation(Measure):
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         values = wide(tables[self.name], KEYS, ["spearman"])
-        return Totals({self.name: keyed_estimates(values, KEYS, setup.options.seed)})
+        return Totals(
+            {self.name: keyed_estimates(values, KEYS, setup.options.seed, tables.clusters)}
+        )
 
 
 def _loosened(options: Options) -> Options:

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from interp.errors import InterpError
 from interp.measures.agreement import Agreement
 from interp.measures.attention_tests import AttentionTests
+from interp.measures.channels import Channels
 from interp.measures.cues import Cues
 from interp.measures.faithfulness import Faithfulness
 from interp.measures.influence import Influence
+from interp.measures.other_fill import OtherFill
 from interp.measures.predictions import Predictions
+from interp.measures.profiles import Profiles
 from interp.measures.protocol import Measure
 from interp.measures.randomisation import Randomisation
 from interp.measures.trust import Trustworthiness
@@ -17,7 +20,10 @@ from interp.measures.words import Words
 
 BUILT_IN: list[Measure] = [
     Influence(),
+    OtherFill(),
     Predictions(),
+    Channels(),
+    Profiles(),
     Cues(),
     Agreement(),
     Faithfulness(),
@@ -26,14 +32,21 @@ BUILT_IN: list[Measure] = [
     Words(),
     Trustworthiness(),
 ]
+_ONLY_FOR = {
+    Cues: "text",
+    Words: "text",
+    OtherFill: "signal",
+    Channels: "signal",
+    Profiles: "signal",
+}
 PLAIN_NAME = re.compile(r"[a-z][a-z0-9_-]*")
 _PARTS = ("name", "title", "about", "costly", "obstacle", "rows", "summarise")
 
 
-def with_own(own: Iterable[Measure], reserved: Iterable[str], has_words: bool) -> list[Measure]:
+def with_own(own: Iterable[Measure], reserved: Iterable[str], domain: str) -> list[Measure]:
     """A measure's name stands for its table and its entry in the summary, so it must be free."""
-    measures = [each for each in BUILT_IN if has_words or not isinstance(each, Cues | Words)]
-    taken = {*reserved, *(measure.name for measure in BUILT_IN)}
+    measures = [each for each in BUILT_IN if _ONLY_FOR.get(type(each), domain) == domain]
+    taken = {*reserved, *(measure.name for measure in measures)}
     for measure in own:
         if not all(hasattr(measure, part) for part in _PARTS):
             raise InterpError(

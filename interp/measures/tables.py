@@ -84,15 +84,23 @@ class Tables:
             table = table.replace_schema_metadata(metadata)
             pq.write_table(table, scratch, write_page_checksum=True)
 
-    def tokens_of(self, examples: Sequence[int]) -> pd.DataFrame:
-        """Some texts' tokens, without holding the whole table in memory."""
-        return self._read("tokens", examples)
+    def rows_of(self, name: str, examples: Sequence[int]) -> pd.DataFrame:
+        """Some examples' rows, without holding the whole table in memory."""
+        return self._read(name, examples)
 
-    def token_blocks(self, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """All the tokens, in pieces that hold whole texts."""
-        with pq.ParquetFile(self.path("tokens"), page_checksum_verification=True) as file:
+    def tokens_of(self, examples: Sequence[int]) -> pd.DataFrame:
+        return self.rows_of("tokens", examples)
+
+    def blocks(self, name: str, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """A whole table, in pieces that hold whole examples."""
+        with pq.ParquetFile(self.path(name), page_checksum_verification=True) as file:
             for group in range(file.num_row_groups):
                 yield file.read_row_group(group, list(columns)).to_pandas()
+
+    @property
+    def clusters(self) -> pd.Series | None:
+        """By example, where some depend on each other. Intervals resample these."""
+        return self.analysed.get("cluster")
 
     @cached_property
     def analysed(self) -> pd.DataFrame:

@@ -24,13 +24,12 @@ class Trustworthiness(Measure):
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:
         texts = tables.analysed
+        hashes = texts["hash"] if "hash" in texts else short_hashes(texts["text"])
         trust = Trust(
             tokens=int(texts["length"].sum()),
             unknown_tokens=int(texts["unknown"].sum()),
             known_in_lower_case=setup.model.domain.count_miscased(_unknown_units(tables)),
-            training_texts=int(
-                np.isin(short_hashes(texts["text"]), setup.model.training_hashes()).sum()
-            ),
+            training_texts=int(np.isin(hashes, setup.model.training_hashes()).sum()),
             truncated_texts=int((texts["truncated"] > 0).sum()),
             padding_attention=rounded(texts["padding_attention"].mean()) or 0.0,
             ig=_convergence(texts) if "ig_nodes" in texts else None,
@@ -42,7 +41,7 @@ class Trustworthiness(Measure):
 
 
 def _unknown_units(tables: Tables) -> Iterator[str]:
-    for block in tables.token_blocks(["token", "unknown"]):
+    for block in tables.blocks("tokens", ["token", "unknown"]):
         yield from block["token"][block["unknown"]]
 
 

@@ -49,7 +49,7 @@ def _weigh(tables: Tables, reference: str) -> tuple[list[pd.DataFrame], list[pd.
     """For each block of texts, the sums of the weights by word and by position."""
     words, positions = [], []
     columns = ["example", "position", "token", "unknown", "attention", reference]
-    for block in tables.token_blocks(columns):
+    for block in tables.blocks("tokens", columns):
         tokens = block[block["example"].isin(tables.distinct.index)].dropna()
         sizes = tokens[["attention", reference]].abs().astype(float).set_axis(SIDES, axis=1)
         means = sizes.groupby(tokens["example"]).transform("mean")

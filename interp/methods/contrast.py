@@ -32,7 +32,7 @@ def require_contrast(model: Model, options: Options, has_labels: bool) -> None:
             f"A {model.task.name} model's outputs are no rivals. Name one with `target_class=`."
         )
     if by_label and not has_labels:
-        raise InterpError("A text's own label is known only to an analysis of labelled data.")
+        raise InterpError("An example's own label is known only to an analysis of labelled data.")
     explained, against = (class_name(model, each) for each in choices)
     if against is not None and against == explained:
         raise InterpError("`target_class=` and `against=` are the same class. Choose two.")

@@ -1,4 +1,7 @@
-"""How far the target falls when one unit is removed and the rest is read again."""
+"""How far the target falls when one unit is removed and the rest is read again.
+
+Where units are removed in spans, a unit gets the mean over the spans that cover it.
+"""
 
 from numpy.typing import NDArray
 
@@ -11,6 +14,6 @@ class LeaveOneOut:
     def __call__(self, cases: Cases) -> list[NDArray]:
         wholes = cases.targets.values(cases.logits)
         return [
-            wholes[index] - cases.targets[index].values(logits)
+            cases.spans[index].means(wholes[index] - cases.targets[index].values(logits))
             for index, logits in enumerate(cases.without_each)
         ]

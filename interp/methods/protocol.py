@@ -1,8 +1,9 @@
 """What a method is given, and what it must offer."""
 
+import copy
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -16,8 +17,10 @@ from interp.engine.integration import integrated_gradients
 from interp.engine.options import Options
 from interp.engine.quadrature import Integral
 from interp.engine.target import Targets
+from interp.models.domain import Domain
 from interp.models.frozen import Frozen
 from interp.models.network import Levels
+from interp.models.spans import Spans
 
 
 class Reactions(NamedTuple):
@@ -54,7 +57,8 @@ class Cases:
 
     def by_unit(self, by_position: Iterable[NDArray]) -> list[NDArray]:
         pairs = zip(self.examples, by_position, strict=True)
-        return [example.alignment.to_units(values) for example, values in pairs]
+        # Scores by channel are summed.
+        return [x.alignment.to_units(own if own.ndim == 1 else own.sum(1)) for x, own in pairs]
 
     def without(self, index: int, units: NDArray) -> Example:
         """Example `index`, less the units with these numbers or flags."""
@@ -87,9 +91,13 @@ class Cases:
 
     @cached_property
     def is_predicted(self) -> NDArray[np.bool_]:
-        """Whether the model gives each example the output that is explained."""
-        given = map(self.backend.model.task.predictions, self.logits)
-        return np.array([each in own for each, own in zip(self.classes, given, strict=True)])
+        """Whether each example's answer gains as the output that is explained rises."""
+        return np.array(list(map(self.backend.model.task.is_for, self.logits, self.classes)))
+
+    @property
+    def effect_scale(self) -> NDArray:
+        """For each example, a change of 1 in its confidence, in the unit that is reported."""
+        return self.backend.model.task.effect_scale(self.classes)
 
     def random(self, index: int, purpose: str) -> np.random.Generator:
         """Seeded by the example, so that neither order nor batch changes its draws."""
@@ -103,7 +111,7 @@ class Cases:
 
     @cached_property
     def integrals(self) -> list[Integral]:
-        """Their scores are by position."""
+        """Their scores are by position, and by channel where the domain has channels."""
         return integrated_gradients(
             self.backend, self.examples, self.targets, self.logits, self.options
         )
@@ -121,9 +129,20 @@ class Cases:
         return self.by_unit(products)
 
     @cached_property
+    def spans(self) -> list[Spans]:
+        return list(map(self.backend.model.domain.spans, self.examples))
+
+    @cached_property
     def without_each(self) -> list[NDArray]:
-        """For each example, the logits [units, outputs] with each unit removed in turn."""
+        """For each example, the logits [spans, outputs] with each span removed in turn."""
         return self.backend.leave_one_out(self.examples)
+
+    def with_removal(self, domain: Domain) -> "Cases":
+        """Under a domain that differs only in how it removes units. Gradients are not redone."""
+        other, backend = copy.copy(self), copy.copy(self.backend)
+        backend.model, other.backend = replace(backend.model, domain=domain), backend
+        vars(other).pop("without_each", None)
+        return other
 
     @cached_property
     def levels(self) -> list[Levels]:

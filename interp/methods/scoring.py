@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from interp.data.corpus import Corpus
 from interp.data.labels import Truth
 from interp.engine.backend import Backend
 from interp.engine.options import Options
@@ -16,22 +17,22 @@ from interp.methods.protocol import Cases, Method
 from interp.models.domain import Encoded
 from interp.records import Convergence, Reading
 
-BLOCK_TEXTS, BLOCK_CHARACTERS = 250, 500_000
+BLOCK_TEXTS, BLOCK_SIZE = 250, 500_000
 ROUNDING = 1e-5  # In the sum of a text's attention.
 
 Scores = dict[str, list[NDArray[np.float32]]]
 """For each method, an array a text."""
 
 
-def blocks(rows: Sequence[int], texts: Sequence[str], most: int = BLOCK_TEXTS) -> list[list[int]]:
+def blocks(rows: Sequence[int], corpus: Corpus, most: int = BLOCK_TEXTS) -> list[list[int]]:
     """Runs of `rows` small enough to keep memory bounded."""
     groups: list[list[int]] = []
-    characters = 0
+    total = 0
     for row in rows:
-        characters += len(texts[row])
-        if not groups or len(groups[-1]) == most or characters > BLOCK_CHARACTERS:
+        total += (size := corpus.size(row))
+        if not groups or len(groups[-1]) == most or total > BLOCK_SIZE:
             groups.append([])
-            characters = len(texts[row])
+            total = size
         groups[-1].append(row)
     return groups
 
@@ -42,7 +43,7 @@ def classify(
     examples = [text.example for text in encoded]
     logits, channels = backend.forward(examples)
     if not np.isfinite(logits).all():
-        raise InterpError("The model's output on this text is NaN or infinite. Check its weights.")
+        raise InterpError("The model's output on this input is NaN or infinite. Check its weights.")
     classes, against = choose_classes(backend.model, options, logits, truths)
     tokens, targets = [text.tokens for text in encoded], backend.targets(classes, against)
     return Cases(backend, options, tokens, examples, logits, _attention(channels, classes), targets)
@@ -52,7 +53,7 @@ def reclassify(cases: Cases, **changes: Any) -> Cases:
     """With the same explained classes, under another `backend` or on other `examples`."""
     changed = replace(cases, **changes)
     logits, channels = changed.backend.forward(changed.examples)
-    return replace(changed, logits=logits, weights=_attention(channels, cases.classes))
+    return replace(changed, logits=logits, weights=_attention(channels, changed.classes))
 
 
 def _attention(channels: Sequence[NDArray], classes: NDArray) -> list[NDArray]:
@@ -69,7 +70,8 @@ def run_method(method: Method, cases: Cases) -> list[NDArray[np.float32]]:
     except Unsupported as reason:
         raise Unsupported(f"{method.name} cannot run here. {reason} Leave it out.") from reason
     if [each.shape for each in scores] != [(example.units,) for example in cases.examples]:
-        raise Unsupported(f"{method.name} must give one score for each token of each text.")
+        each = cases.backend.model.domain.nouns.fill("each {position} of each {example}")
+        raise Unsupported(f"{method.name} must give one score for {each}.")
     return scores
 
 
@@ -78,7 +80,7 @@ def run_methods(methods: Sequence[Method], cases: Cases) -> Scores:
     for name, values in scores.items():
         if not np.isfinite(np.concatenate(values)).all():
             raise InterpError(
-                f"{name} is NaN or infinite on this text. Check the model on texts like it."
+                f"{name} is NaN or infinite on this input. Check the model on others like it."
             )
     return scores
 

@@ -14,7 +14,8 @@ Masks = NDArray[np.bool_]
 def require_short(name: str, units: int) -> None:
     if units > limits.SURROGATE_TOKENS:
         raise InterpError(
-            f"{name} takes up to {limits.SURROGATE_TOKENS:,} tokens. Pass `max_tokens=`."
+            f"{name} takes up to {limits.SURROGATE_TOKENS:,} tokens or steps. Leave it out, or for "
+            "texts pass `max_tokens=`."
         )
 
 

@@ -13,23 +13,29 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from interp.data.signals.channels import Channels
+from interp.data.signals.form import Form
 from interp.data.tokenizers import Tokenize, Tokenizer, sample_tokens
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, blaming, listing
 from interp.files import PathLike
-from interp.models.classification import task_named
 from interp.models.classifier import Classifier, skeleton
+from interp.models.domain import Domain
 from interp.models.model import Model, class_names
+from interp.models.regression import Regression
+from interp.models.signals import SignalDomain
 from interp.models.spec import Spec
+from interp.models.task import Task
+from interp.models.tasks import task_named
 from interp.models.text import TextDomain
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "attn-interp"
 DESCRIPTION = "description"  # JSON as a tensor of bytes, since a header is limited to 100 MB.
 _VOCABULARY_KEYS = ("tokens", "pad", "unknown", "start", "end")
 BUNDLED = {
     name: Path(__file__).parent / "bundled" / f"{name}.safetensors"
-    for name in ("imdb-bilstm", "imdb-bigru", "toy-bilstm")
+    for name in ("imdb-bilstm", "imdb-bigru", "toy-bilstm", "events-bilstm")
 }
 
 
@@ -67,25 +73,59 @@ def as_bytes(model: Model, half: bool = False) -> bytes:
         raise InterpError("No spec reproduces this module, so it has no checkpoint. Wrap it anew.")
     description = {
         "spec": asdict(model.network.spec),
-        "vocabulary": {role: getattr(model.vocabulary, role) for role in _VOCABULARY_KEYS},
-        "tokenizer": _stored_tokenizer(model.text.tokenizer),
+        **_stored_domain(model),
         "task": model.stated_task and model.stated_task.name,
+        "task_settings": model.task.settings(),
         "classes": model.classes,
-        "max_tokens": model.text.max_tokens,
         "origin": model.origin,
         "notes": model.notes,
         "reads_padding": model.network.reads_padding,
         "trained_on": None if model.trained_on is None else model.trained_on.tolist(),
     }
     weights = {
-        name: tensor.to("cpu", torch.float16 if half else torch.float32, copy=True)
+        name: tensor.to("cpu", torch.float32, copy=True)
         for name, tensor in model.network.state_dict().items()
     }
+    if half:  # Not the numbers that are in the data's own units.
+        exact = ("offset", "scale", *(["head.out"] if model.task.has_values else []))
+        weights |= {name: x.half() for name, x in weights.items() if not name.startswith(exact)}
     require_finite(weights)
     text = json.dumps(description, separators=(",", ":"))
     tensors = weights | {DESCRIPTION: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
     header = {"format_version": FORMAT_VERSION, "sha256": _checksum(tensors)}
     return safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(header)})
+
+
+def _stored_domain(model: Model) -> dict[str, Any]:
+    if isinstance(domain := model.domain, SignalDomain):
+        parts = {"channels": asdict(domain.channels), "form": asdict(domain.form)}
+        return {"signal": parts | {"steps": domain.steps}}
+    return {
+        "vocabulary": {role: getattr(model.vocabulary, role) for role in _VOCABULARY_KEYS},
+        "tokenizer": _stored_tokenizer(model.text.tokenizer),
+        "max_tokens": model.text.max_tokens,
+    }
+
+
+def _with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(x) if isinstance(x, list) else x for key, x in stored.items()}
+
+
+def _domain(path: Path, description: dict[str, Any], tokenizer: Tokenize | None) -> Domain:
+    if signal := description.get("signal"):
+        channels, form = (_with_tuples(signal[key]) for key in ("channels", "form"))
+        return SignalDomain(Channels(**channels), Form(**form), signal["steps"])
+    return TextDomain(
+        Vocabulary(**_with_tuples(description["vocabulary"])),
+        _tokenizer(path, description["tokenizer"], tokenizer),
+        description["max_tokens"],
+    )
+
+
+def _task(description: dict[str, Any]) -> Task | None:
+    if description["task"] == Regression.name:
+        return Regression(**_with_tuples(description["task_settings"]))
+    return task_named(description["task"])
 
 
 def _stored_tokenizer(tokenizer: Tokenize) -> dict[str, Any]:
@@ -169,23 +209,19 @@ def read(source: PathLike, tokenizer: Tokenize | None = None) -> Model:
     with blaming(f"{path} has damaged metadata", "Copy or save it again."):
         weights = safetensors.torch.load(content)
         description = _description(path, json.loads(stored), weights)
-        spec, vocabulary = Spec(**description["spec"]), description["vocabulary"]
+        spec = Spec(**description["spec"])
         network, trained_on = assemble(spec, weights), description["trained_on"]
         network.reads_padding = bool(description["reads_padding"])
         return Model(
             path.stem,
             network,
-            TextDomain(
-                Vocabulary(**vocabulary | {"tokens": tuple(vocabulary["tokens"])}),
-                _tokenizer(path, description["tokenizer"], tokenizer),
-                description["max_tokens"],
-            ),
-            class_names(description["classes"], max(spec.outputs, 2)),
+            _domain(path, description, tokenizer),
+            class_names(description["classes"], spec.logit_count),
             dict(description["origin"]),
             tuple(map(str, description["notes"])),
             checkpoint_sha256=hashlib.sha256(content).hexdigest(),
             source=path,
-            stated_task=task_named(description["task"]),
+            stated_task=_task(description),
             trained_on=None if trained_on is None else np.array(trained_on, np.uint64),
         )
 

@@ -14,15 +14,9 @@ from torch import Tensor, nn
 
 from interp.data.corpus import Corpus
 from interp.data.labels import Truth, class_indices, class_sets
-from interp.errors import require_choice
-from interp.models.task import Task
+from interp.models.task import Task, value_at
 from interp.records import Chance
 from interp.stats.intervals import proportion
-
-
-def _at(values: Tensor, indices: Tensor) -> Tensor:
-    """[rows, ..., options] and an option for each row to [rows, ...]."""
-    return values.take_along_dim(indices.view(-1, *[1] * (values.dim() - 1)), -1)[..., 0]
 
 
 class Classification(Task):
@@ -36,7 +30,7 @@ class Classification(Task):
         self, name: str, logits: Tensor, explained: Tensor, against: Tensor | None
     ) -> Tensor:
         if name == "logit" and against is None:
-            return _at(logits, explained)
+            return value_at(logits, explained)
         log_odds = self.margin(logits, explained, against)
         # The gradient of a plain sigmoid, p (1 - p), rounds to zero on a confident text.
         return nn.functional.logsigmoid(log_odds).exp() if name == "probability" else log_odds
@@ -45,7 +39,7 @@ class Classification(Task):
         return self._answer_logits(logits, explained).argmax(-1)
 
     def confidence(self, logits: Tensor, explained: Tensor, answers: Tensor) -> Tensor:
-        return _at(self._answer_logits(logits, explained).softmax(-1), answers)
+        return value_at(self._answer_logits(logits, explained).softmax(-1), answers)
 
     def has_changed(self, logits: Tensor, explained: Tensor, answers: Tensor) -> Tensor:
         return self.answers(logits, explained) != answers.view(-1, *[1] * (logits.dim() - 2))
@@ -55,7 +49,8 @@ class Classification(Task):
         return np.array([set(one) != set(other) for one, other in pairs])
 
     def is_right(self, logits: NDArray, truth: Truth) -> bool | None:
-        return None if truth is None else {*np.atleast_1d(truth)} == {*self.predictions(logits)}
+        true = {truth} if isinstance(truth, int) else set(truth or ())
+        return None if truth is None else true == set(self.predictions(logits))
 
     def expected_loss(self, original: NDArray, changed: NDArray) -> float:
         """A dropped class counts by its lead over a half, and an added one by its lag."""
@@ -65,7 +60,7 @@ class Classification(Task):
 
 
 class SingleLabel(Classification):
-    """Each text has exactly one class."""
+    """Each example has exactly one class."""
 
     name, has_rivals = "single-label", True
 
@@ -74,9 +69,9 @@ class SingleLabel(Classification):
 
     def margin(self, logits: Tensor, explained: Tensor, against: Tensor | None = None) -> Tensor:
         if against is not None:
-            return _at(logits, explained) - _at(logits, against)
+            return value_at(logits, explained) - value_at(logits, against)
         others = logits.scatter(1, explained[:, None], -torch.inf)
-        return _at(logits, explained) - others.logsumexp(1)
+        return value_at(logits, explained) - others.logsumexp(1)
 
     def _answer_logits(self, logits: Tensor, explained: Tensor) -> Tensor:
         return logits
@@ -98,7 +93,9 @@ class SingleLabel(Classification):
     def true_answer(self, truth: Truth, explained: int) -> int | None:
         return truth if isinstance(truth, int) else None
 
-    def fit(self, examples: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+    def fit(
+        self, examples: pd.DataFrame, classes: Sequence[str], clusters: pd.Series | None = None
+    ) -> dict[str, Any]:
         counts = np.zeros((len(classes), len(classes)), int)
         np.add.at(counts, tuple(examples[["prediction", "label"]].dropna().to_numpy(int).T), 1)
         confusion = [
@@ -134,10 +131,10 @@ class MultiLabel(Classification):
         return f"the logits of {count} labels, each under its own sigmoid"
 
     def margin(self, logits: Tensor, explained: Tensor, against: Tensor | None = None) -> Tensor:
-        return _at(logits, explained)
+        return value_at(logits, explained)
 
     def _answer_logits(self, logits: Tensor, explained: Tensor) -> Tensor:
-        own = _at(logits, explained)
+        own = value_at(logits, explained)
         return torch.stack([torch.zeros_like(own), own], -1)
 
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
@@ -161,20 +158,23 @@ class MultiLabel(Classification):
     def true_answer(self, truth: Truth, explained: int) -> int | None:
         return int(explained in truth) if isinstance(truth, tuple) else None
 
-    def fit(self, examples: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+    def fit(
+        self, examples: pd.DataFrame, classes: Sequence[str], clusters: pd.Series | None = None
+    ) -> dict[str, Any]:
         predicted = np.stack(examples["probabilities"]) > 0.5
         known, found = examples["labels"].notna().to_numpy(), []
         for index, name in enumerate(classes):
             applies = np.array([index in labels for labels in examples["labels"][known]], bool)
             says = predicted[known, index]
+            right = pd.Series(says == applies, examples.index[known])
             found.append(
                 {
                     "label": name,
                     "predicted": int(predicted[:, index].sum()),
                     "explained": int((examples["explained"] == index).sum()),
-                    "accuracy": proportion(pd.Series(says == applies)),
-                    "precision": proportion(pd.Series(applies[says])),
-                    "recall": proportion(pd.Series(says[applies])),
+                    "accuracy": proportion(right, clusters=clusters),
+                    "precision": proportion(right[says], clusters=clusters),
+                    "recall": proportion(right[applies], clusters=clusters),
                 }
             )
         return {"labels": found, "predicted": predicted.sum(0).tolist()}
@@ -185,10 +185,3 @@ class MultiLabel(Classification):
 
 SINGLE_LABEL = SingleLabel()
 MULTI_LABEL = MultiLabel()
-TASKS: dict[str, Task] = {task.name: task for task in (SINGLE_LABEL, MULTI_LABEL)}
-
-
-def task_named(name: str | None) -> Task | None:
-    if name is not None:
-        require_choice("task", name, TASKS)
-    return None if name is None else TASKS[name]

@@ -24,12 +24,14 @@ class Classifier(Network):
     """A text's result never depends on the other texts in its batch."""
 
     spec: Spec
+    offset: Tensor
+    scale: Tensor
     has_plain_rnn = True
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
         self.spec = spec
-        self.pad_to, self.pad_side, self.one_logit = spec.pad_to, spec.pad_side, spec.outputs == 1
+        self.pad_to, self.pad_side, self.one_logit = spec.pad_to, spec.pad_side, spec.one_logit
         self.reads_padding = not spec.packed
         self.has_kinks = "relu" in (
             spec.score_activation,
@@ -39,6 +41,9 @@ class Classifier(Network):
         self.embedding = nn.Embedding.from_pretrained(
             torch.zeros(spec.vocabulary_size, spec.embedding_size), freeze=False
         )
+        if spec.reads_signals:  # The RNN reads (values - offset) / scale.
+            self.register_buffer("offset", torch.zeros(spec.embedding_size))
+            self.register_buffer("scale", torch.ones(spec.embedding_size))
         self.encoder = Encoder(spec)
         self.attention = Attention(spec)
         self.head = Head(spec)
@@ -61,6 +66,8 @@ class Classifier(Network):
     def encode(self, embedded: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """States, query, and the positions that attention may see."""
         everywhere = torch.ones_like(present)
+        if self.spec.reads_signals:
+            embedded = (embedded - self.offset) / self.scale
         states, query = self.encoder(embedded, (present if self.spec.packed else everywhere).sum(1))
         if self.spec.packed and not self.spec.masked:
             states = states * present[..., None]
@@ -86,9 +93,14 @@ class Classifier(Network):
             pooled.append(Pooled(arrays[0], arrays[1], arrays[2], batch.scored[0]))
         return [freeze_pooled(double_head(self.head), pooled, explained, task)]
 
-    def trial_examples(self) -> list[Example]:
+    def trial_examples(self, pairs: int = 1) -> list[Example]:
         random, room = np.random.default_rng(0), max((self.pad_to or 19) - 2, 1)  # Beside markers.
-        return [Example(random.integers(len(self.vectors), size=min(n, room))) for n in (5, 17)]
+        lengths = (5, 17) * pairs
+        if self.spec.reads_signals:
+            noise = (random.normal(size=(n, len(self.scale))).astype(np.float32) for n in lengths)
+            scale, offset = self.scale.cpu().numpy(), self.offset.cpu().numpy()
+            return [Example(each * scale + offset) for each in noise]
+        return [Example(random.integers(len(self.vectors), size=min(n, room))) for n in lengths]
 
 
 def skeleton(spec: Spec) -> Classifier:

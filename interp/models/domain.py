@@ -13,8 +13,10 @@ from interp.data.builtin import Split
 from interp.data.corpus import Corpus
 from interp.data.example import Example
 from interp.data.sources import Data, as_data
+from interp.errors import InterpError
 from interp.models.batch import Batch
 from interp.models.network import Network
+from interp.models.spans import Spans
 from interp.records import Nouns
 
 
@@ -37,10 +39,22 @@ class Baseline(NamedTuple):
 
 
 class Domain(ABC):
+    name = "other"  # By which measures and pages of its own are found.
     nouns: Nouns
 
-    has_words = False
-    """Whether a unit's name means the same in every example, so that it can be counted."""
+    runs_in_time = False
+    """Whether the last unit is the latest, so that "look at the latest" is attention's rival."""
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        """Of a position's numbers, if each has a meaning. Integrated gradients keep those apart."""
+        return ()
+
+    def with_removal(self, span: int | None, fill: str | None) -> "Domain":
+        """With the user's choice of how units are removed."""
+        if span is not None or fill is not None:
+            raise InterpError("`span=` and `fill=` are for models of signals. Leave them out.")
+        return self
 
     def require_fit(self, network: Network) -> None:  # noqa: B027
         """Raise an `InterpError` if the network cannot read this domain's examples."""
@@ -70,6 +84,14 @@ class Domain(ABC):
     @abstractmethod
     def settings(self, network: Network) -> dict[str, Any]:
         """As plain values, all that decides what the network gets to read."""
+
+    def spans(self, example: Example) -> Spans:
+        """What is removed at a time to find the units that matter: by default, each unit alone."""
+        return Spans(example.units)
+
+    def removal_trials(self, examples: Sequence[Example], least: int) -> list[Example]:
+        """A few copies with units removed, on which a wrapped module is checked."""
+        return []
 
     def shortened(self, example: Example, positions: int) -> Example:
         """For a quick check: no longer than that, if the network can read less than the whole."""

@@ -36,7 +36,7 @@ class Head(nn.Module):
         if spec.dense_size:
             features = activate(self.dense(features), spec.dense_activation)
         logits = self.out(features)
-        return two_logits(logits) if spec.outputs == 1 else logits
+        return two_logits(logits) if spec.one_logit else logits
 
 
 class Pooled(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ from interp.models.domain import Domain, Encoded
 from interp.models.network import Network, detached_copy
 from interp.models.task import Task
 from interp.models.text import TextDomain
+
+CALIBRATING, LEAST_CALIBRATING = 256, 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,18 +95,44 @@ class Model:
 
     def for_data(self, corpus: Corpus) -> "Model":
         """Where nothing has said what the logits mean, the labels settle it or raise a doubt."""
+        if self.stated_task:
+            return self._calibrated_on(corpus) if self.task.has_values else self
         is_foreign = self.origin.get("made_by") in ("wrap", "import")
         value = real_valued_label(corpus, self.classes, self.network.one_logit)
-        if value and is_foreign and not self.stated_task:
+        if value and is_foreign:
             raise InterpError(
                 f"The labels are real numbers, such as {value}, so the model may predict values. "
-                f"Its outputs would be misread as {self.outputs_read_as}: only classifiers can "
-                'be explained. If it is one, pass `task="single-label"` or `task="multi-label"`.'
+                f"Its outputs would be misread as {self.outputs_read_as}. Pass "
+                '`task="regression"`, or for a classifier `task="single-label"`.'
             )
-        is_open = self.stated_task is None and not self.network.one_logit
-        if is_open and has_label_lists(corpus, self.classes):
+        if not self.network.one_logit and has_label_lists(corpus, self.classes):
             return replace(self, stated_task=MULTI_LABEL)
         return self
+
+    def _calibrated_on(self, corpus: Corpus) -> "Model":
+        """With too few rows to go by, it keeps the scale that it was made with."""
+        examples = []
+        for row in corpus.fair_order(CALIBRATING):
+            with suppress(InterpError):  # The job says why.
+                examples.append(self.encode(corpus, row).example)
+        with suppress(InterpError):
+            return self.calibrated(examples) if len(examples) >= LEAST_CALIBRATING else self
+        return self
+
+    @torch.no_grad()
+    def calibrated(self, examples: Sequence[Example]) -> "Model":
+        """With the scale of a regressor's outputs, as these inputs show it."""
+        if not self.task.has_values:
+            return self
+        emptied = [self.without(each, np.arange(each.units)) for each in examples[:16]]
+        both = [self.logits(each).cpu().numpy() for each in (examples, emptied)]
+        finite = [each[np.isfinite(each).all(1)] for each in both]
+        if not all(map(len, finite)):
+            raise InterpError("The model's output is NaN or infinite. Check its weights.")
+        return replace(self, stated_task=self.task.calibrated(*finite))
+
+    def with_removal(self, span: int | None, fill: str | None) -> "Model":
+        return replace(self, domain=self.domain.with_removal(span, fill))
 
     def encode(self, corpus: Corpus, row: int) -> Encoded:
         return self.domain.encode(corpus, row, self.network)
@@ -138,7 +167,10 @@ class Model:
         if isinstance(chosen, str):
             known |= {canonical(name): index for index, name in enumerate(self.classes)}
         if (index := known.get(canonical(str(chosen)))) is None:
-            raise InterpError(f"The model has no class {chosen!r}. It has {listing(self.classes)}.")
+            what = "output" if self.task.has_values else "class"
+            raise InterpError(
+                f"The model has no {what} {chosen!r}. It has {listing(self.classes)}."
+            )
         return index
 
     def on(self, device: torch.device) -> "Model":
@@ -175,12 +207,16 @@ def require_model(model: object) -> None:
         )
 
 
-def class_names(classes: Sequence[str] | None, count: int) -> tuple[str, ...]:
+def class_names(
+    classes: Sequence[str] | None, count: int, are_values: bool = False
+) -> tuple[str, ...]:
+    if classes is None and are_values:
+        return ("value",) if count == 1 else tuple(f"output {index}" for index in range(count))
     if classes is None:
         return tuple(str(index) for index in range(count))
     if len(classes) != count or isinstance(classes, str):
         raise InterpError(
-            f"The model has {count} classes, but the names are {listing(classes)}. "
-            "Name each class, in the order of the outputs."
+            f"The model has {count} {'outputs' if are_values else 'classes'}, but the names are "
+            f"{listing(classes)}. Name each, in the order of the outputs."
         )
     return tuple(str(name) for name in classes)

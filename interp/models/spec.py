@@ -13,7 +13,10 @@ PadSide = Literal["right", "left"]
 
 @dataclass(frozen=True)
 class Spec:
-    """Embedding, RNN, attention pooling and head. docs/own-model.md defines each choice."""
+    """Embedding, RNN, attention pooling and head. docs/own-model.md defines each choice.
+
+    Without a vocabulary it reads signals, and `embedding_size` is their number of channels.
+    """
 
     vocabulary_size: int
     embedding_size: int
@@ -38,10 +41,12 @@ class Spec:
     context_activation: Activation = "none"
     dense_size: int = 0
     dense_activation: Activation = "none"
+    has_values: bool = False  # A regressor's single output is not made into two logits.
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            _require_valid(name, value)
+            if name != "has_values":
+                _require_valid(name, value)
         for broken, problem in (
             (self.query == "cell" and self.cell == "gru", "query=cell needs an LSTM"),
             (
@@ -54,10 +59,23 @@ class Spec:
                 not self.pad_to and not (self.packed and self.masked),
                 "unpacked or unmasked padding needs the padded length, pad_to",
             ),
+            (self.pad_to and self.reads_signals, "pad_to is for texts"),
             (self.packed and self.pad_side == "left", "pad_side=left needs packed=false"),
         ):
             if broken:
                 raise InterpError(f"These settings do not fit together: {problem}.")
+
+    @property
+    def reads_signals(self) -> bool:
+        return not self.vocabulary_size
+
+    @property
+    def one_logit(self) -> bool:
+        return self.outputs == 1 and not self.has_values
+
+    @property
+    def logit_count(self) -> int:
+        return 2 if self.one_logit else self.outputs
 
     @property
     def direction_count(self) -> int:
@@ -101,7 +119,7 @@ class Spec:
 CHOICES: dict[str, tuple[object, ...]] = {
     name: (False, True) if kind is bool else get_args(kind)
     for name, kind in Spec.__annotations__.items()
-    if kind is bool or get_origin(kind) is Literal
+    if (kind is bool or get_origin(kind) is Literal) and name != "has_values"
 }
 SCORE_LAYERS = {
     "dot": 0,
@@ -113,7 +131,7 @@ SCORE_LAYERS = {
     "additive-relu": 2,
 }
 _RANGES = {
-    "vocabulary_size": (1, limits.VOCABULARY),
+    "vocabulary_size": (0, limits.VOCABULARY),
     "embedding_size": (1, limits.LAYER_WIDTH),
     "hidden_size": (1, limits.LAYER_WIDTH),
     "outputs": (1, limits.CLASSES),

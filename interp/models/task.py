@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from interp.data.corpus import Corpus
-from interp.data.labels import Truth
+from interp.data.labels import Truth, describe_classes
+
+
+def value_at(values: Tensor, indices: Tensor) -> Tensor:
+    """[rows, ..., options] and an option for each row to [rows, ...]."""
+    return values.take_along_dim(indices.view(-1, *[1] * (values.dim() - 1)), -1)[..., 0]
 
 
 class Task(ABC):
@@ -22,6 +27,9 @@ class Task(ABC):
 
     name: str
     confidence_name: str  # What messages call the result of `confidence`.
+    score_name = "accuracy"
+    has_values = False
+    """Whether the outputs are quantities, whose scale `calibrated` must measure."""
     has_rivals = False
     """Whether one output wins at the others' cost, so that it can be set against one of them."""
 
@@ -29,7 +37,23 @@ class Task(ABC):
     def describe_logits(self, count: int) -> str:
         """In a few words."""
 
+    def settings(self) -> dict[str, Any]:
+        """What a checkpoint keeps beside its name."""
+        return {}
+
+    def calibrated(self, logits: NDArray, emptied: NDArray) -> "Task":
+        """From the outputs on some inputs, and on those with every unit removed."""
+        return self
+
     # What is explained.
+
+    def target_name(self, chosen: str, one_logit: bool) -> str:
+        """What the user's choice comes to. A single logit is the log-odds of class 1."""
+        return "log-odds" if chosen == "logit" and one_logit else chosen
+
+    def is_for(self, logits: NDArray, explained: int) -> bool:
+        """Whether one example's answer gains as the explained output rises."""
+        return explained in self.predictions(logits)
 
     def usual_explained(self, logits: NDArray) -> NDArray[np.int64]:
         """For each row, where the user names no output."""
@@ -65,6 +89,10 @@ class Task(ABC):
 
     # What a reader is shown.
 
+    def effect_scale(self, explained: NDArray) -> NDArray:
+        """[rows]: a change of 1 in the confidence, in the unit that is reported."""
+        return np.ones(len(explained))
+
     @abstractmethod
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         """A number for each output, along the last axis."""
@@ -78,6 +106,21 @@ class Task(ABC):
         return {}
 
     # The fit.
+
+    def labelled(self, corpus: Corpus, classes: Sequence[str]) -> Corpus:
+        """With the labels that the model predicts, where the data offers a choice."""
+        return corpus
+
+    def describe_labels(
+        self, corpus: Corpus, truths: Sequence[Truth], classes: Sequence[str]
+    ) -> str:
+        """What they were taken to mean. Empty if there are none."""
+        return describe_classes(corpus, truths, classes)
+
+    def score(self, logits: NDArray, truths: Sequence[Truth]) -> tuple[float | None, int]:
+        """How good the model is, up to 1, and on how many labelled examples."""
+        right = [mark for mark in map(self.is_right, logits, truths) if mark is not None]
+        return float(np.mean(right)) if right else None, len(right)
 
     @abstractmethod
     def truths(
@@ -97,7 +140,9 @@ class Task(ABC):
     def is_right(self, logits: NDArray, truth: Truth) -> bool | None:
         """Of one example. None if it has no label."""
 
-    def fit(self, examples: pd.DataFrame, classes: Sequence[str]) -> dict[str, Any]:
+    def fit(
+        self, examples: pd.DataFrame, classes: Sequence[str], clusters: pd.Series | None = None
+    ) -> dict[str, Any]:
         """Entries for a run's summary, beside the accuracy."""
         return {}
 

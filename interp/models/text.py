@@ -24,6 +24,7 @@ from interp.models.network import BLANK, Network
 from interp.records import TEXT_NOUNS
 
 CASED = 0.05  # A vocabulary is cased if this share of its words starts with a capital letter.
+EVERY_LENGTH, GROWTH = 12, 1.5  # Shortened texts have each length up to the first, and then fewer.
 TUNING_TOKENS, SPLICED = 128, 0.5
 
 
@@ -44,7 +45,7 @@ class TextDomain(Domain):
     inputs: tuple[Input, ...] = ()
     sentences: Sentences | None = None
 
-    nouns, has_words = TEXT_NOUNS, True
+    name, nouns = "text", TEXT_NOUNS
 
     def require_fit(self, network: Network) -> None:
         require_vocabulary(self.vocabulary, len(network.vectors), network.pad_to)
@@ -135,6 +136,17 @@ class TextDomain(Domain):
 
     def without(self, example: Example, removed: NDArray[np.bool_]) -> Example:
         return example.only(~example.alignment.to_positions(removed))
+
+    def removal_trials(self, examples: Sequence[Example], least: int) -> list[Example]:
+        """With words deleted at random, down to the shortest text that the module can read."""
+        random, found, length = np.random.default_rng(0), [], least
+        while longer := [text for text in examples if len(text) > length]:
+            text = longer[random.integers(len(longer))]
+            found.append(text.only(np.sort(random.choice(len(text), length, replace=False))))
+            if length > np.median([len(each) for each in examples]):
+                break
+            length = length + 1 if length < EVERY_LENGTH else int(GROWTH * length)
+        return found
 
     def shortened(self, example: Example, positions: int) -> Example:
         return example.only(slice(positions))

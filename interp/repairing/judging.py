@@ -26,7 +26,7 @@ class Judgement(TypedDict):
     sampled: int
     recall: Estimate
     blind_spots: Estimate
-    accuracy: float | None
+    accuracy: float | None  # Of a regressor, R².
     labelled: int  # The texts that the accuracy is of.
     changed: float  # The share of predictions.
     expected_loss: float  # Of accuracy, if the original's probabilities are right.
@@ -52,16 +52,15 @@ class Evaluator:
         influence = influence_totals(rows, 0)
         standing = standing_of(influence, len(rows))
         logits = backend.logits(self._examples)
-        marks = map(task.is_right, logits, (text.truth for text in self.texts))
-        right = [mark for mark in marks if mark is not None]
+        score, labelled = task.score(logits, [text.truth for text in self.texts])
         return Judgement(
             level=standing.level,
             between=list(standing.between),
             sampled=len(rows),
             recall=influence["recall"],
             blind_spots=influence["blind_spots"],
-            accuracy=float(np.mean(right)) if right else None,
-            labelled=len(right),
+            accuracy=score,
+            labelled=labelled,
             changed=float(task.differ(self._logits, logits).mean()),
             expected_loss=float(np.mean(list(map(task.expected_loss, self._logits, logits)))),
         )
@@ -72,6 +71,8 @@ class Evaluator:
             more = influence_rows(classify(backend, Options(), self._encoded[len(rows) : stage]))
             rows = pd.concat([rows, more], ignore_index=True)
             rows["example"] = rows.index
+            if self.texts[0].cluster is not None:
+                rows["cluster"] = [text.cluster for text in self.texts[: len(rows)]]
             if is_settled(rows, 0):
                 break
         return rows

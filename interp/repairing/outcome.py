@@ -20,6 +20,8 @@ class Outcome(TypedDict):
     weight: float
     history: list[str]
     data: str
+    noun: str  # What an input is called.
+    score: str  # What the fit is measured by: "accuracy" or "R²".
 
 
 def _is_faithful(found: Judgement) -> bool:
@@ -45,7 +47,8 @@ def conclusion(outcome: Outcome) -> str:
         loss = before["accuracy"] - after["accuracy"]
     if loss > NOTABLE_LOSS:
         sentences.append(
-            f"That cost about {100 * loss:.0f} points of accuracy; more texts would cost less."
+            f"That cost about {100 * loss:.0f} points of {outcome['score']}; more "
+            f"{outcome['noun']}s would cost less."
         )
     return " ".join([*sentences, "It shows what the model leans on, and removes no shortcut."])
 
@@ -53,40 +56,44 @@ def conclusion(outcome: Outcome) -> str:
 def _why_not(outcome: Outcome) -> str:
     if _is_faithful(outcome["before"]):
         return "The attention was faithful already. Keep the original."
+    noun = outcome["noun"]
     advice = (
-        "Give more texts or more `rounds=`, or keep the original and show integrated gradients."
+        f"Give more {noun}s or more `rounds=`, or keep the original and show integrated gradients."
     )
     if outcome["rounds"]:
-        return f"On the held-out texts, recall rose by less than {LEAST_GAIN}. {advice}"
+        return f"On the held-out {noun}s, recall rose by less than {LEAST_GAIN}. {advice}"
     return advice
 
 
 def caption(outcome: Outcome) -> str:
-    texts, trained_on = counted(outcome["texts"], "text"), outcome["trained_on"]
+    texts, trained_on = counted(outcome["texts"], outcome["noun"]), outcome["trained_on"]
     if trained_on == 0:
         return f"On {texts} that neither model was trained on:"
     seen = "may have been trained on" if trained_on is None else f"was trained on {trained_on:,} of"
     return (
         f"On {texts} that the repair did not use. The original {seen} them, which flatters both "
-        "models. For their accuracy on new texts, give some as `test=`."
+        f"models. For their {outcome['score']} on new {outcome['noun']}s, give some as `test=`."
     )
 
 
 def rows(outcome: Outcome) -> list[list[str]]:
     """A measure, before and after."""
     both = outcome["before"], outcome["after"]
-    accuracy = {0: "accuracy", None: "accuracy, perhaps on training texts"}.get(
-        outcome["trained_on"], "accuracy on training texts"
+    noun, score = outcome["noun"], outcome["score"]
+    seen = {0: "", None: f", perhaps on training {noun}s"}.get(
+        outcome["trained_on"], f" on training {noun}s"
     )
+
+    def of(value: float | None, count: int, is_share: bool = True) -> str:
+        if value is None:
+            return "no labels"
+        return f"{f'{value:.1%} of' if is_share else f'{value:.3f} on'} {counted(count, noun)}"
+
     return [
         ["verdict", *(level_name(each["level"], each["between"]) for each in both)],
-        ["texts for the verdict", *(str(each["sampled"]) for each in both)],
+        [f"{noun}s for the verdict", *(str(each["sampled"]) for each in both)],
         ["recall", *(with_interval(each["recall"], ".2f") for each in both)],
-        ["blind spots", *(share(each["blind_spots"]) for each in both)],
-        [accuracy, *(_share_of(each["accuracy"], each["labelled"]) for each in both)],
-        ["predictions changed", "", _share_of(both[1]["changed"], outcome["texts"])],
+        ["blind spots", *(share(each["blind_spots"], noun) for each in both)],
+        [score + seen, *(of(x["accuracy"], x["labelled"], score == "accuracy") for x in both)],
+        ["predictions changed", "", of(both[1]["changed"], outcome["texts"])],
     ]
-
-
-def _share_of(value: float | None, texts: int) -> str:
-    return "no labels" if value is None else f"{value:.1%} of {counted(texts, 'text')}"

@@ -26,9 +26,9 @@ def _merit(found: Judgement) -> float:
     return min(recall_of(found), AMPLE_RECALL) - LOSS_COUNTS * found["expected_loss"]
 
 
-def _objection(found: Judgement, best: Judgement) -> str | None:
+def _objection(found: Judgement, best: Judgement, score: str) -> str | None:
     """Why a round's model is not to replace the best so far."""
-    cost = f"it would cost about {100 * found['expected_loss']:.1f} points of accuracy"
+    cost = f"it would cost about {100 * found['expected_loss']:.1f} points of {score}"
     if found["expected_loss"] > MOST_LOSS:
         return f"rejected, since {cost}, and {100 * MOST_LOSS:.0f} are allowed"
     if _merit(found) > _merit(best):
@@ -58,7 +58,7 @@ def search(tuner: Tuner, validation: Evaluator, rounds: int, progress: Progress)
             progress(task, int((number + share) * STEPS), rounds * STEPS)
         model = tuner.snapshot()
         found = validation.judge(validation.backend_for(model))
-        objection = _objection(found, best_found)
+        objection = _objection(found, best_found, model.task.score_name)
         history.append(f"Round {number + 1}: recall {recall_of(found):.2f}; {objection or 'kept'}.")
         if not objection:
             best, best_found = Choice(model, number + 1, weight, history), found

@@ -55,7 +55,7 @@ class Tuner:
             rows = groups[at]
             loss = self._loss([texts[row] for row in rows], wanted[rows], weight)
             if not loss.isfinite():
-                raise InterpError("The model gives NaN on texts like these. Check its weights.")
+                raise InterpError("The model gives NaN on inputs like these. Check its weights.")
             (loss * len(rows) / BATCH).backward(inputs=self.weights)
             gathered += len(rows)
             if gathered >= BATCH:  # Texts that cannot share a batch still share a step.

@@ -26,6 +26,7 @@ LONG_NAME = 20
 def write_comparison(comparison: Comparison, draft: Draft, formats: Sequence[str]) -> list[str]:
     context: dict[str, Any] = {
         "c": comparison.summary,
+        "n": comparison.nouns.forms,
         "runs": comparison.runs,
         "folders": {
             name: _path_between(draft.folder, run.tables.folder)
@@ -87,7 +88,11 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
     labels, runs = _labels(list(comparison.runs)), comparison.runs
     sources = [
         explorer.Source(
-            labels[name], runs[name].summary, comparison.texts[name].loc[aligned], f"unknown {name}"
+            labels[name],
+            runs[name].summary,
+            runs[name].tables,
+            comparison.texts[name].loc[aligned],
+            f"unknown {name}",
         )
         for name in names
     ]
@@ -107,7 +112,8 @@ def _explorer(comparison: Comparison) -> dict[str, Any] | None:
         pairs.index[~pairs["same_prediction"].astype(bool)].unique(),
         pairs["attention_kendall"].nsmallest(200).index,
     ]
-    chosen = explorer.choose_texts(sources, tracks, notable)
+    content = explorer.content_of(sources, tracks)
+    chosen = explorer.choose_texts(sources, tracks, content, notable)
     tokens = comparison.tokens_of(chosen, names)
-    packed = explorer.pack(sources, tracks, chosen, tokens, trust.facts)
+    packed = explorer.pack(sources, tracks, chosen, tokens, content, trust.facts)
     return packed | {"left_out": [name for name in runs if name not in names]}

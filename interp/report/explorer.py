@@ -11,19 +11,29 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from interp.measures.tables import Tables
 from interp.records import Nouns, TextVerdict
 from interp.report import palette
+from interp.report.explorer_content import (
+    LEVELS,
+    Content,
+    Shown,
+    Texts,
+    Windows,
+    WindowSource,
+    as_levels,
+)
 from interp.report.passages import TOP_WORDS
 from interp.report.sections.trust import reading_of
-from interp.report.text import one_line, pieces, visible
-from interp.report.view import predictions_of
+from interp.report.text import one_line
+from interp.report.view import outcome_of, predictions_of
 from interp.runs import wording
-from interp.runs.summary import Summary
+from interp.runs.summary import ModelFacts, Summary
 from interp.stats.similarity import kendall
 
 BUDGET = 12_000_000  # Bytes of the page.
 _BYTES_A_NUMBER, _BYTES_A_CHARACTER, _BYTES_A_RESULT = 8 / 3, 0.75, 120
-_LEVELS, _UNDEFINED = 32_767, -32_768
+_UNDEFINED = -32_768
 
 Row = Mapping[str, Any]
 
@@ -33,6 +43,7 @@ class Source(NamedTuple):
 
     name: str
     summary: Summary
+    tables: Tables
     texts: pd.DataFrame
     unknown: str = "unknown"  # The column of the tokens that its model does not know.
 
@@ -47,21 +58,41 @@ class Track(NamedTuple):
     source: int = 0
 
 
+def content_of(sources: Sequence[Source], tracks: Sequence[Track]) -> Content:
+    if not (channels := sources[0].summary["model"]["channels"]):
+        return Texts()
+    by_source = {
+        each.source: at for at, each in enumerate(tracks) if each.column.split()[0] == "ig"
+    }
+    parts = [
+        WindowSource(
+            each.tables, each.texts.get("example", each.texts.index.to_series()), by_source.get(at)
+        )
+        for at, each in enumerate(sources)
+    ]
+    return Windows(channels, parts)
+
+
 def choose_texts(
-    sources: Sequence[Source], tracks: Sequence[Track], notable: Sequence[pd.Index]
+    sources: Sequence[Source],
+    tracks: Sequence[Track],
+    content: Content,
+    notable: Sequence[pd.Index],
 ) -> pd.Index:
     """All if they fit; else by turns the sampled, `notable`, confidently wrong and random."""
     texts = sources[0].texts
     held = sum(sources[each.source].texts["sampled"] if each.sampled_only else 1 for each in tracks)
-    numbers = held * texts["length"] + len(tracks) * (len(tracks) - 1) / 2
+    numbers = content.numbers_held(texts["length"], held) + len(tracks) * (len(tracks) - 1) / 2
     characters = texts["text"].map(lambda text: len(text.encode()))
     cost = _BYTES_A_NUMBER * numbers + _BYTES_A_CHARACTER * characters
     cost += _BYTES_A_RESULT * len(sources)
-    wrong = texts[~texts["correct"].fillna(True)]
+    mistakes = texts["confidence"][~texts["correct"].fillna(True)]
+    if "values" in texts:
+        mistakes = texts.apply(_error, axis=1).dropna().astype(float)
     queues = (
         texts.index[texts["sampled"]],
         *notable,
-        wrong["confidence"].nlargest(200).index,
+        mistakes.nlargest(200).index,
         texts.sample(frac=1, random_state=0).index,
     )
     order = list(
@@ -75,40 +106,43 @@ def pack(
     tracks: Sequence[Track],
     chosen: pd.Index,
     tokens: pd.DataFrame,
-    facts: Callable[[Row], list[str]],
+    content: Content,
+    facts: Callable[[Row, Nouns], list[str]],
 ) -> dict[str, Any]:
     """`tokens` are those of the `chosen` texts. explorer/data.js reads the result."""
-    words, scores = tokens["token"].tolist(), tokens[[each.column for each in tracks]].to_numpy().T
-    sentence = tokens["sentence"].to_numpy() if "sentence" in tokens else np.zeros(len(tokens))
+    scores, nouns = (
+        tokens[[each.column for each in tracks]].to_numpy().T,
+        wording.nouns_of(sources[0].summary),
+    )
     unknown = [tokens[source.unknown].to_numpy() for source in sources]
     sides: dict[palette.Sides, int] = {}
     records, numbers, stop, offset = [], [], 0, 0
+    content.load(chosen)
     for example, *rows in zip(chosen, *(_rows(each, chosen) for each in sources), strict=True):
         own = slice(stop, stop := stop + rows[0]["length"])
-        peaks = np.abs(scores[:, own]).max(1)
+        shown = content.show(example, rows[0]["text"], tokens.iloc[own], scores[:, own])
+        peaks = np.abs(shown.scores).max(1)
         results = [
             _result(source, row, sides)
-            | {"unknown": np.flatnonzero(flags[own]).tolist(), "facts": facts(row)}
+            | {"unknown": np.flatnonzero(flags[own]).tolist(), "facts": facts(row, nouns)}
             for source, row, flags in zip(sources, rows, unknown, strict=True)
         ]
-        typed = rows[0]["text"]
-        shown = pieces(typed, words[own], tail=len(typed))
         records.append(
             {
                 "id": int(example),
-                "pieces": "\x1f".join(shown),
-                # Where the tokens stand for the text, a search still reads the text.
-                "typed": None if "".join(shown) == visible(typed) else visible(typed),
-                "length": rows[0]["length"],
-                "sentences": (np.flatnonzero(np.diff(sentence[own])) + 1).tolist(),
+                **shown.record,
+                "length": shown.scores.shape[1],
                 "offset": offset,
                 "peaks": [None if np.isnan(peak) else float(f"{peak:.5g}") for peak in peaks],
                 "results": results,
             }
         )
-        numbers.append(_as_numbers(scores[:, own], peaks))
+        numbers.append(_as_numbers(scores[:, own], shown, peaks))
         offset += len(numbers[-1])
-    content = {
+    whole = {
+        "kind": content.kind,
+        "nouns": nouns.forms,
+        "hasValues": wording.has_values(sources[0].summary),
         "texts": records,
         "total": len(sources[0].texts),
         "tracks": [
@@ -119,17 +153,19 @@ def pack(
         "classes": [one_line(name) for name in _class_names(sources)],
         "sides": [{"labels": [*map(one_line, labels)], "colours": own} for labels, own in sides],
         "unsigned": palette.PURPLE,
-        "levels": _LEVELS,
+        "levels": LEVELS,
         "undefined": _UNDEFINED,
         "topWords": TOP_WORDS,
     }
-    packed = gzip.compress(json.dumps(content, ensure_ascii=False).encode(), 4, mtime=0)
+    packed = gzip.compress(json.dumps(whole, ensure_ascii=False).encode(), 4, mtime=0)
     return {
         "texts": base64.b64encode(packed).decode(),
         "scores": base64.b64encode(b"".join(each.tobytes() for each in numbers)).decode(),
         "held": len(chosen),
         "total": len(sources[0].texts),
         "compares": len(sources) > 1,
+        "kind": content.kind,
+        "has_values": whole["hasValues"],
     }
 
 
@@ -150,12 +186,14 @@ def _result(source: Source, row: Row, sides: dict[palette.Sides, int]) -> dict[s
     legend = palette.sides(classes, row["explained"], task, row.get("against"))
     ig = reading_of(row).convergence
     return {
-        "outcome": one_line(_outcome(row, classes)),
+        "outcome": one_line(_outcome(row, source.summary["model"])),
         "predictions": list(predictions_of(row)),
         "label": row["label"],
         "copy": bool(row.get("copy")),
         "correct": row["correct"],
         "confidence": row["confidence"] and round(row["confidence"], 7),
+        "error": _error(row),
+        "value": row["outcome"] if "values" in row else None,
         "sides": sides.setdefault(legend, len(sides)),
         "unconverged": bool(ig and not ig.converged),
         "map": _map_verdict(row, wording.nouns_of(source.summary)),
@@ -172,8 +210,24 @@ def _map_verdict(row: Row, nouns: Nouns) -> dict[str, str] | None:
     return {"level": verdict["level"], "answer": one_line(wording.text_answer(verdict, nouns))}
 
 
-def _outcome(row: Row, classes: Sequence[str]) -> str:
-    predicted = wording.outcome(classes, predictions_of(row))
+def _true_value(row: Row) -> float | None:
+    values: Any = row.get("true_values")
+    true = np.nan if np.ndim(values) == 0 else values[row["explained"]]
+    return float(true) if np.isfinite(true) else None
+
+
+def _error(row: Row) -> float | None:
+    """Of a regressor, in the explained output."""
+    true = _true_value(row)
+    return None if true is None else abs(row["outcome"] - true)
+
+
+def _outcome(row: Row, model: ModelFacts) -> str:
+    predicted, classes = outcome_of(row, model), model["classes"]
+    if (true := _true_value(row)) is not None:
+        return (
+            f"{predicted}, and the truth is {wording.value_outcome('value', true, model['unit'])}"
+        )
     if row["correct"] is None:
         return predicted
     if row["correct"]:
@@ -182,12 +236,11 @@ def _outcome(row: Row, classes: Sequence[str]) -> str:
     return f"{predicted}, but labelled {', '.join(labels) or 'with none'}"
 
 
-def _as_numbers(scores: NDArray, peaks: NDArray) -> NDArray[np.int16]:
-    """τ for each pair of tracks, and then the scores of those tracks that the text has."""
+def _as_numbers(scores: NDArray, shown: Shown, peaks: NDArray) -> NDArray[np.int16]:
+    """τ for each pair of tracks, the scores of those tracks that the example has, and the rest."""
     known = ~np.isnan(peaks)
     taus = np.full((len(peaks), len(peaks)), np.nan)
     taus[np.ix_(known, known)] = kendall(scores[known])
-    pairs = np.nan_to_num(taus[np.tril_indices(len(peaks), -1)] * _LEVELS, nan=_UNDEFINED)
-    # Cube roots keep three digits down to a millionth of the peak.
-    levels = np.cbrt(scores[known] / np.maximum(peaks[known, None], 1e-38)) * _LEVELS
-    return np.concatenate([pairs, levels.ravel()]).round().astype("<i2")
+    pairs = np.nan_to_num(taus[np.tril_indices(len(peaks), -1)] * LEVELS, nan=_UNDEFINED)
+    levels = as_levels(shown.scores[known], peaks[known, None])
+    return np.concatenate([pairs, levels, shown.numbers]).round().astype("<i2")

@@ -29,11 +29,11 @@ _CITED = {
     "gradient-shap": "Lundberg and Lee 2017",
 }
 _MEASURES = {
-    "influence": "we took a token's influence as the larger of its effect when deleted, and when "
-    "put back alone after the tokens that integrated gradients ranked highest had been deleted "
-    "until the log-odds halved; we measured how much influence lay in the most attended 5, 10 and "
-    "20% of tokens, with weights too faint to see tied (recall), and how often the most "
-    "influential token was faint or in the less attended half (blind spots)",
+    "influence": "we took a {position}'s influence as the larger of its effect when {removed}, and "
+    "when put back alone after the {positions} that integrated gradients ranked highest had been "
+    "{removed} until the log-odds halved; we measured how much influence lay in the most attended "
+    "5, 10 and 20% of {positions}, with weights too faint to see tied (recall), and how often the "
+    "most influential {position} was faint or in the less attended half (blind spots)",
     "faithfulness": "we measured comprehensiveness and sufficiency (DeYoung et al. 2020)",
     "attention_tests": "we put permuted, adversarial (Jain and Wallace 2019), erased (Serrano and "
     "Smith 2019) and uniform weights in the attention's place",
@@ -52,9 +52,19 @@ class Methods(NamedTuple):
         return "\n\n".join(map(latex_text, [self.paragraph, *self.references])) + "\n"
 
 
+def _worded(phrase: str, summary: Summary) -> str:
+    margin = (
+        "the value's distance from that of an empty input"
+        if wording.has_values(summary)
+        else "the log-odds"
+    )
+    return wording.nouns_of(summary).fill(phrase.replace("the log-odds", margin))
+
+
 def describe_methods(summary: Summary) -> Methods:
     """It names only what the run did."""
     model, data, settings = summary["model"], summary["data"], summary["settings"]
+    nouns = wording.nouns_of(summary)
     methods = [
         wording.method_name(name) + (f" ({_CITED[name]})" if name in _CITED else "")
         for name in summary["methods"]
@@ -62,10 +72,10 @@ def describe_methods(summary: Summary) -> Methods:
     ]
     sentences = [
         f"We analysed the attention of {model['name']} ({model['architecture']}) on "
-        f"{wording.counted(data['analysed'], 'text')} of {data['name']}, with attn-interp "
+        f"{wording.examples_of(summary, data['analysed'])} of {data['name']}, with attn-interp "
         f"{summary['versions']['attn-interp']}.",
         f"We explained the {wording.explained(summary)}, and compared the attention by Kendall's τ "
-        f"with the size of the token scores of {', '.join(methods)}.",
+        f"with the size of the {nouns.forms['position']} scores of {', '.join(methods)}.",
     ]
     if "ig" in summary["methods"]:
         rule = (
@@ -78,14 +88,29 @@ def describe_methods(summary: Summary) -> Methods:
         sentences.append(f"Integrated gradients started from {model['baseline']}, used {rule}.")
     ran = summary["measures"].keys() - summary["not_run"].keys()
     done = [
-        summary["measures"][name].get("method", phrase)
+        summary["measures"][name].get("method", _worded(phrase, summary))
         for name, phrase in _MEASURES.items()
         if name in ran
     ]
     if done:
         sentences.append(
-            f"On a sample of {wording.counted(data['sampled'], 'text')}, {'; '.join(done)}."
+            f"On a sample of {wording.examples_of(summary, data['sampled'])}, {'; '.join(done)}."
         )
+    if settings["fill"] and "influence" in ran:
+        own, other = sorted(wording.FILLS, key=lambda fill: fill != settings["fill"])
+        span = (
+            wording.counted(settings["span"], "step")
+            if settings["span"]
+            else "a twelfth of the window"
+        )
+        sentences.append(
+            f"Steps were replaced by {wording.FILLS[own]}, and for a second verdict by "
+            f"{wording.FILLS[other]}. A step's effect was the mean over the spans of {span} that "
+            "cover it, and attention was averaged over the same spans."
+        )
+    if wording.has_values(summary):
+        deviation = wording.amount(summary, wording.effect_scale(summary))
+        sentences.append(f"Thresholds were in standard deviations of the value ({deviation}).")
     if settings["growing_sample"]:
         sentences.append("The sample grew in stages, and could stop once the verdict was settled.")
     sentences.append(f"Intervals are {summary['intervals']}.")

@@ -65,6 +65,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(wording=wording, find=find, background=background)
     environment.filters.update(method=wording.method_name, number=wording.number, coded=_coded)
+    environment.filters["fill"] = lambda fill: f"By {wording.FILLS[fill]}"
     return environment
 
 

@@ -25,6 +25,9 @@ class Sides(NamedTuple):
 
 def sides(classes: Sequence[str], explained: int, task: str, against: int | None = None) -> Sides:
     """Of two classes, the first is always orange and the second blue, whichever is explained."""
+    if task == "regression":
+        name = "the value" if classes[explained] == "value" else classes[explained]
+        return Sides((f"raises {name}", f"lowers {name}"))
     is_binary = len(classes) == 2 and task == "single-label"
     if is_binary:
         against = 1 - explained

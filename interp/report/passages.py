@@ -54,6 +54,8 @@ class Passage:
     sentences: NDArray | None = None
     answer: str = ""  # Whether its attention map can be printed, if that was judged.
 
+    kind = "passage"
+
     @cached_property
     def pieces(self) -> list[str]:
         """Gap, token, gap, and so on. The last is what the model did not read."""
@@ -79,9 +81,13 @@ class Passage:
         return sorted(self.words(method), key=lambda word: -word.strength)[:TOP_WORDS]
 
     def legend(self, method: str) -> list[tuple[str, Colour]]:
-        """Each full colour with the score that it stands for."""
         peak = float(np.abs(self.scores[method]).max())
-        if method not in self.signed:
-            return [(f"largest: {peak:.2g}", palette.PURPLE)]
-        keys = zip("+−", *self.sides, strict=True)
-        return [(f"{sign}{peak:.2g} {label}", colour) for sign, label, colour in keys]
+        return legend_of(peak, self.sides if method in self.signed else None)
+
+
+def legend_of(peak: float, sides: Sides | None) -> list[tuple[str, Colour]]:
+    """Each full colour with the score that it stands for. Without `sides`, scores have no sign."""
+    if sides is None:
+        return [(f"largest: {peak:.2g}", palette.PURPLE)]
+    keys = zip("+−", *sides, strict=True)
+    return [(f"{sign}{peak:.2g} {label}", colour) for sign, label, colour in keys]

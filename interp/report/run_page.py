@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from interp.outputs import Draft
+from interp.records import Nouns
 from interp.report import explorer
 from interp.report.figures.theme import Sheet, themed
 from interp.report.methods_paragraph import describe_methods
@@ -22,7 +23,7 @@ def run_figures(view: View) -> dict[str, Sheet | None]:
 
 
 def write_run_report(view: View, draft: Draft, formats: Sequence[str]) -> list[str]:
-    context = {"s": view.summary, "view": view, "explorer": _explorer(view)}
+    context = {"s": view.summary, "view": view, "n": view.nouns, "explorer": _explorer(view)}
     for section in section_modules(view.summary):
         context |= section.context(view) if hasattr(section, "context") else {}
     methods = describe_methods(view.summary)
@@ -40,10 +41,11 @@ def _explorer(view: View) -> dict[str, Any]:
             tracks.append(explorer.Track(column, view.name(column), kind["signed"], kind["costly"]))
     tellers = [each.facts for each in section_modules(summary)[::-1] if hasattr(each, "facts")]
 
-    def facts(row: Mapping[str, Any]) -> list[str]:
-        return [fact for tell in tellers for fact in tell(row)]
+    def facts(row: Mapping[str, Any], nouns: Nouns) -> list[str]:
+        return [fact for tell in tellers for fact in tell(row, nouns)]
 
-    sources = [explorer.Source(summary["model"]["name"], summary, tables.analysed)]
+    sources = [explorer.Source(summary["model"]["name"], summary, tables, tables.analysed)]
     least_agreed = tables.pair("attention", summary["reference"])["kendall"].nsmallest(200).index
-    chosen = explorer.choose_texts(sources, tracks, [least_agreed])
-    return explorer.pack(sources, tracks, chosen, tables.tokens_of(chosen), facts)
+    content = explorer.content_of(sources, tracks)
+    chosen = explorer.choose_texts(sources, tracks, content, [least_agreed])
+    return explorer.pack(sources, tracks, chosen, tables.tokens_of(chosen), content, facts)

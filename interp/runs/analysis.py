@@ -9,10 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
+
 from interp.checking.module_check import checked_backend
 from interp.data.corpus import Corpus
 from interp.data.example import Example
-from interp.data.labels import Truth, describe_reading
+from interp.data.labels import Truth
 from interp.engine import self_check
 from interp.errors import InterpError
 from interp.measures.groups import Groups
@@ -38,6 +40,7 @@ from interp.runs.selection import select
 from interp.runs.store import Store
 from interp.runs.summary import DataFacts, MeasureKind, ModelFacts, Summary
 from interp.runs.verdict import judge
+from interp.runs.wording import counted
 
 SAMPLE_BLOCK = 50
 
@@ -67,6 +70,7 @@ class Analysis:
             "methods": [method.name for method in self.setup.methods],
             "sample": self.stages[-1],
             "growing_sample": len(self.stages) > 1,
+            "fill": getattr(model.domain, "fill", None),
         }
         self.identity: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -139,7 +143,7 @@ class Analysis:
         def measure(task: str, rows: Iterable[int], sampled: bool, done: int, total: int) -> None:
             nonlocal stored
             most = SAMPLE_BLOCK if sampled else BLOCK_TEXTS
-            for block in blocks(sorted(rows), self.corpus.texts, most):
+            for block in blocks(sorted(rows), self.corpus, most):
                 progress(task, done, total)
                 if not store.has_block(stored):
                     store.add_block(stored, measurer.block(block, sampled))
@@ -147,12 +151,13 @@ class Analysis:
                 progress(task, done, total)
 
         different, size = self.selection.different, 0
+        judging = [each.name for each in self._measures if isinstance(each, Influence)]
         for stage in self.stages:
             measure(
                 "The sample, with the costly measures", different[size:stage], True, size, stage
             )
-            size, found = stage, store.rows_so_far(Influence.name, stored)
-            if not found.empty and is_settled(found, self.plan.options.seed):
+            size, found = stage, [store.rows_so_far(name, stored) for name in judging]
+            if all(not each.empty and is_settled(each, self.plan.options.seed) for each in found):
                 break
         others = set(self.selection.rows) - set(different[:size])
         measure("Attributions", others, False, 0, len(others))
@@ -160,14 +165,15 @@ class Analysis:
 
     def _conclude(self, store: Store, results: Path, setup: Setup, command: str | None) -> None:
         names, tables = store.merge_blocks(results), Tables(results)
+        noun = self.model.domain.nouns.example
         if tables.analysed.empty:
             cause = tables["examples"]["failure"].iloc[0]
             store.clear()
-            raise InterpError(f"No text could be analysed. {cause}")
+            raise InterpError(f"No {noun} could be analysed. {cause}")
         not_run, entries = dict(self.not_run), dict[str, Any]()
         for measure in self.plan.measures:
             if measure.costly and not tables.analysed["sampled"].any():
-                not_run.setdefault(measure.name, "No text of the sample could be read.")
+                not_run.setdefault(measure.name, f"No {noun} of the sample could be read.")
             if measure.name not in not_run:
                 totals = measure.summarise(tables, setup)
                 entries |= totals.summary
@@ -176,6 +182,10 @@ class Analysis:
                     if name not in names:
                         names.append(name)
         tables.add_data_columns(self.corpus.columns)
+        if self.settings["fill"]:  # By default, the span follows the window's length.
+            lengths = tables.analysed["length"].unique()
+            widths = {self.model.domain.spans(Example(np.empty(n))).width for n in lengths}
+            self.settings["span"] = widths.pop() if len(widths) == 1 else self.settings["span"]
         entries |= self._describe(tables) | {"not_run": not_run, "tables": names}
         summary = cast(Summary, entries | {"command": command})
         first = {"verdict": judge(summary), "cautions": find_cautions(summary)}
@@ -186,6 +196,13 @@ class Analysis:
         return MeasureKind(
             title=words(measure.title), about=words(measure.about), costly=measure.costly
         )
+
+    def _describe_reading(self) -> str:
+        corpus, model = self.corpus, self.model
+        read = f"Read {counted(len(corpus), model.domain.nouns.example)} of {corpus.name}"
+        read += f", from {corpus.taken_from}" if corpus.taken_from else ""
+        labels = model.task.describe_labels(corpus, self.labels, model.classes)
+        return f"{read}. Labels: {labels}." if labels else f"{read}, without labels."
 
     def _describe(self, tables: Tables) -> dict[str, Any]:
         model, setup = self.model, self.setup
@@ -205,16 +222,20 @@ class Analysis:
                 confidence=model.task.confidence_name,
                 nouns=model.domain.nouns._asdict(),
                 outputs=model.outputs_read_as,
+                channels=list(model.domain.channel_names),
+                unit=model.task.settings().get("unit", ""),
+                deviations=list(model.task.settings().get("deviations", ())),
                 notes=[*model.notes, *self.backend.notes],
             ),
             "data": DataFacts(
                 name=self.corpus.name,
-                read=describe_reading(self.corpus, self.labels, model.classes),
+                read=self._describe_reading(),
                 available=len(self.corpus),
                 analysed=len(tables.analysed),
                 sampled=int(tables.analysed["sampled"].sum()),
                 different=len(self.selection.different),
                 copies=len(self.selection.copies),
+                clusters=None if tables.clusters is None else tables.clusters.nunique(),
                 blank_rows=self.corpus.blank_rows,
                 failed=len(failures),
                 failures=failures.value_counts().head(5).to_dict(),
@@ -224,7 +245,17 @@ class Analysis:
             "reference": setup.reference.name,
             "yardstick": setup.yardstick,
             "measures": {each.name: self._kind_of(each) for each in self.plan.measures},
-            "intervals": "95% percentile bootstraps over texts, or Wilson's for shares",
+            "intervals": _describe_intervals(model, tables.clusters is not None),
             "versions": {"python": platform.python_version()}
             | {name: version(name) for name in packages},
         }
+
+
+def _describe_intervals(model: Model, has_clusters: bool) -> str:
+    examples = model.domain.nouns.forms["examples"]
+    if not has_clusters:
+        return f"95% percentile bootstraps over {examples}, or Wilson's for shares"
+    return (
+        f"95% bootstraps over whole recordings or stretches of time, since the {examples} depend "
+        "on each other, or for shares Wilson's at the effective sample size"
+    )

@@ -11,14 +11,17 @@ import pandas as pd
 from interp.errors import InterpError, listing
 from interp.files import distinct_names
 from interp.measures.tables import Tables
+from interp.records import UNMEASURED
 from interp.runs.conclusion import conclude, named_cautions
 from interp.runs.pairs import MEASURES, Pairs, compare_scores
 from interp.runs.pooling import pool_seeds
 from interp.runs.summary import Summary
-from interp.runs.wording import counted, joined
+from interp.runs.wording import counted, has_values, joined, nouns_of
+from interp.stats.errors import forecast_errors
 from interp.stats.intervals import estimates
 
 _TEXTS_AT_ONCE = 5_000
+ALIKE_VALUES = 0.5  # In standard deviations of the first model's values.
 
 
 class Compared(Protocol):
@@ -36,8 +39,13 @@ class Comparison:
 
     def __init__(self, runs: Sequence[Compared]) -> None:
         self.runs = dict(zip(_names(runs), runs, strict=True))
+        self.nouns, self.has_values = nouns_of(runs[0].summary), has_values(runs[0].summary)
+        if len({nouns_of(run.summary).example for run in runs}) > 1:
+            raise InterpError("Only some of these models read signals. Report each alone.")
+        if len({has_values(run.summary) for run in runs}) > 1:
+            raise InterpError("Only some of these models predict values. Report each alone.")
         if len({len(run.summary["model"]["classes"]) for run in runs}) > 1:
-            raise InterpError("These models have different numbers of classes. Report each alone.")
+            raise InterpError("These models have different numbers of outputs. Report each alone.")
         if len({run.summary["model"]["task"] for run in runs}) > 1:
             raise InterpError("Only some of these models are multi-label. Report each alone.")
         _require_same_classes(self.runs)
@@ -50,15 +58,17 @@ class Comparison:
         if not common:
             raise InterpError("These runs share no method but attention. Run each with ig.")
         self.reference = common[0]
+        key = "hash" if "hash" in runs[0].tables.analysed else "text"
         by_text = [
-            run.tables.analysed.reset_index().drop_duplicates("text").set_index("text")
-            for run in runs
+            run.tables.analysed.reset_index().drop_duplicates(key).set_index(key) for run in runs
         ]
         shared = by_text[0].index[
             np.all([by_text[0].index.isin(own.index) for own in by_text], axis=0)
         ]
         if shared.empty:
-            raise InterpError("These runs share no text. Analyse the models on the same data.")
+            raise InterpError(
+                f"These runs share no {self.nouns.example}. Analyse the models on the same data."
+            )
         self.unshared = {
             name: len(own) - len(shared) for name, own in zip(self.runs, by_text, strict=True)
         }
@@ -113,9 +123,20 @@ class Comparison:
         pairs = {}
         for (a, first), (b, second) in combinations(enumerate(names), 2):
             table = pd.DataFrame(found[:, :, a, b], index, MEASURES)
-            same = _predicted(self.texts[first]) == _predicted(self.texts[second])
+            same = self._predict_alike(first, second)
             pairs[first, second] = table.assign(same_prediction=same, aligned=table["aligned"] == 1)
         return pairs
+
+    def _predict_alike(self, first: str, second: str) -> pd.Series:
+        one, other = self.texts[first], self.texts[second]
+        if not self.has_values:
+            return _predicted(one) == _predicted(other)
+        apart = np.abs(np.stack(one["values"]) - np.stack(other["values"]))
+        allowed = ALIKE_VALUES * np.array(self.runs[first].summary["model"]["deviations"])
+        return pd.Series((apart <= allowed).all(1), one.index)
+
+    def _estimates(self, frame: pd.DataFrame) -> dict[str, Any]:
+        return estimates(frame, 0, clusters=next(iter(self.texts.values())).get("cluster"))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -125,7 +146,12 @@ class Comparison:
 
         def model_estimates(texts: pd.DataFrame) -> dict[str, Any]:
             cheap = texts[["agreement"]].assign(accuracy=texts["correct"].astype("boolean"))
-            return estimates(cheap, 0) | estimates(texts[sampled].reindex(columns=costly), 0)
+            found = self._estimates(cheap) | self._estimates(texts[sampled].reindex(columns=costly))
+            if self.has_values:
+                classes = next(iter(self.runs.values())).summary["model"]["classes"]
+                errors = forecast_errors(texts, classes, texts.get("cluster"))
+                found["rmse"] = errors[texts["explained"].iloc[0]]["rmse"] if errors else UNMEASURED
+            return found
 
         aligned = np.all([table["aligned"] for table in self.pairs.values()], axis=0)
         found: dict[str, Any] = {
@@ -137,13 +163,13 @@ class Comparison:
             "differences": [*self._differences(), *self._left_out()],
             "models": {name: model_estimates(texts) for name, texts in self.texts.items()},
             "pairs": [
-                {"first": first, "second": second} | estimates(table.drop(columns="aligned"), 0)
+                {"first": first, "second": second} | self._estimates(table.drop(columns="aligned"))
                 for (first, second), table in self.pairs.items()
             ],
         }
         summaries = {name: run.summary for name, run in self.runs.items()}
         return found | {
-            "conclusion": conclude(summaries, found["pairs"], self._correct()),
+            "conclusion": conclude(summaries, found["pairs"], self._correct(), self._estimates),
             "cautions": named_cautions(summaries),
         }
 
@@ -156,13 +182,24 @@ class Comparison:
             f"The runs differ in {key}: "
             + ", ".join(f"{name} has {own[key]}" for name, own in settings.items())
             + "."
-            for key in ("target", "target_class", "against", "baseline", "steps", "max_tokens")
+            for key in (
+                "target",
+                "target_class",
+                "against",
+                "baseline",
+                "steps",
+                "max_tokens",
+                "span",
+                "fill",
+            )
             if len({own[key] for own in settings.values()}) > 1
         ]
 
     def _left_out(self) -> list[str]:
         found = []
-        unshared = [f"{counted(n, 'text')} of {name}" for name, n in self.unshared.items() if n]
+        unshared = [
+            f"{counted(n, self.nouns.example)} of {name}" for name, n in self.unshared.items() if n
+        ]
         if unshared:
             found.append(f"Left out, since another run lacks them: {joined(unshared)}.")
         misaligned = [
@@ -176,7 +213,11 @@ class Comparison:
         return found
 
     def _correct(self) -> pd.DataFrame:
-        """A column a run, on the shared texts that have labels."""
+        """A column a run, on the shared texts that have labels. Higher is better."""
+        if self.has_values:
+            return -pd.DataFrame(
+                {n: _squared_errors(own) for n, own in self.texts.items()}
+            ).dropna()
         return pd.DataFrame({name: own["correct"] for name, own in self.texts.items()}).dropna()
 
 
@@ -193,6 +234,12 @@ def _require_same_classes(runs: Mapping[str, Compared]) -> None:
             f"These models name or order their classes differently: {found}. Give them the same "
             "`classes=`, or report each alone."
         )
+
+
+def _squared_errors(texts: pd.DataFrame) -> pd.Series:
+    """The mean over the outputs."""
+    known = texts.dropna(subset="true_values")
+    return (known["values"] - known["true_values"]).map(lambda each: np.square(each).mean())
 
 
 def _predicted(texts: pd.DataFrame) -> pd.Series:

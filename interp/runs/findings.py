@@ -5,7 +5,16 @@ from interp.measures import levels
 from interp.measures.levels import Standing
 from interp.records import Estimate, InfluenceTotals, KeyedEstimate, Level, Nouns, find
 from interp.runs.summary import Finding, Summary
-from interp.runs.wording import method_name, nouns_of, number, share, with_interval
+from interp.runs.wording import (
+    amount,
+    effect,
+    effect_scale,
+    has_values,
+    method_name,
+    nouns_of,
+    share,
+    with_interval,
+)
 from interp.stats.intervals import bounds
 
 NAMED_UNITS = 4
@@ -55,7 +64,7 @@ def _finds(summary: Summary, standing: Standing) -> Finding:
         hidden = share(influence["blind_spots"], nouns.example)
         evidence.append(f"The heat map hides the most influential {unit} in {hidden}.")
         if named := worrying_units(influence)[:NAMED_UNITS]:
-            evidence.append(f"It misses {listing(named)}.")
+            evidence.append(f"It misses {nouns.missed}{listing(named)}.")
     evidence += _doubts(influence, standing.between, nouns)
     question = f"Does attention find the {unit}s that matter?"
     return Finding(question=question, answer=answer, evidence=" ".join(evidence))
@@ -114,12 +123,15 @@ def _supports(summary: Summary, is_faithful: bool) -> Finding | None:
         answer = "In part. Some of them oppose it, and attention does not show which."
     else:
         answer = "Some of them do." if least_gain > 0 else f"No more than random {nouns.unit}s do."
+    verb = "moves" if has_values(summary) else "lowers"
     evidence = (
-        f"{nouns.removing.capitalize()} them lowers its {summary['model']['confidence']} by "
-        f"{with_interval(own)}, against {number(random['mean'])} for random {nouns.unit}s"
+        f"{nouns.removing.capitalize()} them {verb} its {summary['model']['confidence']} by "
+        f"{effect(summary, own)}, against {amount(summary, random['mean'])} for random "
+        f"{nouns.unit}s"
     )
     if best:
-        evidence += f" and {number(best['mean'])} for the top ones by {method_name(best['method'])}"
+        name = method_name(best["method"])
+        evidence += f" and {amount(summary, best['mean'])} for the top ones by {name}"
     question = f"Do the attended {nouns.unit}s support the prediction?"
     return Finding(question=question, answer=answer, evidence=f"{evidence}.")
 
@@ -127,15 +139,17 @@ def _supports(summary: Summary, is_faithful: bool) -> Finding | None:
 def _needs(summary: Summary, is_faithful: bool) -> Finding | None:
     if not (tests := summary.get("attention_tests")):
         return None
-    if bounds(tests["permutation_change"])[1] >= NOTABLE:
+    if bounds(tests["permutation_change"])[1] >= NOTABLE * effect_scale(summary):
         answer = "Yes." if is_faithful else "It uses them, but they are no sure guide."
     elif is_faithful:
         answer = "They are well placed, though it would mostly predict the same with others."
     else:
         answer = "It would mostly predict the same with others."
+    by_equal = f"change {share(tests['uniform_flips'], 'prediction')}"
+    if has_values(summary):
+        by_equal = f"by {amount(summary, tests['uniform_change']['mean'])}"
     evidence = (
         f"Shuffling them moves the {summary['model']['confidence']} by "
-        f"{with_interval(tests['permutation_change'])}, and equal weights change "
-        f"{share(tests['uniform_flips'], 'prediction')}."
+        f"{effect(summary, tests['permutation_change'])}, and equal weights {by_equal}."
     )
     return Finding(question="Does the model need these weights?", answer=answer, evidence=evidence)

@@ -47,6 +47,10 @@ class Measurer:
                 "failure": pd.array([failures.get(row) for row in rows], "string"),
             }
         )
+        if len(self.corpus.items):  # A name does not tell what such an example holds.
+            examples["hash"] = self.corpus.hashes(rows).astype(np.int64)
+        if self.corpus.clusters is not None:
+            examples["cluster"] = self.corpus.clusters[rows]
         if not parts:
             return {"examples": examples}
         names = dict.fromkeys(chain.from_iterable(parts))
@@ -87,6 +91,8 @@ class Measurer:
             cases,
             scores,
             readings(cases, texts, scores),
+            sampled,
+            None if self.corpus.clusters is None else self.corpus.clusters[examples],
         )
         tables = {
             "examples": pd.DataFrame({"example": examples, "sampled": sampled}),
@@ -136,6 +142,8 @@ def _tokens(block: Block, encoded: Sequence[Encoded], texts: Sequence[str]) -> p
             **{name: np.concatenate(scores) for name, scores in block.scores.items()},
         }
     )
+    if cases.examples[0].values.dtype.kind == "f":  # Its units are not cut out of its name.
+        return table
     found = map(spans, texts, cases.tokens)
     places = [each or [(-1, -1)] * length for each, length in zip(found, lengths, strict=True)]
     for name, column in zip(

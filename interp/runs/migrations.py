@@ -17,6 +17,13 @@ _VERSION_1_MEASURES = {
     "words": ("Words", "Where attention and attribution go. A weight of 1 is an even share."),
     "trust": ("Trust", "How far can the numbers be relied on?"),
 }
+_CLASSIFIES_TEXTS = {
+    "nouns": TEXT_NOUNS._asdict(),
+    "confidence": "probability",
+    "channels": [],
+    "unit": "",
+    "deviations": [],
+}
 _VERSION_1_COSTLY = ("faithfulness", "attention_tests", "randomisation")
 _VERSION_1_RULE = (
     "This run was made by release 0.1, and its verdict by an earlier rule, which could say yes to "
@@ -54,8 +61,9 @@ def _from_version_2(summary: dict[str, Any]) -> dict[str, Any]:
     """That version had a sample of a fixed size, and no verdict on single texts."""
     changes = {
         "verdict": summary["verdict"] | {"borderline": False, "between": [], "earlier_rule": True},
-        "settings": summary["settings"] | {"growing_sample": False},
-        "model": summary["model"] | {"nouns": TEXT_NOUNS._asdict()},
+        "settings": summary["settings"] | {"growing_sample": False, "span": None, "fill": None},
+        "model": summary["model"] | _CLASSIFIES_TEXTS,
+        "data": summary["data"] | {"clusters": None},
         "intervals": "95% percentile bootstraps over texts",
     }
     if "influence" in summary:
@@ -81,10 +89,9 @@ def _from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     advice = "Analyse the model again for a verdict by the present rule."
     changes = {
         "verdict": summary["verdict"] | unmeasured | {"advice": advice},
-        "model": summary["model"]
-        | {"nouns": TEXT_NOUNS._asdict(), "family": None, "task": "single-label"},
+        "model": summary["model"] | _CLASSIFIES_TEXTS | {"family": None, "task": "single-label"},
         "data": summary["data"]
-        | {"different": summary["data"]["analysed"], "copies": 0, "read": ""},
+        | {"different": summary["data"]["analysed"], "copies": 0, "clusters": None, "read": ""},
         "settings": summary["settings"] | {"against": None, "by": None},
         "chance": None,
         "measures": {

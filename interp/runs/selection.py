@@ -20,8 +20,8 @@ class Selection:
 
 
 def select(model: Model, corpus: Corpus, labels: Sequence[object], limit: int | None) -> Selection:
-    rows, digest = corpus.fair_order()[:limit], hashlib.sha256()
-    digest.update(corpus.select(rows).columns.to_csv().encode(errors="replace"))
+    rows, digest = corpus.fair_order(limit), hashlib.sha256()
+    digest.update(corpus.columns_of(rows).to_csv().encode(errors="replace"))
     firsts: dict[bytes, int] = {}
     labelled, copies = set(), set()
     for row in rows:

@@ -2,7 +2,15 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from interp.records import Chance, Estimate, InfluenceTotals, KeyedEstimate, Level, Trust
+from interp.records import (
+    Chance,
+    Estimate,
+    InfluenceTotals,
+    KeyedEstimate,
+    Level,
+    OutputError,
+    Trust,
+)
 
 
 class Finding(TypedDict):
@@ -23,6 +31,9 @@ class Verdict(TypedDict):
     recall: Estimate
     blind_spots: Estimate
     missed_words: list[str]
+    fills: NotRequired[dict[str, Level]]  # For signals, the level under each way to replace steps,
+    depends_on_fill: NotRequired[bool]  # whether those differ,
+    beats_latest: NotRequired[bool | None]  # and whether attention does better than recency.
 
 
 class ModelFacts(TypedDict):
@@ -35,9 +46,12 @@ class ModelFacts(TypedDict):
     max_tokens: int | None
     baseline: str
     task: str
-    confidence: NotRequired[str]  # What the task calls it.
+    confidence: str  # What the task calls it.
     nouns: dict[str, str]  # See `Nouns`.
     outputs: NotRequired[str]  # How they were read.
+    channels: list[str]  # Empty unless it reads signals.
+    unit: str
+    deviations: list[float]  # Of each output's value. Empty unless it is a regressor.
     notes: list[str]
 
 
@@ -49,6 +63,7 @@ class DataFacts(TypedDict):
     sampled: int
     different: int
     copies: int
+    clusters: int | None  # How many parts are independent, if the examples are not.
     blank_rows: int
     failed: int
     failures: dict[str, int]
@@ -91,5 +106,8 @@ class Summary(TypedDict):
     agreement: list[KeyedEstimate]
     trust: Trust
     influence: NotRequired[InfluenceTotals]
+    other_fill: NotRequired[InfluenceTotals]
+    channels: NotRequired[list[dict[str, Any]]]
+    errors: NotRequired[list[OutputError]]
     faithfulness: NotRequired[list[KeyedEstimate]]
     attention_tests: NotRequired[dict[str, Estimate]]

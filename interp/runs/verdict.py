@@ -4,6 +4,7 @@ import math
 
 from interp.measures.levels import LEAST_TEXTS, Standing, standing_of
 from interp.records import UNMEASURED
+from interp.runs import signal_findings as signals
 from interp.runs.cautions import setup_faults
 from interp.runs.findings import best_signed, list_findings, worrying_units
 from interp.runs.summary import Summary, Verdict
@@ -18,8 +19,10 @@ _PATTERNS = {
 def judge(summary: Summary) -> Verdict:
     influence, sampled = summary.get("influence"), summary["data"]["sampled"]
     standing = standing_of(influence, sampled) if influence else Standing("not-measured")
-    nouns, findings = nouns_of(summary), []
+    nouns, findings, fills = nouns_of(summary), [], signals.levels_by_fill(summary)
     headline = headline_of(standing.level, standing.between, nouns)
+    if signals.depends_on_fill(fills):
+        standing, headline = signals.across_fills(standing, fills), signals.fills_headline(fills)
     if influence is None:
         sentences = ["Agreement alone cannot say which method to trust."]
     elif standing.level == "too-few-texts":
@@ -30,9 +33,9 @@ def judge(summary: Summary) -> Verdict:
     else:
         if influence["pattern"]:
             headline = nouns.fill(_PATTERNS[influence["pattern"]])
-        findings = list_findings(summary, standing)
+        findings = list_findings(summary, standing) + signals.signal_findings(summary)
         sentences = [f"{each['question']} {each['answer']} {each['evidence']}" for each in findings]
-    return Verdict(
+    verdict = Verdict(
         level=standing.level,
         borderline=bool(standing.between),
         between=list(standing.between),
@@ -45,6 +48,10 @@ def judge(summary: Summary) -> Verdict:
         blind_spots=influence["blind_spots"] if influence else UNMEASURED,
         missed_words=worrying_units(influence) if influence else [],
     )
+    if influence and fills:
+        verdict["fills"], verdict["depends_on_fill"] = fills, signals.depends_on_fill(fills)
+        verdict["beats_latest"] = signals.beats_latest(influence)
+    return verdict
 
 
 def _advice(summary: Summary, standing: Standing) -> str:
@@ -53,6 +60,11 @@ def _advice(summary: Summary, standing: Standing) -> str:
     best, nouns = best_signed(summary), nouns_of(summary)
     method = best["method"] if best else "ig"
     other = f'{method_name(method)} (`methods="{method}"`)'
+    if signals.depends_on_fill(signals.levels_by_fill(summary)):
+        return (
+            f"Show the attention only beside {other}, and report both levels. Or repair the model "
+            "(`interp.repair()`)."
+        )
     if standing.between == ("partly", "faithful"):
         return (
             f"Show the attention only beside {other}, or repair the model (`interp.repair()`). "

@@ -1,9 +1,11 @@
 """The names and short phrases that the verdict, pages, figures and the terminal share."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from interp.records import Estimate, Level, Nouns, Reading, TextVerdict, find
+from interp.records import Estimate, Level, Nouns, OutputError, Reading, TextVerdict, find
 from interp.runs.summary import Summary
 
 LISTED_CLASSES = 12
@@ -42,6 +44,7 @@ _BORDERLINE_HEADLINES: dict[tuple[Level, ...], str] = {
         "faithful",
     ): "Inconclusive: these {examples} allow anything between “Yes” and “No”.",
 }
+FILLS = {"mean": "the channels' means", "line": "a straight line"}
 TEXT_LEVELS: dict[Level, str] = {
     "faithful": "Yes",
     "partly": "In part",
@@ -60,6 +63,49 @@ def nouns_of(summary: Summary) -> Nouns:
     return Nouns(**summary["model"]["nouns"])
 
 
+def examples_of(summary: Summary, count: int) -> str:
+    return counted(count, nouns_of(summary).example)
+
+
+def has_values(summary: Summary) -> bool:
+    return bool(summary["model"]["deviations"])
+
+
+def explained_output(summary: Summary) -> int:
+    """Of a regressor."""
+    chosen = summary["settings"]["target_class"]
+    return 0 if chosen is None else summary["model"]["classes"].index(chosen)
+
+
+def explained_error(summary: Summary) -> OutputError | None:
+    errors = summary.get("errors")
+    return errors[explained_output(summary)] if errors else None
+
+
+def effect_scale(summary: Summary) -> float:
+    """A large change in the answer: all of a probability, or a value's standard deviation."""
+    return summary["model"]["deviations"][explained_output(summary)] if has_values(summary) else 1
+
+
+def effect_form(summary: Summary) -> str:
+    return value_form(effect_scale(summary)) if has_values(summary) else ".2f"
+
+
+def value_form(deviation: float) -> str:
+    """With the digits that show a hundredth of the values' standard deviation."""
+    return f",.{min(max(0, 2 - round(math.log10(deviation))), 12)}f"
+
+
+def amount(summary: Summary, value: float | None) -> str:
+    """A change in the answer, or an error, in its unit."""
+    return f"{number(value, effect_form(summary))} {summary['model']['unit']}".rstrip()
+
+
+def effect(summary: Summary, estimate: Estimate) -> str:
+    span = interval(estimate, effect_form(summary))
+    return amount(summary, estimate["mean"]) + (f" ({span})" if span else "")
+
+
 def headline_of(level: Level, between: Sequence[Level], nouns: Nouns) -> str:
     return nouns.fill(_BORDERLINE_HEADLINES[tuple(between)] if between else _HEADLINES[level])
 
@@ -70,7 +116,9 @@ def level_name(level: Level, between: Sequence[Level] = ()) -> str:
 
 def text_answer(verdict: TextVerdict, nouns: Nouns) -> str:
     level, word = verdict["level"], verdict["missed_word"]
-    reason = nouns.fill(_TEXT_REASONS[level]) if word is None else f"it hides “{word}”"
+    reason = (
+        nouns.fill(_TEXT_REASONS[level]) if word is None else f"it hides {nouns.missed}“{word}”"
+    )
     recall = "" if verdict["recall"] is None else f" (recall {number(verdict['recall'])})"
     return f"Can this attention map be printed? {TEXT_LEVELS[level]}: {reason}{recall}."
 
@@ -118,6 +166,12 @@ def predictions(summary: Summary) -> str:
     noun = nouns_of(summary).example
     if summary["accuracy"]["n"]:
         return f"The model is right on {share(summary['accuracy'], f'labelled {noun}', '.1%')}."
+    if error := explained_error(summary):
+        return (
+            f"The model's error (RMSE) on {counted(error['rmse']['n'], f'labelled {noun}')} is "
+            f"{effect(summary, error['rmse'])}. That of a naive forecast, {error['naive']}, is "
+            f"{amount(summary, error['naive_rmse']['mean'])}."
+        )
     given = sorted(
         zip(summary["model"]["classes"], summary.get("predicted", ()), strict=False),
         key=lambda pair: -pair[1],
@@ -154,8 +208,12 @@ def outcome(classes: Sequence[str], predictions: Mapping[int, float]) -> str:
     return ", ".join(named) or "no label"
 
 
-def details(reading: Reading) -> list[str]:
-    found = [counted(reading.length, "token")]
+def value_outcome(output: str, value: float, unit: str) -> str:
+    return f"{'' if output == 'value' else f'{output} = '}{number(value, ',.5g')} {unit}".rstrip()
+
+
+def details(reading: Reading, nouns: Nouns) -> list[str]:
+    found = [counted(reading.length, nouns.forms["position"])]
     if reading.unknown:
         found.append(f"{reading.unknown:,} unknown")
     if reading.truncated:
@@ -175,14 +233,23 @@ def reading_cautions(reading: Reading) -> list[str]:
     if not (ig := reading.convergence) or ig.converged:
         return []
     return [
-        f"Integrated gradients have not converged on this text: their error is estimated at "
+        f"Integrated gradients have not converged here: their error is estimated at "
         f"{ig.error:.1%}. Leave out `steps=`, or raise `max_nodes=`."
     ]
 
 
+def shortcut_name(ranking: Mapping[str, Any]) -> str:
+    """A single cue in a window is no token."""
+    is_marker = ranking["shortcut"] == "token" and ranking["nouns"]["position"] != "token"
+    return "marker" if is_marker else str(ranking["shortcut"])
+
+
 def explained(summary: Summary) -> str:
     settings = summary["settings"]
-    names = {None: "the predicted class", "label": "each text's label"}
+    if has_values(summary):
+        output = summary["model"]["classes"][explained_output(summary)]
+        return "predicted value" if output == "value" else f"predicted value of {output}"
+    names = {None: "the predicted class", "label": f"each {nouns_of(summary).example}'s label"}
     own, other = (
         names.get(each, f"the class {each}")
         for each in (settings["target_class"], settings["against"])

@@ -6,26 +6,34 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from interp.records import Estimate, KeyedEstimate
 
 CONFIDENCE = 0.95
 RESAMPLES = 1_000
+ASSUMED_CORRELATION = 0.25  # Within a cluster, where all rows agree and it cannot be measured.
 _CELLS_AT_ONCE = 2**22
 
 
 def estimates(
-    frame: pd.DataFrame, seed: int, confidence: float = CONFIDENCE
+    frame: pd.DataFrame,
+    seed: int,
+    confidence: float = CONFIDENCE,
+    clusters: pd.Series | None = None,
 ) -> dict[Any, Estimate]:
     """One for each column; a column of flags is a share. Missing values are left out, never zero.
 
-    Texts are resampled once for all columns, which makes the means one matrix product.
+    Rows are resampled once for all columns, which makes the means one matrix product. Those with
+    the same number in `clusters`, which has the frame's index, are resampled together.
     """
     values = frame.to_numpy(np.float64, na_value=np.nan)
-    known, rows = np.isfinite(values), len(values)
+    known = np.isfinite(values)
     both = np.hstack([np.where(known, values, 0), known])
-    random, totals = np.random.default_rng(seed), []
+    if clusters is not None:
+        both = pd.DataFrame(both).groupby(clusters[frame.index].to_numpy()).sum().to_numpy()
+        both = both[both[:, values.shape[1] :].any(1)]
+    random, totals, rows = np.random.default_rng(seed), [], len(both)
     pieces = min(RESAMPLES, 1 + rows * RESAMPLES // _CELLS_AT_ONCE)
     for piece in np.array_split(np.arange(RESAMPLES), pieces):
         draws = random.integers(max(rows, 1), size=(len(piece), rows))
@@ -39,27 +47,54 @@ def estimates(
         )
         means = np.divide(*np.split(both.sum(0), 2))
     counts = known.sum(0)
+    if clusters is not None:
+        sizes = np.count_nonzero(both[:, values.shape[1] :], axis=0)
+        low, high = (means + (end - means) * _widening(sizes, confidence) for end in (low, high))
+        alone = frame.astype(float).agg(["min", "max"]).to_numpy()  # One cluster shows no spread.
+        low, high = np.where(sizes > 1, (low, high), alone)
     found: dict[Any, Estimate] = {
         name: {
             "mean": rounded(means[column]),
             "low": rounded(low[column]) if counts[column] > 1 else None,
             "high": rounded(high[column]) if counts[column] > 1 else None,
             "n": int(counts[column]),
-            "missing": rows - int(counts[column]),
+            "missing": len(values) - int(counts[column]),
         }
         for column, name in enumerate(frame.columns)
     }
     flags = frame.select_dtypes(["bool", "boolean"])
-    return found | {name: proportion(column, confidence) for name, column in flags.items()}
+    return found | {name: proportion(each, confidence, clusters) for name, each in flags.items()}
 
 
-def proportion(values: pd.Series, confidence: float = CONFIDENCE) -> Estimate:
+def _widening(clusters: Any, confidence: float) -> Any:
+    """Student's interval against the normal one, for so few clusters."""
+    count, tail = np.maximum(clusters, 2), (1 + confidence) / 2
+    return np.sqrt(count / (count - 1)) * stdtrit(count - 1, tail) / ndtri(tail)
+
+
+def _effective_count(known: pd.Series, clusters: pd.Series, confidence: float) -> float:
+    """How many independent rows would give a share as exact as these do."""
+    count, share = len(known), float(known.mean())
+    errors = (known.astype(float) - share).groupby(clusters[known.index].to_numpy()).sum()
+    if len(errors) == count:
+        return count
+    if len(errors) > 1 and (variance := known.astype(float).var(ddof=0)) > 0:
+        design_effect = max(1.0, np.square(errors).sum() / (count * variance))
+    else:
+        design_effect = 1 + (count / len(errors) - 1) * ASSUMED_CORRELATION
+    return float(count / design_effect / _widening(len(errors), confidence) ** 2)
+
+
+def proportion(
+    values: pd.Series, confidence: float = CONFIDENCE, clusters: pd.Series | None = None
+) -> Estimate:
     """With Wilson's interval, since a bootstrap of no cases at all would claim certainty."""
     known = values.dropna()
     count, missing = len(known), len(values) - len(known)
     if not count:
         return Estimate(mean=None, low=None, high=None, n=0, missing=missing)
-    share, pull = float(known.mean()), ndtri((1 + confidence) / 2) ** 2 / count
+    effective = count if clusters is None else _effective_count(known, clusters, confidence)
+    share, pull = float(known.mean()), ndtri((1 + confidence) / 2) ** 2 / effective
     middle = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     low, high = (rounded(round(middle + sign * reach, 12)) for sign in (-1, 1))
@@ -80,11 +115,13 @@ def wide(table: pd.DataFrame, keys: Sequence[str], values: Sequence[str]) -> pd.
     return pd.DataFrame({(value, *key): rows[value] for value in values for key, rows in indexed})
 
 
-def keyed_estimates(frame: pd.DataFrame, keys: Sequence[str], seed: int) -> list[KeyedEstimate]:
+def keyed_estimates(
+    frame: pd.DataFrame, keys: Sequence[str], seed: int, clusters: pd.Series | None = None
+) -> list[KeyedEstimate]:
     """From a frame that `wide` made. The name of the value goes under "measure"."""
     return [
         cast(KeyedEstimate, dict(zip(("measure", *keys), column, strict=True)) | estimate)
-        for column, estimate in estimates(frame, seed).items()
+        for column, estimate in estimates(frame, seed, clusters=clusters).items()
     ]
 
 

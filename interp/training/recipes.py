@@ -63,5 +63,6 @@ TOY = Recipe(
     embedding_spread=1.0,
     memorise=True,
 )
+SIGNALS = Recipe(dropout=0.0, word_dropout=0.0, spec={"hidden_size": 32})
 # Dropping a planted token would leave its text with a random label.
 PLANTED = Recipe(max_tokens=50, dropout=0.1, word_dropout=0.0)

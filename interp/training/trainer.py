@@ -10,6 +10,7 @@ from torch import nn
 
 from interp.data.example import Example
 from interp.errors import InterpError
+from interp.models.batch import Frame
 from interp.models.model import Model
 from interp.progress import Progress
 from interp.training.recipes import EPOCHS, LEAST_STEPS, Recipe
@@ -27,16 +28,10 @@ class Trainer:
 
     def step(self, texts: Sequence[Example], labels: NDArray, clip: bool = True) -> float:
         """One update; returns the loss before it."""
-        model, recipe, network = self.model, self.recipe, self.model.network
+        model, network = self.model, self.model.network
         frame = model.batch(texts).frame(model.device)
-        ids, present = frame.values, frame.present
-        if recipe.word_dropout and model.vocabulary.unknown is not None:
-            dropped = torch.rand(ids.shape, device=ids.device) < recipe.word_dropout
-            ids = ids.masked_fill(dropped & present, model.vocabulary.unknown)
-        # Multiplying by `present` keeps the padding vector at zero.
-        embedded = nn.functional.dropout(network.embed(ids), recipe.dropout) * present[..., None]
-        logits = network.run(embedded, frame)
-        loss = model.task.loss(logits, torch.as_tensor(labels, device=ids.device))
+        logits = network.run(self._with_dropout(frame), frame)
+        loss = model.task.loss(logits, torch.as_tensor(labels, device=model.device))
         self.optimiser.zero_grad()
         loss.backward()
         if clip:
@@ -45,6 +40,17 @@ class Trainer:
         if not math.isfinite(value := loss.item()):
             raise InterpError("Training diverged. Lower the learning rate.")
         return value
+
+    def _with_dropout(self, frame: Frame) -> torch.Tensor:
+        model, recipe, values = self.model, self.recipe, frame.values
+        if model.domain.channel_names:  # A value that is dropped becomes its channel's mean.
+            means = model.network.get_buffer("offset")
+            return means + nn.functional.dropout(values - means, recipe.dropout)
+        if recipe.word_dropout and model.vocabulary.unknown is not None:
+            dropped = torch.rand(values.shape, device=values.device) < recipe.word_dropout
+            values = values.masked_fill(dropped & frame.present, model.vocabulary.unknown)
+        embedded = nn.functional.dropout(model.network.embed(values), recipe.dropout)
+        return embedded * frame.present[..., None]  # This keeps the padding vector at zero.
 
     def batches(self, texts: Sequence[Example]) -> list[NDArray]:
         """Shuffled batches of similar length, so that little time goes on padding."""
@@ -65,7 +71,7 @@ class Trainer:
         steps = math.ceil(len(texts) / self.recipe.batch_size)
         epochs = self.recipe.epochs or max(EPOCHS, math.ceil(LEAST_STEPS / steps))
         schedule = torch.optim.lr_scheduler.LinearLR(self.optimiser, 1.0, 0.0, epochs * steps)
-        best, task = (-1.0, 0.0), "Training"
+        best, task = (-math.inf, 0.0), "Training"
         for epoch in range(epochs):
             for done, rows in enumerate(self.batches(texts), epoch * steps + 1):
                 self.step([texts[row] for row in rows], labels[rows])
@@ -73,14 +79,16 @@ class Trainer:
                 progress(task, done, epochs * steps)
             with torch.no_grad():
                 logits, truth = self.model.logits(held[0]).cpu(), torch.from_numpy(held[1])
-            accuracy = (logits.argmax(1) == truth).double().mean().item()
             loss = self.model.task.loss(logits, truth).item()
-            task = (
-                f"Training: validation accuracy {accuracy:.1%} of {len(truth):,}, epoch {epoch + 1}"
-            )
-            if (accuracy, -loss) > best:
-                best = (accuracy, -loss)
-                yield {"epoch": epoch + 1, "epochs": epochs, "validation_accuracy": accuracy}
+            if self.model.task.has_values:  # They are standardised, so the loss gives R².
+                key, score, said = "validation_r_squared", 1 - loss, f"R² {1 - loss:.3f} on"
+            else:
+                score = (logits.argmax(1) == truth).double().mean().item()
+                key, said = "validation_accuracy", f"accuracy {score:.1%} of"
+            task = f"Training: validation {said} {len(truth):,}, epoch {epoch + 1}"
+            if (score, -loss) > best:
+                best = (score, -loss)
+                yield {"epoch": epoch + 1, "epochs": epochs, key: score}
 
     def memorise(
         self, texts: list[Example], labels: NDArray, progress: Progress

@@ -139,5 +139,19 @@ class Lookup:
         return positions.clamp(min=-1).masked_fill(changed, -1)
 
 
+class NoLookup(Lookup):
+    """For a module that is given its vectors: every position counts as looked up, in order."""
+
+    def __init__(self, ids: Tensor, vocabulary: Vocabulary, embedded: Tensor | None) -> None:
+        super().__init__(ids, vocabulary, embedded)
+        self._positions = [torch.arange(ids.numel())]
+
+    def watch(self, inputs: Sequence[Tensor]) -> tuple[Tensor, tuple[Tensor, ...]]:
+        return self.ids, tuple(each.clone() for each in inputs)
+
+    def asked(self, name: str, args: tuple) -> None:
+        return None
+
+
 def _are_ids(value: Any) -> bool:
     return isinstance(value, Tensor) and value.dtype in (torch.int64, torch.int32)

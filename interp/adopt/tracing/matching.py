@@ -35,8 +35,8 @@ def reach(slots: Tensor, lookup: Lookup, order: Tensor) -> NDArray:
 def _require_at_most(pairs: int, tokens: int) -> None:
     if pairs > tokens**2:
         raise InterpError(
-            f"This module's attention is matched to the words of each text, for up to {tokens:,} "
-            "tokens. Pass `max_tokens=`."
+            f"This module's attention is matched to each input, for up to {tokens:,} tokens or "
+            "steps. Give shorter ones, as with `max_tokens=`."
         )
 
 

@@ -72,7 +72,7 @@ class Trace(Placement):
             return torch.as_tensor(source(self.output))
         found = dict(returned(self.output)) if source.startswith("output") else self.tensors
         if source not in found:
-            raise InterpError(f"On this text the module makes no tensor {source!r}.")
+            raise InterpError(f"On this input the module makes no tensor {source!r}.")
         return found[source]
 
     def __torch_function__(

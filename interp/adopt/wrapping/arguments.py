@@ -9,11 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from interp.data.signals.form import USUAL_AXES
+
 Call = Callable[..., Any]
 """Runs a module on ids [batch, time], lengths [batch], and a mask that is False on padding."""
 
 Content = Literal[
     "words",
+    "window",
     "lengths",
     "sentence counts",
     "mask",
@@ -49,6 +52,8 @@ class Argument:
                 return present.shape[-1] + self.off_by
             case "words":
                 value = words
+            case "window":  # A module of one channel may have no axis for it.
+                value = words[..., 0] if len(self.axes) == 2 else words
             case "lengths":  # Packing wants them on the CPU.
                 value = present.sum(-1).cpu() + self.off_by
             case "sentence counts":
@@ -79,6 +84,8 @@ class Argument:
         form = ""
         if self.container == "packed":
             form = ", packed"
+        elif self.content == "window":
+            form = f" [{', '.join(USUAL_AXES[at] for at in self.axes)}]"
         elif list(self.axes) != sorted(self.axes):
             form = ", time first" if len(self.axes) == 2 else f", axes {self.axes}"
         return f"<{self.content}{form}>"

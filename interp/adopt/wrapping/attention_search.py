@@ -12,6 +12,7 @@ from interp.adopt.tracing import matching
 from interp.adopt.tracing.gradient_routes import ALL_THAT_CAN_COUNT, KEYS_ONLY, STEP_BY_STEP
 from interp.adopt.tracing.origins import COPIES, MOVES
 from interp.adopt.tracing.trace import Changes, Override, Source, Trace, close, returned
+from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.outputs import read_logits
@@ -163,21 +164,28 @@ class Search:
         hops = weights.read(stepwise)
         order = self.trace.lookup.order(slots := hops.shape[1])
         strength = matching.reach(hops.sum(0), stepwise.lookup, order)
-        is_made_up = not (self._usual.axes or self._wiring.padding.length)
+        signal, fill = self._wiring.signal, self._wiring.nouns.fill
+        has_own_length = signal.lengths != probes.LENGTHS if signal else self._wiring.padding.length
+        is_made_up = not (self._usual.axes or has_own_length)
         # A made-up text's length matches no other size of the module by chance.
         is_certain = self._is_known(weights.source) or (is_made_up and slots == len(order))
         if not (is_certain or matching.is_over_tokens(strength)):
             return None
         if (columns := matching.match(strength, self.trace)) is None:
             raise InterpError(
-                "The module reorders or cuts the text, and its gradient does not show which word "
-                "each weight belongs to. Do that to the token ids, before they are looked up."
+                fill(
+                    "The module reorders or cuts the {example}, and its gradient does not show "
+                    "which {unit} each weight belongs to. Do that "
+                )
+                + ("to the data." if signal else "to the token ids, before they are looked up.")
             )
         if slots < len(order) and (stepwise.shortens or matching.is_pooled(strength, columns)):
             raise InterpError(
-                f"The module's attention has {slots} weights for {len(order)} tokens. The text is "
-                "shortened before it, as by pooling or a convolution, so they cannot be given "
-                "to words."
+                f"The module's attention has {slots} weights for {len(order)} "
+                + fill(
+                    "{positions}. The {example} is shortened before it, as by pooling or a "
+                    "convolution, so they cannot be given to {units}."
+                )
             )
         if slots == len(order):  # Packing keeps the padding's vectors from its own slots.
             is_padding = ~self._frame.present[0].cpu()[order].numpy()
@@ -213,9 +221,10 @@ class Search:
 
     def _why_none(self) -> str:
         names = [each.source for each in self.candidates if self._positions(each) is not None]
+        tokens = self._wiring.nouns.fill("{positions}")
         if self._usual.chosen:
             these = listing(names) or "none"
-            return f"The chosen attention does not sum to one over the tokens; these do: {these}."
+            return f"The chosen attention does not sum to one over the {tokens}; these do: {these}."
         if names:
             return f"The module's attention, {names[-1]}, cannot reach its output."
         time = self._frame.values.shape[1]
@@ -223,12 +232,12 @@ class Search:
             if name.startswith("softmax") and "." not in name and tensor.numel() >= time:
                 axis = "an axis of size one" if (tensor == 1).all() else "hidden units, or the like"
                 return (
-                    f"The module has no attention to explain. On {time} tokens, {name} has the "
-                    f"shape {list(tensor.shape)}, and it runs over {axis}, not over the tokens."
+                    f"The module has no attention to explain. On {time} {tokens}, {name} has the "
+                    f"shape {list(tensor.shape)}, and it runs over {axis}, not over the {tokens}."
                 )
         return (
-            "Nothing in the module sums to one over the tokens, so it has no attention to explain. "
-            "If it has, return it from forward, or point to it with `attention=`."
+            f"Nothing in the module sums to one over the {tokens}, so it has no attention to "
+            "explain. If it has, return it from forward, or point to it with `attention=`."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.tracing.lookup import Lookup
+from interp.adopt.tracing.lookup import Lookup, NoLookup
 from interp.adopt.tracing.trace import Changes, Stopped, Trace
 from interp.adopt.wrapping.wiring import Wiring
 from interp.devices import is_out_of_memory
@@ -51,30 +51,41 @@ class OwnModule(nn.Module):
         first_row: int = 0,
     ) -> Trace:
         """The module gets the real ids. With `embedded`, those are the vectors that it finds."""
-        tables = [
-            (each.name and self.tensor_named(each.name), each.width) for each in wiring.tables
-        ]
-        ids = frame.values if embedded is None else _ids_for_fillers(frame, wiring)
-        lookup = Lookup(ids, wiring.vocabulary, embedded, tables)  # type: ignore[arg-type]
+        lookup = self._lookup(wiring, frame, embedded)
         trace, module = Trace(lookup, changes or Changes(), first_row), _fresh(self.module)
         if attribute := wiring.batches.size_attribute:
             for part in module.modules():
                 if type(getattr(part, attribute, None)) is int:
-                    vars(part)[attribute] = max(len(ids), wiring.batches.least)
-        ids, inputs = lookup.watch(frame.inputs)
+                    vars(part)[attribute] = max(len(frame.values), wiring.batches.least)
+        given, inputs = lookup.watch(frame.inputs)
+        if wiring.signal:  # A copy, since the module may scale it in place.
+            given = (frame.values if embedded is None else embedded).clone()
         try:
             with torch.set_grad_enabled(torch.is_grad_enabled()), trace, suppress(Stopped):
                 trace.output = self._forward(
-                    module, wiring, frame._replace(values=ids, inputs=inputs)
+                    module, wiring, frame._replace(values=given, inputs=inputs)
                 )
         except Exception as error:
             if error is trace.own_fault or is_out_of_memory(error):
                 raise
+            what = wiring.nouns.fill(
+                f"a {{example}} of {int(frame.present[0].sum())} {{positions}}"
+            )
+            cure = "" if wiring.signal else " If it has a longest length, pass `max_tokens=`."
             raise ModuleFailed(
-                f"The module failed on a text of {int(frame.present[0].sum())} tokens "
-                f"({first_line(error)}). If it has a longest length, pass `max_tokens=`."
+                f"The module failed on {what} ({first_line(error)}).{cure}"
             ) from error
         return trace
+
+    def _lookup(self, wiring: Wiring, frame: Frame, embedded: Tensor | None) -> Lookup:
+        if wiring.signal:
+            return NoLookup(frame.present.long(), wiring.vocabulary, embedded)
+        tables = [
+            (self.tensor_named(each.name) if each.name else None, each.width)
+            for each in wiring.tables
+        ]
+        ids = frame.values if embedded is None else _ids_for_fillers(frame, wiring)
+        return Lookup(ids, wiring.vocabulary, embedded, tables)
 
     def _forward(self, module: nn.Module, wiring: Wiring, frame: Frame) -> Any:
         count, template = len(frame.values), wiring.template

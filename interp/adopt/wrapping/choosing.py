@@ -28,7 +28,7 @@ def choose(
     """The first candidate that works. `is_shown`: they come from an example, or the user's call."""
     refusals: list[InterpError] = []
     working: list[ModuleNetwork] = []
-    for wiring in _callable(own, candidates):
+    for wiring in working_calls(own, candidates):
         first = working[0].wiring if working else wiring
         if _form_of_words(wiring) != _form_of_words(first):
             break  # Only other forms of a mask are still worth comparing.
@@ -40,11 +40,11 @@ def choose(
         except InterpError as refusal:
             refusals.append(refusal)
             continue
-        if is_shown or not _doubt_about_mask(network):
+        if is_shown or not doubt_about_mask(network):
             return network
         working.append(network)
     if working:
-        return min(working, key=_doubt_about_mask)
+        return min(working, key=doubt_about_mask)
     raise refusals[0] if refusals else _why_it_fails(own, candidates, is_shown)
 
 
@@ -53,12 +53,12 @@ def _form_of_words(wiring: Wiring) -> tuple:
     return words, len(leaves(wiring.template.args)), wiring.template.takes_sentences, wiring.padding
 
 
-def _failure(own: OwnModule, wiring: Wiring) -> InterpError | None:
+def failure_of(own: OwnModule, wiring: Wiring) -> InterpError | None:
     """Why the module does not give one result for each text, when it is called this way."""
     frames = (probes.of_length(wiring, length) for length in probes.lengths(wiring))
     try:
         traces = [own.call(wiring, frame) for frame in frames]
-        outputs = find_outputs(traces, wiring.batches.least, wiring.outputs.source)
+        outputs = find_outputs(traces, wiring.batches.least, wiring.outputs)
     except InterpError as failure:
         return failure
     time = wiring.padding.length
@@ -74,15 +74,15 @@ def _failure(own: OwnModule, wiring: Wiring) -> InterpError | None:
     return None
 
 
-def _callable(own: OwnModule, candidates: Sequence[Wiring]) -> Iterator[Wiring]:
+def working_calls(own: OwnModule, candidates: Sequence[Wiring]) -> Iterator[Wiring]:
     """Those that work, each with the batches that the module then takes."""
     for _, group in groupby(candidates, _form_of_words):
-        failures = [(wiring, _failure(own, wiring)) for wiring in group]
+        failures = [(wiring, failure_of(own, wiring)) for wiring in group]
         yield from (wiring for wiring, failure in failures if not failure)
         for wiring, failure in failures if all(failure for _, failure in failures) else ():
             if isinstance(failure, ModuleFailed) and wiring.batches == Batches():
                 options = (replace(wiring, batches=each) for each in _other_batches(own, wiring))
-                yield from islice((each for each in options if not _failure(own, each)), 1)
+                yield from islice((each for each in options if not failure_of(own, each)), 1)
 
 
 def _other_batches(own: OwnModule, wiring: Wiring) -> Iterator[Batches]:
@@ -107,12 +107,12 @@ def _stored_numbers(module: nn.Module) -> dict[str, int]:
 def _sizes(own: OwnModule, wiring: Wiring) -> list[int]:
     """Sizes that the module may insist on: the last before it failed, and those that it keeps."""
     with Operands() as operands:
-        _failure(own, wiring)
+        failure_of(own, wiring)
     sizes = [size for size in dict.fromkeys(operands.sizes[::-1]) if 1 < size <= limits.BATCH_SIZE]
     return list(dict.fromkeys([*sizes[:_MOST_SIZES], *_stored_numbers(own.module).values()]))
 
 
-def _doubt_about_mask(network: ModuleNetwork) -> float:
+def doubt_about_mask(network: ModuleNetwork) -> float:
     """A mask of the right form hides the tokens that it marks as padding, and no others."""
     contents = {each.content for each in network.wiring.template.arguments}
     if not contents & {"mask", "padding mask"} or network.is_hierarchical:
@@ -131,7 +131,7 @@ def _doubt_about_mask(network: ModuleNetwork) -> float:
 
 
 def _why_it_fails(own: OwnModule, candidates: Sequence[Wiring], is_shown: bool) -> InterpError:
-    wiring, failure = candidates[0], _failure(own, candidates[0])
+    wiring, failure = candidates[0], failure_of(own, candidates[0])
     assert failure
     rows = [len(part.weight) for part in own.modules() if isinstance(part, nn.Embedding)]
     if rows and max(rows) < len(wiring.vocabulary):
@@ -140,7 +140,7 @@ def _why_it_fails(own: OwnModule, candidates: Sequence[Wiring], is_shown: bool) 
         for each in [each for each in candidates if not each.template.takes_sentences][:48]:
             for length in _sizes(own, each):
                 padded = replace(each, padding=replace(each.padding, length=length))
-                if length > 2 + each.vocabulary.markers and not _failure(own, padded):
+                if length > 2 + each.vocabulary.markers and not failure_of(own, padded):
                     return InterpError(
                         f"The module reads only texts that are padded to {length} tokens. Pass "
                         f"`pad_to={length}` and the `pad_side=` used in training, or `example=`."

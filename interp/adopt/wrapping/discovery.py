@@ -26,18 +26,26 @@ def discover(own: OwnModule, wiring: Wiring, embedding: str | None) -> ModuleNet
     frames = probes.usual(wiring)
     traces = [own.call(wiring, frame) for frame in frames]
     requirements.repeatable(traces[0], own.call(wiring, frames[0]))
-    outputs = find_outputs(traces, wiring.batches.least, wiring.outputs.source)
+    wiring = replace(wiring, outputs=find_outputs(traces, wiring.batches.least, wiring.outputs))
+    if wiring.signal:
+        network = ModuleNetwork(own, wiring, torch.empty(0, frames[0].values.shape[2]))
+    else:
+        network = _with_embedding(own, wiring, traces, embedding)
+    requirements.backward_pass(network, frames[0])
+    return network.rewired(attention=_attention(network, frames))
+
+
+def _with_embedding(
+    own: OwnModule, wiring: Wiring, traces: Sequence[Trace], embedding: str | None
+) -> ModuleNetwork:
     tables = _word_tables(own, traces[-1], embedding)
-    wiring = replace(
-        wiring, outputs=outputs, tables=tuple(Table(name, table.shape[1]) for name, table in tables)
-    )
+    wiring = replace(wiring, tables=tuple(Table(name, table.shape[1]) for name, table in tables))
     is_own_tensor = len(tables) == 1 and tables[0][0]
     joined = None if is_own_tensor else torch.cat([table for _, table in tables], 1).detach()
     network = ModuleNetwork(own, wiring, joined)
     if not embedding and (uses := set().union(*(trace.uses_of_ids for trace in traces))):
         requirements.reads_only_vectors(network, uses)
-    requirements.backward_pass(network, frames[0])
-    return network.rewired(attention=_attention(network, frames))
+    return network
 
 
 def _word_tables(

@@ -30,7 +30,7 @@ def read_example(
     module: nn.Module, example: Any, inputs: Sequence[str], pad: int | None, vectors: Tensor | None
 ) -> list[ExampleBatch]:
     """One for each order of the axes that explains every argument."""
-    named = _by_parameter(module, example)
+    named = by_parameter(module, example)
     given = _words_among(named, inputs, vector_axes=int(vectors is not None))
     if isinstance(given, PackedSequence):
         words, lengths = pad_packed_sequence(given.cpu(), batch_first=True)
@@ -44,7 +44,7 @@ def read_example(
         orders = _axis_orders(present)
     found, refusals = [], []
     for axes in orders:
-        reader = _Reader(given, present.permute(axes), axes, inputs, named)
+        reader = ArgumentReader(given, present.permute(axes), axes, inputs, named)
         try:
             template = reader.template(module)
         except InterpError as refusal:
@@ -58,7 +58,7 @@ def read_example(
     return found
 
 
-def _by_parameter(module: nn.Module, example: Any) -> dict[str, Any]:
+def by_parameter(module: nn.Module, example: Any) -> dict[str, Any]:
     """A tuple is the arguments and a dict the keywords, unless only the whole of it fits."""
     signature = inspect.signature(module.forward)
     readings: list[tuple[tuple, Mapping]] = [((example,), {})]
@@ -100,7 +100,7 @@ def _axis_orders(present: Tensor) -> list[Any]:
     return [*filter(is_tidy, orders)] or orders
 
 
-class _Reader:
+class ArgumentReader:
     """Tells from its values what each of the example's arguments holds."""
 
     def __init__(
@@ -114,12 +114,12 @@ class _Reader:
 
     def template(self, module: nn.Module) -> Template:
         bound = inspect.signature(module.forward).bind_partial()
-        bound.arguments.update(map_leaves(self.named, self._argument))
+        bound.arguments.update(map_leaves(self.named, self.argument))
         if self.unplaced:
             raise InterpError(f"`example=` has no argument for the input {self.unplaced[0]!r}.")
         return Template(bound.args, bound.kwargs, takes_sentences=self.present.dim() == 3)
 
-    def _argument(self, leaf: Any, name: str) -> Any:
+    def argument(self, leaf: Any, name: str) -> Any:
         """The leaf itself, if it is a constant."""
         if leaf is self.words:
             dtype = torch.float32 if leaf.data.is_floating_point() else leaf.data.dtype
@@ -136,7 +136,7 @@ class _Reader:
             return leaf
         container: Any = {Tensor: "tensor", np.ndarray: "array"}.get(type(leaf), "list")
         dtype = torch.float32 if value.is_floating_point() else value.dtype
-        return replace(found or self._input(value, name), dtype=dtype, container=container)
+        return replace(found or self.further_input(value, name), dtype=dtype, container=container)
 
     def _size(self, number: int, name: str) -> Any:
         rows, time = len(self.present), self.present.shape[-1]
@@ -177,7 +177,7 @@ class _Reader:
             return Argument("zeros", shape=(*value.shape[:axis], -1, *value.shape[axis + 1 :]))
         return None
 
-    def _input(self, value: Tensor, name: str) -> Argument:
+    def further_input(self, value: Tensor, name: str) -> Argument:
         if name not in self.inputs and not self.unplaced:
             raise InterpError(
                 f"In `example=`, {name!r} has values for each text that are neither its length nor "

@@ -14,6 +14,7 @@ from torch import Tensor
 from interp.adopt.anatomy import Anatomy, Arrangement, dissect
 from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.module_network import TOLERANCE, ModuleNetwork
+from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example
 from interp.devices import CPU
 from interp.errors import InterpError
@@ -32,7 +33,8 @@ SAVED_LENGTHS = (*range(1, 66), *_LONG_LENGTHS)
 def as_classifier(network: ModuleNetwork) -> Classifier | None:
     """The classifier closest to the module on made-up texts, if one is close enough."""
     wiring, longest = network.wiring, probes.longest(network.wiring)
-    if wiring.template.takes_sentences or wiring.sample_inputs or wiring.attention.is_per_class:
+    has_inputs = any(each.content == "input" for each in wiring.template.arguments)
+    if wiring.template.takes_sentences or has_inputs or wiring.attention.is_per_class:
         return None
     # Halved and doubled embeddings reach other parts of each activation than real words do.
     trials = list(product([*probes.lengths(wiring), 1, min(3, longest), longest], (1, 0.5, 2)))
@@ -80,17 +82,38 @@ def _candidates(network: ModuleNetwork) -> Iterator[tuple[Classifier, Spec, dict
     anatomy = dissect(
         {k: each for k, each in network.named_parameters() if k in used}, network.vectors
     )
+    scaling = _scaling(network) if network.wiring.signal else {}
     for arrangement in anatomy.arrangements():
-        weights, specs = anatomy.weights(arrangement), list(_specs(anatomy, arrangement, network))
+        weights = anatomy.weights(arrangement) | scaling
+        specs, rows = list(_specs(anatomy, arrangement, network)), len(network.vectors[:1])
         tableless = weights | {"embedding.weight": network.vectors[:1]}
         with suppress(InterpError):
             candidates = [
-                assemble(replace(spec, vocabulary_size=1), tableless) for spec in specs[:1]
+                assemble(replace(spec, vocabulary_size=rows), tableless) for spec in specs[:1]
             ]
             for candidate, spec in product(candidates, specs):
                 for part in (candidate, candidate.encoder, candidate.attention, candidate.head):
                     part.spec = spec
                 yield candidate, spec, weights
+
+
+def _scaling(network: ModuleNetwork) -> dict[str, Tensor]:
+    """For each channel, the straight line from its values to what the RNN is given."""
+    given: list[Tensor] = []
+
+    def note(trace: object, function: object, inputs: Tensor, *rest: object) -> None:
+        given.append(inputs)
+
+    frames = probes.usual(network.wiring)
+    for frame in frames:
+        network.through({"lstm": note, "gru": note}).logits(frame)
+    values = torch.cat([frame.values[0] for frame in frames]).double()
+    if sum(each.numel() for each in given) != values.numel():
+        raise InterpError("The RNN does not read the window's steps.")
+    scaled = torch.cat([each.reshape(-1, values.shape[1]) for each in given]).double()
+    across, up = values - values.mean(0), scaled - scaled.mean(0)
+    scale = (across.square().sum(0) / (across * up).sum(0)).nan_to_num(1, 1, 1)
+    return {"offset": values.mean(0) - scale * scaled.mean(0), "scale": scale}
 
 
 @torch.no_grad()
@@ -103,15 +126,30 @@ def first_difference(model: Model) -> str | None:
     if not (classifier and isinstance(network, ModuleNetwork)):
         return None
     wiring = network.wiring
-    words, size = probes.words(wiring.vocabulary), probes.longest(wiring, 200)
-    for ids in np.array_split(words, -(-len(words) // size)):
-        if not _is_reproduced(classifier, network, probes.frame(wiring, [Example(ids)])):
-            first, last = (wiring.vocabulary.tokens[at] for at in ids[[0, -1]])
-            return f"a text of the {len(ids)} words from {first!r} to {last!r}"
+    trials = _far_windows(wiring) if wiring.signal else _all_words(wiring)
+    for what, example in trials:
+        if not _is_reproduced(classifier, network, probes.frame(wiring, [example])):
+            return what
     for length in sorted({probes.longest(wiring, length) for length in SAVED_LENGTHS}):
         if not _is_reproduced(classifier, network, probes.of_length(wiring, length)):
-            return f"a text of {length} tokens"
+            return wiring.nouns.fill(f"a {{example}} of {length} {{positions}}")
     return None
+
+
+def _all_words(wiring: Wiring) -> Iterator[tuple[str, Example]]:
+    words, size = probes.words(wiring.vocabulary), probes.longest(wiring, 200)
+    for ids in np.array_split(words, -(-len(words) // size)):
+        first, last = (wiring.vocabulary.tokens[at] for at in ids[[0, -1]])
+        yield f"a text of the {len(ids)} words from {first!r} to {last!r}", Example(ids)
+
+
+def _far_windows(wiring: Wiring) -> Iterator[tuple[str, Example]]:
+    """A module may clip what it reads."""
+    window = probes.text(wiring, probes.lengths(wiring)[-1])
+    middle = window.values.mean(0)
+    for factor in (3, 10, 30):
+        what = f"a window that swings {factor} times as far as usual"
+        yield what, window.with_values(middle + factor * (window.values - middle))
 
 
 def assumed_padding(model: Model) -> dict[str, Any]:
@@ -154,7 +192,11 @@ def _specs(anatomy: Anatomy, arrangement: Arrangement, network: ModuleNetwork) -
         if arrangement.settings["dense_size"]
         else ["none"],
     }
-    known = {**anatomy.sizes, **arrangement.settings}
+    known = {
+        **anatomy.sizes,
+        **arrangement.settings,
+        "has_values": network.wiring.outputs.are_values,
+    }
     for values in product(*open_choices.values()):
         choices = dict(zip(open_choices, values, strict=True))
         try:

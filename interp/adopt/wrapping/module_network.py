@@ -56,7 +56,7 @@ class ModuleNetwork(Network):
         self.wiring, self._layouts = wiring, _Layouts()
         self.pad_to, self.pad_side = wiring.padding.length, wiring.padding.side
         self.reads_padding, self.least_tokens = wiring.padding.is_read, wiring.least_tokens
-        self.one_logit = wiring.outputs.count == 1
+        self.one_logit = wiring.outputs.one_logit
         self.is_hierarchical = wiring.attention.has_two_levels
         self.attention_obstacle = None if wiring.attention.can_be_replaced else _ONLY_RETURNED
 
@@ -156,7 +156,7 @@ class ModuleNetwork(Network):
         usual, batches, (rows, time) = (
             self.wiring.attention,
             self.wiring.batches,
-            frame.values.shape,
+            frame.present.shape,
         )
         if batches.most or rows < batches.least or not (usual.is_in_order and usual.is_all_used):
             return None
@@ -182,7 +182,7 @@ class ModuleNetwork(Network):
         logits = read_logits(trace, self.wiring.outputs, 1).clone()  # It may be a kernel's buffer.
         if not logits.isfinite().all():
             raise InterpError(
-                "The model's output on this text is NaN or infinite. Check its weights."
+                "The model's output on this input is NaN or infinite. Check its weights."
             )
         hops = self.layout(trace, frame).read(trace)
         return Output(

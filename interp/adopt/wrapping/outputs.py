@@ -35,11 +35,11 @@ def read_logits(trace: Trace, outputs: Outputs, rows: int, raw: str | None = Non
     raw = raw_logits(trace, outputs) if raw is None else raw
     values = trace[raw or outputs.source]
     if values.numel() % outputs.count or values.numel() < rows * outputs.count:
-        raise InterpError(f"On this text the module's output has the shape {list(values.shape)}.")
+        raise InterpError(f"On this input the module's output has the shape {list(values.shape)}.")
     values = values.reshape(-1, outputs.count)[:rows].to(trace.device)
     if outputs.activation and not raw:
         values = _FUNCTIONS[outputs.activation][1](values)
-    return two_logits(values) if outputs.count == 1 else values
+    return two_logits(values) if outputs.one_logit else values
 
 
 def raw_logits(trace: Trace, outputs: Outputs) -> str:
@@ -64,7 +64,7 @@ def _latest(trace: Trace) -> list[str]:
     return names[:-5:-1]
 
 
-def find_outputs(traces: Sequence[Trace], rows: int, chosen: Source | None) -> Outputs:
+def find_outputs(traces: Sequence[Trace], rows: int, stated: Outputs) -> Outputs:
     """The returned tensor whose size is fixed. Each trace is of one text, in so many rows."""
 
     def count(source: Source) -> int:
@@ -74,12 +74,17 @@ def find_outputs(traces: Sequence[Trace], rows: int, chosen: Source | None) -> O
             return 0
         return size // rows if size % rows == 0 and size // rows <= limits.CLASSES else 0
 
-    first = traces[0]
+    first, chosen = traces[0], stated.source
     names = [name for name, _ in returned(first.output) if count(name)]
     if chosen and not count(chosen):
         raise InterpError(f"`logits=` gives no value a class. The candidates are {listing(names)}.")
     sources: Sequence[Source] = [chosen] if chosen else names
-    found = [_with_activation(traces, Outputs(source, count(source))) for source in sources]
+    found = [
+        _with_activation(
+            traces, replace(stated, source=source, count=count(source), activation=None)
+        )
+        for source in sources
+    ]
     if len(found) > 1 and (last := _latest(first)[:1]):  # Beside states, logits are what came last.
         named = [(each, raw_logits(first, each) or each.source or "") for each in found]
         latest = [each for each, name in named if close(first[name], first[last[0]])]
@@ -95,6 +100,8 @@ def find_outputs(traces: Sequence[Trace], rows: int, chosen: Source | None) -> O
 
 def _with_activation(traces: Sequence[Trace], outputs: Outputs) -> Outputs:
     assert outputs.source
+    if outputs.are_values:
+        return outputs
     options = [replace(outputs, activation=name) for name in _FUNCTIONS]
     for option in options if outputs.count > 1 else options[:2]:
         if all(raw_logits(trace, option) for trace in traces):

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from interp.adopt.wrapping.wiring import Wiring
+from interp.adopt.wrapping.wiring import Signal, Wiring
 from interp.data.example import Example
 from interp.data.vocabulary import Ids, Vocabulary
 from interp.devices import CPU
 from interp.models.batch import Frame
 from interp.models.batching import make_batch
+from interp.models.signals import pad_windows
 
 LENGTHS = (7, 11, 17, 29)
 LONG = 1_201
@@ -25,6 +26,8 @@ def longest(wiring: Wiring, limit: int = LONG) -> int:
 
 
 def lengths(wiring: Wiring) -> list[int]:
+    if wiring.signal:
+        return list(wiring.signal.lengths)
     most = longest(wiring)
     return (
         list(LENGTHS)
@@ -48,6 +51,8 @@ def words(vocabulary: Vocabulary, numbers: Sequence[int] | NDArray | None = None
 def text(wiring: Wiring, length: int, seed: int = 0) -> Example:
     """Random words, with the unknown token and the commonest words among them."""
     random = np.random.default_rng([length, seed])
+    if wiring.signal:
+        return _window(wiring.signal, length, random)
     numbers = random.integers(2**31, size=length)
     numbers[1 : 1 + length // 4] = random.permutation(length // 4)
     ids = words(wiring.vocabulary, numbers)
@@ -55,6 +60,17 @@ def text(wiring: Wiring, length: int, seed: int = 0) -> Example:
         ids[-1] = wiring.vocabulary.unknown
     groups = _sentences(wiring, length) if wiring.template.takes_sentences else None
     return Example(ids, groups, wiring.sample_inputs)
+
+
+def _window(signal: Signal, length: int, random: np.random.Generator) -> Example:
+    """A mixture of stretches of two real windows, so that it stays within their range."""
+    steps = np.arange(signal.only_length or length)
+    both = [signal.windows[at] for at in random.integers(len(signal.windows), size=2)]
+    first, second = (x.values[(steps + random.integers(len(x))) % len(x)] for x in both)
+    values = first + random.uniform(0, 0.5, first.shape) * (second - first)
+    if not np.ptp(values, axis=0).any():
+        values += random.random(values.shape)
+    return Example(values.astype(np.float32), None, both[0].inputs)
 
 
 def _sentences(wiring: Wiring, length: int) -> NDArray:
@@ -67,6 +83,8 @@ def _sentences(wiring: Wiring, length: int) -> NDArray:
 
 
 def frame(wiring: Wiring, texts: Sequence[Example]) -> Frame:
+    if wiring.signal:
+        return pad_windows(texts).frame(CPU)
     return make_batch(texts, wiring.vocabulary, wiring.padding.length, wiring.padding.side).frame(
         CPU
     )

@@ -24,7 +24,7 @@ def repeatable(first: Trace, second: Trace) -> None:
     if one.keys() != other.keys() or not all(close(one[key], other[key]) for key in one):
         random = [name for name in first.counts if name.startswith(_RANDOM)]
         raise InterpError(
-            "The module gives two results for one text, or NaN. If it draws random numbers in "
+            "The module gives two results for one input, or NaN. If it draws random numbers in "
             f"eval mode{f' (it calls {listing(random)})' if random else ''}, pass "
             "training=self.training to dropout, and start from a state of zeros."
         )
@@ -64,17 +64,18 @@ def gradient_adds_up(network: ModuleNetwork) -> None:
             return
     raise InterpError(
         "The module's gradient does not add up to the change in its output. Remove NumPy, "
-        "rounding or hard choices between its embedding and its logits."
+        "rounding or hard choices between its vectors and its outputs."
     )
 
 
 def _integral_error(network: ModuleNetwork, frame: Frame, nodes: int) -> float:
     embedded = network.embed(frame.values)
-    step = 0.02 * network.vectors.std() * torch.randn(embedded.shape)
+    spread = embedded.std(1, keepdim=True) if network.wiring.signal else network.vectors.std()
+    step = 0.02 * spread * torch.randn(embedded.shape)
     alphas = torch.cat([torch.tensor([0.0, 1.0]), (torch.arange(nodes) + 0.5) / nodes])
     points = (embedded + alphas[:, None, None] * step).requires_grad_()
     logits = network.run(points, frame.rows(torch.zeros(len(points), dtype=torch.long)))
-    values = logits[:, -1] - logits[:, 0]
+    values = logits[:, -1] - logits[:, 0] if logits.shape[1] > 1 else logits[:, 0]
     if not values.requires_grad:
         return np.inf
     (gradient,) = torch.autograd.grad(values.sum(), points, materialize_grads=True)
@@ -92,11 +93,11 @@ def sizes_are_sizes(network: ModuleNetwork) -> None:
             and not template.takes_sentences
             and not _is_size(network, argument)
         ):
-            name = argument.unconfirmed
+            name, noun = argument.unconfirmed, network.wiring.nouns.example
             pair = "takes a pair, and " if name == SECOND_OF_PAIR else ""
             raise InterpError(
-                f"The module {pair}does not use {name} as the texts' {argument.content}. If that "
-                "comes from the data, name its columns with `inputs=`, beside one batch in "
+                f"The module {pair}does not use {name} as the {noun}s' {argument.content}. If "
+                "that comes from the data, name its columns with `inputs=`, beside one batch in "
                 "`example=`. Otherwise say how to run the module, with `call=`."
             )
 

@@ -13,8 +13,8 @@ from interp.errors import InterpError
 
 LENGTHS_NAME = re.compile(r"(^|_)(seq|x|sent)?_?len(s|gths?)?($|_)|^l$", re.IGNORECASE)
 SECOND_OF_PAIR = "its second part"
-_MASK_NAME = re.compile("mask", re.IGNORECASE)
-_STATE_NAME = re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE)
+MASK_NAME = re.compile("mask", re.IGNORECASE)
+STATE_NAME = re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE)
 _TIME_FIRST = (1, 0)
 
 
@@ -29,10 +29,10 @@ def _forms_of(name: str, inputs: Sequence[str]) -> list[Argument | None]:
         return [*_forms_of_input(inputs.index(name))]
     if LENGTHS_NAME.search(name):
         return [Argument("lengths")]
-    if _MASK_NAME.search(name):
+    if MASK_NAME.search(name):
         forms = product((torch.bool, torch.float32), ((), _TIME_FIRST), ((), (-1,), (1,)))
         return [Argument(content, *form) for form in forms for content in ("mask", "padding mask")]
-    return [None] if _STATE_NAME.search(name) else []
+    return [None] if STATE_NAME.search(name) else []
 
 
 def templates_for_call(call: Call, inputs: Sequence[str], takes_sentences: bool) -> list[Template]:

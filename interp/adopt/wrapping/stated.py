@@ -19,6 +19,7 @@ from interp.data.tokenizers import Tokenize
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, require_choice
 from interp.models.spec import CHOICES, PadSide
+from interp.models.task import Task
 from interp.models.text import require_vocabulary
 
 
@@ -34,7 +35,7 @@ class WrapOptions:
     vectors: Tensor | None
     inputs: Mapping[str, Sequence[str]]
     sentences: Callable[[str], Sequence[str]] | None
-    task: str | None
+    task: Task | None
     embedding: str | None
     call: Call | None
     logits: Source | None
@@ -65,7 +66,7 @@ def candidates(own: OwnModule, options: WrapOptions) -> list[Candidate]:
         special_tokens.with_padding(options.vocabulary, own.module),
         batches=Batches(size, size) if size else Batches(),
         padding=_padding(pad_to, options.pad_side or "right"),
-        outputs=Outputs(options.logits),
+        outputs=Outputs(options.logits, are_values=bool(options.task and options.task.has_values)),
         attention=Attention(options.attention),
         most_tokens=options.max_tokens,
         # Ones are valid as numbers and as ids.

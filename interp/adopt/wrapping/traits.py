@@ -48,8 +48,9 @@ def find_batches(network: ModuleNetwork) -> Batches:
 
     # Sorting routines change their order of equal lengths with the size of the batch.
     if not (can_share(lengths[:1] * 2) and can_share(lengths[:1] * 20)):
-        return replace(wiring.batches, most=1)
+        return replace(wiring.batches, most=1, mixes_rows=True)
     can_pad = wiring.vocabulary.pad is not None and not wiring.template.takes_sentences
+    can_pad &= len(set(lengths)) > 1 or not wiring.signal
     return replace(
         wiring.batches, mix_lengths=can_pad and not wiring.batches.most and can_share(lengths[::-1])
     )

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Template
+from interp.data.example import Example
 from interp.data.vocabulary import Vocabulary
 from interp.models.spec import PadSide
+from interp.records import SIGNAL_NOUNS, TEXT_NOUNS, Nouns
 
 
 @dataclass(frozen=True)
@@ -19,11 +21,14 @@ class Batches:
     most: int | None = None
     size_attribute: str | None = None  # One that must hold the size, such as "batch_size".
     mix_lengths: bool = False
+    mixes_rows: bool = False  # Whether a row's result depends on the others in its batch.
 
     def __str__(self) -> str:
         if self.most:
-            return "one text at a time" if self.most == 1 else f"exactly {self.most} texts"
-        return "texts of any lengths" if self.mix_lengths else "texts of one length"
+            return (
+                "one {example} at a time" if self.most == 1 else f"exactly {self.most} {{examples}}"
+            )
+        return "{examples} of any lengths" if self.mix_lengths else "{examples} of one length"
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,11 @@ class Outputs:
     source: Source | None = None
     count: int = 0
     activation: str | None = None  # What the module applies to its logits, such as "softmax".
+    are_values: bool = False  # A regressor's, which are taken as they come.
+
+    @property
+    def one_logit(self) -> bool:
+        return self.count == 1 and not self.are_values
 
 
 @dataclass(frozen=True)
@@ -88,19 +98,35 @@ class Attention:
             count in (None, counts[name]) for name, count in self.operations.items()
         )
 
-    def __str__(self) -> str:
+    def described(self, usual_order: str, nouns: Nouns) -> str:
         names = " and ".join(map(_name, self.axes))
         if self.has_two_levels:
             return f"over the words of each sentence, times {names} over the sentences"
-        order = "in the order that words are looked up" if self.is_in_order else "matched to words"
+        order = usual_order if self.is_in_order else f"matched to {nouns.unit}s"
         uses = ", one for each class" if self.is_per_class else ""
         uses = uses if self.can_be_replaced else "; it cannot be replaced"
         return f"{'the mean of ' if len(self.axes) > 1 else ''}{names}, {order}{uses}"
 
 
 @dataclass(frozen=True, eq=False)
+class Signal:
+    """What the made-up inputs of a module of floats are mixed from, and their four lengths."""
+
+    windows: tuple[Example, ...]
+    lengths: tuple[int, ...]
+
+    @property
+    def only_length(self) -> int | None:
+        return self.lengths[0] if len(set(self.lengths)) == 1 else None
+
+
+NO_WORDS = Vocabulary(("padding", "step"), pad=0)
+"""In a module of floats, a position's id says only whether it is padding."""
+
+
+@dataclass(frozen=True, eq=False)
 class Wiring:
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary = NO_WORDS
     template: Template = field(default_factory=Template)
     batches: Batches = Batches()
     padding: Padding = Padding()
@@ -110,6 +136,11 @@ class Wiring:
     least_tokens: int = 1
     most_tokens: int | None = None
     sample_inputs: tuple[NDArray, ...] = ()  # Values of the further inputs, for made-up texts.
+    signal: Signal | None = None
+
+    @property
+    def nouns(self) -> Nouns:
+        return SIGNAL_NOUNS if self.signal else TEXT_NOUNS
 
     def lines(self) -> dict[str, str]:
         """Each under the keyword of `wrap` that states it."""
@@ -120,14 +151,18 @@ class Wiring:
             f"{role} {vocabulary.tokens[at]!r}" for role, at in roles.items() if at is not None
         ]
         before = f"what goes into the {outputs.activation} of " if outputs.activation else ""
-        return {
-            "call": str(self.template),
-            "batch_size": str(self.batches),
+        lookup = {
             "vocab": ", ".join([f"{len(vocabulary):,} tokens", *special]),
             "pad_to": str(self.padding),
             "embedding": " and ".join(tables),
-            "logits": f"{before}{_name(outputs.source)}, {outputs.count} a text",
-            "attention": str(self.attention),
+        }
+        order = "in the order of time" if self.signal else "in the order that words are looked up"
+        return {
+            "call": str(self.template),
+            "batch_size": self.nouns.fill(str(self.batches)),
+            **({} if self.signal else lookup),
+            "logits": f"{before}{_name(outputs.source)}, {outputs.count} a {self.nouns.example}",
+            "attention": self.attention.described(order, self.nouns),
         }
 
     def __repr__(self) -> str:

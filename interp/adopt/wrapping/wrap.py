@@ -1,6 +1,6 @@
 """From a live module to a model: state what the user says, and discover the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -24,7 +24,8 @@ from interp.data.inputs import Input
 from interp.data.tokenizers import split_sentences
 from interp.devices import CPU, seeded
 from interp.errors import InterpError, listing, require_choice
-from interp.models.classification import MULTI_LABEL, SINGLE_LABEL, task_named
+from interp.models.classification import MULTI_LABEL, SINGLE_LABEL
+from interp.models.domain import Domain
 from interp.models.model import Model, class_names
 from interp.models.task import Task
 from interp.models.text import Sentences, TextDomain
@@ -33,40 +34,57 @@ from interp.models.text import Sentences, TextDomain
 @torch.enable_grad()
 def wrap_module(given: nn.Module, options: WrapOptions) -> Model:
     """Works on a copy, so the module's mode, gradients and hooks stay as they are."""
-    module, key_prefix = unwrapped(given)
+    module, _ = unwrapped(given)
     own = own_copy(module, options.vectors)
     if options.embedding is not None:
         names = [name for name, part in module.named_modules() if isinstance(part, nn.Embedding)]
         require_choice("embedding", options.embedding, names)
+    with seeded(0, CPU), naming_scripted_parts(module):
+        network = _wired(own, options)
+    wiring, sentences = network.wiring, None
+    if wiring.template.takes_sentences:
+        sentences = Sentences(options.sentences or split_sentences, *wiring.padding.cut)
+    elif options.sentences:
+        raise InterpError("The module takes plain token ids, so `sentences=` does not apply to it.")
+    word_inputs = network.trace(None, probes.usual(wiring)[0]).lookup.word_inputs
+    inputs = tuple(
+        Input(argument, tuple(columns), holds_words=index in word_inputs)
+        for index, (argument, columns) in enumerate(options.inputs.items())
+    )
+    domain = TextDomain(wiring.vocabulary, options.tokenizer, options.max_tokens, inputs, sentences)
+    model = as_model(given, network, domain, options.classes, options.task, options.lift)
+    length = probes.lengths(wiring)[-1]
+    return model.calibrated([probes.text(wiring, length, seed) for seed in range(32)])
+
+
+def as_model(
+    given: nn.Module,
+    network: ModuleNetwork,
+    domain: Domain,
+    classes: Sequence[str] | None,
+    task: Task | None,
+    lift: bool,
+) -> Model:
+    """Around a network whose wiring is complete."""
+    module, network.key_prefix = unwrapped(given)
     with seeded(0, CPU):
-        with naming_scripted_parts(module):
-            network = _wired(own, options)
         with Operands() as operands:
             trace = network.trace(None, probes.usual(network.wiring)[0])
         require_independent(module, operands.parameters)
-        network.key_prefix, network.has_kinks = key_prefix, traits.has_kinks(trace.counts)
+        network.has_kinks = traits.has_kinks(trace.counts)
         network.has_plain_rnn = "lstm" in trace.counts or "gru" in trace.counts
         network.layers = traits.find_layers(network)
         network.frozen = traits.frozen_parameters(network, module)
-        task = _task(network, task_named(options.task))
-        classifier = as_classifier(network) if options.lift else None
-    wiring, name = network.wiring, type(module).__name__
-    if options.sentences and not wiring.template.takes_sentences:
-        raise InterpError("The module takes plain token ids, so `sentences=` does not apply to it.")
-    inputs = tuple(
-        Input(argument, tuple(columns), holds_words=index in trace.lookup.word_inputs)
-        for index, (argument, columns) in enumerate(options.inputs.items())
-    )
-    sentences = None
-    if wiring.template.takes_sentences:
-        sentences = Sentences(options.sentences or split_sentences, *wiring.padding.cut)
+        task = _task(network, task)
+        classifier = as_classifier(network) if lift else None
+    outputs, name = network.wiring.outputs, type(module).__name__
     return Model(
         name,
         classifier or network,
-        TextDomain(wiring.vocabulary, options.tokenizer, options.max_tokens, inputs, sentences),
-        class_names(options.classes, max(wiring.outputs.count, 2)),
+        domain,
+        class_names(classes, 2 if outputs.one_logit else outputs.count, outputs.are_values),
         {"made_by": "wrap", "source": name},
-        tuple(_notes(network, options)),
+        tuple(_notes(network)),
         stated_task=task,
         wrapped=network,
     )
@@ -83,10 +101,16 @@ def _wired(own: OwnModule, options: WrapOptions) -> ModuleNetwork:
         if settled.length or settled.grid != (1, 1):  # Padded texts may take another path.
             again = replace(network.wiring, tables=(), attention=Attention(options.attention))
             network = choose(own, [again], options.embedding, is_shown)
+    network = with_traits(network)
+    return network.rewired(
+        padding=replace(network.wiring.padding, is_read=padding.is_read(network))
+    )
+
+
+def with_traits(network: ModuleNetwork) -> ModuleNetwork:
     network = network.rewired(batches=traits.find_batches(network))
     requirements.gradient_adds_up(network)
     return network.rewired(
-        padding=replace(network.wiring.padding, is_read=padding.is_read(network)),
         attention=traits.use_of_attention(network),
         least_tokens=traits.least_tokens(network),
     )
@@ -99,7 +123,7 @@ def _task(network: ModuleNetwork, stated: Task | None) -> Task | None:
     if activation:
         shown = MULTI_LABEL if activation.endswith("sigmoid") else SINGLE_LABEL
     if stated and shown and stated is not shown:
-        raise InterpError(f"The module's last step makes it {shown.name}. Leave `task=` out.")
+        raise InterpError(f"The module's last step makes it {shown.name}. Pass that as `task=`.")
     if network.wiring.attention.is_per_class and not (stated or shown):
         raise InterpError(
             "The module has an attention for each output, and its logits do not show whether a "
@@ -108,10 +132,12 @@ def _task(network: ModuleNetwork, stated: Task | None) -> Task | None:
     return stated or shown
 
 
-def _notes(network: ModuleNetwork, options: WrapOptions) -> Iterator[str]:
+def _notes(network: ModuleNetwork) -> Iterator[str]:
     wiring = network.wiring
-    if wiring.batches.most == 1 and not options.batch_size:
-        yield "The module mixes the texts of a batch, so each text is explained on its own."
+    if wiring.batches.mixes_rows:
+        yield wiring.nouns.fill(
+            "The module mixes the {examples} of a batch, so each {example} is explained on its own."
+        )
     if len(wiring.attention.axes) > 1:
         yield (
             f"The module has several attentions, {listing(wiring.attention.axes)}, and their mean "

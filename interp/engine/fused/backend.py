@@ -47,9 +47,9 @@ class FusedBackend(Backend):
     def _map(
         self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Example]
     ) -> Iterable[Result]:
-        distinct = {id(text): text.values for text in texts}.values()
-        words = np.concatenate([[BLANK, *self.model.vocabulary.special], *distinct])
         for projections in self._projections:
+            distinct = {id(text): text.values for text in texts}.values()
+            words = np.concatenate([[BLANK, *self.model.vocabulary.special], *distinct])
             new = projections.reserve(words)
             pieces = [new[start : start + 240] for start in range(0, len(new), 240)]
             in_parallel(projections.fill, pieces, self.threads)
@@ -75,6 +75,6 @@ class FusedBackend(Backend):
 
 def alphas_by_position(batch: Batch, alphas: float | Floats) -> Floats:
     """[time, rows]. Padding and markers stay where they are, at 1."""
-    spread = np.ones(batch.values.shape[::-1], np.float32)
+    spread = np.ones(batch.scored.shape[::-1], np.float32)
     np.copyto(spread, alphas, where=batch.scored.T)
     return spread

@@ -30,17 +30,20 @@ class SpecBackend(FusedBackend):
         self.spec, self.readout = classifier.spec, ReadoutWeights(classifier)
         parameters = [list(rnn.parameters()) for rnn in classifier.encoder.rnns]
         self.stack = Stack(parameters, self.spec.direction_count)
+        self._prepare_inputs()
+
+    def _prepare_inputs(self) -> None:
         self.projections = self._project_once_a_word(self.stack)
 
     def _encoder(self, batch: Batch, record: bool = False, rounded: bool = False) -> EncoderPass:
         lengths = (batch.present | (not self.spec.packed)).sum(1)
         return EncoderPass(self.stack, WORKSPACE, lengths, record, batch.values.shape[1], rounded)
 
-    def _inputs(self, batch: Batch, alphas: float | Floats = 1.0) -> list[Inputs]:
+    def _inputs(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats) -> list[Inputs]:
         return self.projections.inputs(batch.values.T, alphas_by_position(batch, alphas))
 
     def _run(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats = 1.0) -> ReadoutPass:
-        encoder.forward(self._inputs(batch, alphas))
+        encoder.forward(self._inputs(batch, encoder, alphas))
         visible = batch.present | (not self.spec.masked)
         return ReadoutPass(self.readout, WORKSPACE, encoder, visible)
 
@@ -85,7 +88,7 @@ class SpecBackend(FusedBackend):
     def _delete_each(self, text: Example, groups: list[NDArray[np.intp]], out: Floats) -> None:
         whole = self.model.batch([text])
         original = self._encoder(whole, record=True)
-        original.forward(self._inputs(whole))
+        original.forward(self._inputs(whole, original, 1.0))
         history, offset = original.history(), int(whole.scored.argmax())
         for group in groups:
             batch = self.model.batch([self.model.without(text, at) for at in group])

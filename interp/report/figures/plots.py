@@ -44,9 +44,13 @@ def plain_log_axis(axes: Axes, which: str, form: str = "{x:,g}") -> None:
 
 @themed()
 def distributions(
-    series: Mapping[str, pd.Series], colours: Sequence[str], label: str, span: tuple[float, float]
+    series: Mapping[str, pd.Series],
+    colours: Sequence[str],
+    label: str,
+    span: tuple[float, float],
+    counted: str,
 ) -> Sheet:
-    """Histograms over texts, on the part of `span` that they use."""
+    """Histograms over the examples, which `counted` names, on the part of `span` that they use."""
     sheet, axes = one_panel()
     known = {name: values.dropna().astype(float) for name, values in series.items()}
     every = pd.concat(known.values())
@@ -65,7 +69,9 @@ def distributions(
                 label=name if len(known) > 1 else None,
                 ax=axes,
             )
-    axes.set(xlabel=wrapped(label), ylabel="Texts (%)", xlim=(min(low, 0), max(high, 6 * width)))
+    axes.set(
+        xlabel=wrapped(label), ylabel=f"{counted} (%)", xlim=(min(low, 0), max(high, 6 * width))
+    )
     legend_above(axes)
     return sheet.choose_fonts().described(f"Histogram: {label}. Medians: {medians(known)}.")
 

@@ -2,7 +2,7 @@
 
 Both are found by the measure's name, and both are optional. A module may have `FIGURES`, functions
 of a `View` that give a figure or None; `context(view)`, further names for its template; and
-`facts(row)`, phrases about one text for the explorer.
+`facts(row, nouns)`, phrases about one example for the explorer.
 """
 
 import pkgutil

@@ -1,6 +1,5 @@
 """The figures on agreement. Each is None where the run lacks what it shows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,17 @@ import seaborn as sns
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from interp.data.spans import spans
 from interp.report import palette
 from interp.report.figures import plots
+from interp.report.figures.signals import trace_maps
 from interp.report.figures.theme import PANEL_INCHES, Sheet, colour_map, one_panel
 from interp.report.figures.tokens import heat_maps, word_matrix
-from interp.report.passages import Passage
-from interp.report.view import View, predictions_of
-from interp.runs.wording import outcome
+from interp.report.pictures import passages, traces
+from interp.report.view import View
 
 TAU = "Kendall τ"
 MOST_HISTOGRAMS = 3  # More would hide each other, so each method gets a box instead.
+MOST_DOTS = 500_000
 GREEN = (60, 170, 120)  # Blue and orange stand for classes.
 
 
@@ -41,7 +40,7 @@ def agreement_distribution(view: View) -> Sheet | None:
     label = f"{TAU} between attention and {against}"
     if len(methods) > MOST_HISTOGRAMS:
         return plots.boxes(series, view.colour("attention"), label, (-1.05, 1.05))
-    return plots.distributions(series, colours, label, (-1, 1))
+    return plots.distributions(series, colours, label, (-1, 1), view.nouns["Examples"])
 
 
 def agreement_by_length(view: View) -> Sheet | None:
@@ -51,7 +50,12 @@ def agreement_by_length(view: View) -> Sheet | None:
         view.summary["reference"],
         view.tables.analysed["length"][tau.index].astype(int),
     )
-    labels = ("Tokens in the text", f"{TAU}, attention and {view.name(reference)}")
+    if view.has_signals and length.nunique() == 1:
+        return None
+    labels = (
+        "{Positions} in the {example}".format_map(view.nouns),
+        f"{TAU}, attention and {view.name(reference)}",
+    )
     sheet, axes = plots.scatter(length, tau, view.colour(reference), labels)
     if len(tau) >= 50 and length.nunique() > 8:
         groups = pd.qcut(length, 8, duplicates="drop")
@@ -64,7 +68,9 @@ def agreement_by_length(view: View) -> Sheet | None:
 
 def attention_against_attribution(view: View) -> Sheet | None:
     reference = view.summary["reference"]
-    chosen = view.tables.analysed.sample(min(500, len(view.tables.analysed)), random_state=0).index
+    texts = view.tables.analysed
+    count = min(500, len(texts), 1 + MOST_DOTS // int(texts["length"].mean()))
+    chosen = texts.sample(count, random_state=0).index
     tokens = view.tables.tokens_of(chosen)
     sizes = tokens[["attention", reference]].abs().astype(float)
     weights = (sizes / sizes.groupby(tokens["example"]).transform("mean")).dropna().clip(lower=1e-4)
@@ -90,7 +96,7 @@ def attention_against_attribution(view: View) -> Sheet | None:
             vmin=None,
             vmax=None,
             cbar=True,
-            cbar_kws={"label": "Tokens", "format": "{x:,g}"},
+            cbar_kws={"label": view.nouns["Positions"], "format": "{x:,g}"},
             rasterized=True,
             ax=axes,
         )
@@ -103,7 +109,8 @@ def attention_against_attribution(view: View) -> Sheet | None:
     axes.set(xlim=(low, high), ylim=(low, high))
     axes.xaxis.set_major_locator(LogLocator(numticks=4))
     overlooked = f"Attention is the smaller for {(y > x).mean():.0%} of them."
-    return sheet.described(f"{len(x):,} tokens. Across: {labels[0]}. Up: {labels[1]}. {overlooked}")
+    dots = f"{len(x):,} {view.nouns['positions']}"
+    return sheet.described(f"{dots}. Across: {labels[0]}. Up: {labels[1]}. {overlooked}")
 
 
 def agreement_matrix(view: View) -> Sheet | None:
@@ -143,55 +150,33 @@ def agreement_matrix(view: View) -> Sheet | None:
     return sheet.choose_fonts().described(f"Mean {TAU} of each pair: {'; '.join(means)}.")
 
 
-def _passages(view: View, examples: Sequence[int], most: int, short: bool) -> list[Passage]:
-    classes, methods = view.summary["model"]["classes"], ["attention", view.summary["reference"]]
-    kinds, passages = view.summary["methods"], []
-    for example, tokens in view.tables.tokens_of(examples).groupby("example"):
-        row, shown = view.tables.analysed.loc[example], tokens[:most]
-        title = f"Text {example}: predicted {outcome(classes, predictions_of(row))}"
-        text = row["text"]
-        if len(tokens) > most:
-            title += f", first {most} of {len(tokens)} tokens"
-            if places := spans(text, list(shown["token"])):
-                text = text[: places[-1][1]] + " …"
-        passages.append(
-            Passage(
-                classes[row["explained"]] if short else title,
-                text,
-                list(shown["token"]),
-                {method: shown[method].to_numpy() for method in methods},
-                frozenset(name for name in methods if kinds[name]["signed"]),
-                palette.sides(
-                    classes, row["explained"], view.summary["model"]["task"], row.get("against")
-                ),
-                shown["unknown"].to_numpy(),
-                shown["sentence"].to_numpy() if "sentence" in shown else None,
-            )
-        )
-    return passages
-
-
 def _scored_texts(view: View) -> pd.DataFrame:
     texts = view.tables.analysed
     is_costly = view.summary["methods"][view.summary["reference"]]["costly"]
     return texts[texts["sampled"]] if is_costly else texts
 
 
-def _samples(view: View) -> list[Passage]:
-    """Three texts of about 50 tokens; none where a matrix can show all the texts."""
+def _samples(view: View) -> list[Any]:
+    """Three examples of about 50 units; none where a matrix can show all the texts."""
     texts = _scored_texts(view)
-    if len(texts) <= 12 and texts["length"].max() <= 8:
+    if len(texts) <= 12 and texts["length"].max() <= 8 and not view.has_signals:
         return []
     texts = texts.drop_duplicates("text")
     nearest = texts.loc[(texts["length"] - 50).abs().sort_values(kind="stable").index]
-    by_turn = nearest.groupby("explained").cumcount().sort_values(kind="stable")
-    return _passages(view, by_turn.index[:3], 120, short=False)
+    chosen = nearest.groupby("explained").cumcount().sort_values(kind="stable").index[:3]
+    return traces(view, chosen) if view.has_signals else passages(view, chosen, 120, short=False)
 
 
-def token_heat_maps(view: View) -> Sheet:
+def token_heat_maps(view: View) -> Sheet | None:
+    if view.has_signals:
+        return None
     if samples := _samples(view):
         return heat_maps(samples)
-    return word_matrix(_passages(view, _scored_texts(view).index, 8, short=True))
+    return word_matrix(passages(view, _scored_texts(view).index, 8, short=True))
+
+
+def window_maps(view: View) -> Sheet | None:
+    return trace_maps(_samples(view)) if view.has_signals else None
 
 
 def context(view: View) -> dict[str, Any]:
@@ -205,4 +190,5 @@ FIGURES = (
     attention_against_attribution,
     agreement_matrix,
     token_heat_maps,
+    window_maps,
 )

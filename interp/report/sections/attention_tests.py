@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from interp.records import Nouns
 from interp.report import palette
 from interp.report.figures import plots
 from interp.report.figures.theme import Sheet
@@ -17,24 +18,24 @@ def permutation(view: View) -> Sheet:
         "uniform weights": view.tables.analysed["uniform_change"],
     }
     colours = [view.colour("attention"), palette.SERIES[0]]
-    return plots.distributions(series, colours, "Change in the prediction's probability", (0, 1))
+    most = max(1e-9, *(each.max() for each in series.values())) if view.has_values else 1
+    return plots.distributions(series, colours, view.change, (0, most), view.nouns["Examples"])
 
 
 def adversarial(view: View) -> Sheet:
     texts = view.tables.analysed[view.tables.analysed["sampled"]]
-    labels = (
-        "Probability of the predicted class",
-        "Adversarial divergence (nats)",
-    )
-    sheet, axes = plots.scatter(
-        texts["confidence"], texts["adversarial_jsd"], view.colour("attention"), labels
-    )
+    across = "Predicted value" if view.has_values else "Probability of the predicted class"
+    answers = texts["outcome" if view.has_values else "confidence"]
+    labels = across, "Adversarial divergence (nats)"
+    sheet, axes = plots.scatter(answers, texts["adversarial_jsd"], view.colour("attention"), labels)
     axes.axhline(np.log(2), color=palette.MUTED, linewidth=0.8, linestyle="--")
-    axes.set(ylim=(-0.02, 0.72), xlim=(min(0.5, texts["confidence"].min()) - 0.01, 1.01))
+    axes.set_ylim(-0.02, 0.72)
+    if not view.has_values:
+        axes.set_xlim(min(0.5, answers.min()) - 0.01, 1.01)
     return sheet
 
 
-def facts(row: Mapping[str, Any]) -> list[str]:
+def facts(row: Mapping[str, Any], nouns: Nouns) -> list[str]:
     divergence = row["adversarial_jsd"]
     return [] if divergence is None else [f"adversarial attention {divergence:.2f} nats away"]
 

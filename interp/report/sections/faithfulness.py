@@ -12,10 +12,11 @@ from interp.runs.wording import number
 
 def faithfulness(view: View) -> Sheet:
     records = view.summary["faithfulness"]
+    goal = "move the value" if view.has_values else "flip"
     labels = {
         "comprehensiveness": "Comprehensiveness (higher is better)",
         "sufficiency": "Sufficiency (lower is better)",
-        "tokens_to_flip": "Share deleted to flip (lower is better)",
+        "tokens_to_flip": f"Share {view.nouns['removed']} to {goal} (lower is better)",
     }
     panels = {label: [r for r in records if r["measure"] == key] for key, label in labels.items()}
     methods = list(dict.fromkeys(record["method"] for record in records))
@@ -24,6 +25,9 @@ def faithfulness(view: View) -> Sheet:
 
 def deletion_curves(view: View) -> Sheet:
     sheet, axes = one_panel(4.6)
+    sign = -1 if view.has_values else 1  # A regressor's confidence is minus the value's change.
+    up = view.change if view.has_values else "Probability of the predicted class"
+    across = "Top-ranked {positions} {removed} (%)".format_map(view.nouns)
     for method, curve in pd.DataFrame(view.entry("deletion_curves")).groupby("method", sort=False):
         colour, x = view.colour(method), curve["percent"]
         line: dict[str, Any] = {
@@ -32,7 +36,7 @@ def deletion_curves(view: View) -> Sheet:
         }
         axes.plot(
             x,
-            curve["mean"],
+            sign * curve["mean"],
             color=colour,
             marker="o",
             markersize=3,
@@ -41,21 +45,17 @@ def deletion_curves(view: View) -> Sheet:
         )
         axes.fill_between(
             x,
-            *curve[["low", "high"]].astype(float).T.to_numpy(),
+            *sign * curve[["low", "high"]].astype(float).T.to_numpy(),
             color=colour,
             alpha=0.1,
             linewidth=0,
         )
-    axes.set(
-        xlabel="Top-ranked tokens deleted (%)",
-        ylabel="Probability of the predicted class",
-        ylim=(-0.02, 1.02),
-    )
+    axes.set(xlabel=across, ylabel=up, ylim=(0, None) if view.has_values else (-0.02, 1.02))
     plots.legend_above(axes)
     at_a_fifth = [each for each in view.entry("deletion_curves") if each["percent"] == 20]
-    left = [f"{view.name(each['method'])}, {number(each['mean'])}" for each in at_a_fifth]
+    left = [f"{view.name(each['method'])}, {number(sign * each['mean'])}" for each in at_a_fifth]
     return sheet.choose_fonts().described(
-        f"The prediction's probability as tokens are deleted. At 20% it is: {'; '.join(left)}."
+        f"Across: {across}. Up: {up}. At 20% it is: {'; '.join(left)}."
     )
 
 

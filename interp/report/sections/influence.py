@@ -9,8 +9,10 @@ def recall(view: View) -> Sheet | None:
     table = view.tables["influence"]
     if (values := table["recall"][table["counted"]]).empty:
         return None
-    label = "Recall of attention (0 = random words, 1 = the best)"
-    return plots.distributions({"recall": values}, [view.colour("attention")], label, (-1, 1))
+    label = f"Recall of attention (0 = random {view.nouns['units']}, 1 = the best)"
+    return plots.distributions(
+        {"recall": values}, [view.colour("attention")], label, (-1, 1), view.nouns["Examples"]
+    )
 
 
 def context(view: View) -> dict[str, dict[str, list[int]]]:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from interp.records import Convergence, Reading
+from interp.records import Convergence, Nouns, Reading
 from interp.runs.wording import details
 
 
-def facts(row: Mapping[str, Any]) -> list[str]:
-    return details(reading_of(row))
+def facts(row: Mapping[str, Any], nouns: Nouns) -> list[str]:
+    return details(reading_of(row), nouns)
 
 
 def reading_of(row: Mapping[str, Any]) -> Reading:

@@ -11,6 +11,8 @@ const unzipped = new Blob([decode("packed-texts")]).stream().pipeThrough(new Dec
 const data = await new Response(unzipped).json();
 const numbers = new Int16Array(decode("packed-scores").buffer);
 const byId = new Map(data.texts.map((text) => [String(text.id), text]));
+const { nouns } = data;
+const hasTraces = data.kind === "windows";
 const compares = data.sources.length > 1;
 const SEPARATOR = "\x1f"; // Between gap, token, gap and so on.
 

@@ -13,8 +13,8 @@ const chosenIn = (menu) => $(menu).selectedOptions[0].textContent;
 
 function linkedName(view) {
   const [listed, total] = [view.only.split(",").length, Number(view.of)];
-  const which = total > listed ? `the first ${number(listed)} of ${number(total)} texts` : "texts";
-  return view.places ? `${which} whose map hides “${view.mark}”` : `${which} with the cue “${view.mark}”`;
+  const which = total > listed ? `the first ${number(listed)} of ${number(total)} ${nouns.examples}` : nouns.examples;
+  return view.places ? `${which} whose map hides ${nouns.missed}“${view.mark}”` : `${which} with the cue “${view.mark}”`;
 }
 
 const FILTERS = [
@@ -48,7 +48,7 @@ const FILTERS = [
     name: () => `map can be printed: ${chosenIn("map")}`,
     test: ofResult((result, view) => result.map?.level === view.map),
   },
-  { keys: ["sampled"], name: () => "texts with every method", test: () => (text) => !text.peaks.includes(null) },
+  { keys: ["sampled"], name: () => `${nouns.examples} with every method`, test: () => (text) => !text.peaks.includes(null) },
   {
     keys: ["search"],
     name: (view) => `search: ${view.search}`,
@@ -72,8 +72,10 @@ function textsOf(view) {
   const [key, sign] = view.sort.split(" ");
   const value = {
     id: (text) => text.id,
-    length: (text) => text.length,
+    length: (text) => text.steps ?? text.length,
     confidence: (text) => resultOf(text, view.left).confidence,
+    value: (text) => resultOf(text, view.left).value,
+    error: (text) => resultOf(text, view.left).error,
     agreement: (text) => tauOf(text, view.left, view.right),
   }[key];
   return passing(activeFilters(view), view).sort((a, b) => (value(a) === null) - (value(b) === null) || sign * (value(a) - value(b)));
@@ -83,11 +85,11 @@ function textsOf(view) {
 function causeOfNothing(view) {
   const filters = activeFilters(view);
   const alone = filters.find((filter) => !passing([filter], view).length);
-  if (!alone) return `No text passes all of these at once: ${filters.map((filter) => filter.name(view)).join("; ")}. Remove one of them.`;
+  if (!alone) return `No ${nouns.example} passes all of these at once: ${filters.map((filter) => filter.name(view)).join("; ")}. Remove one of them.`;
   const hints = [
-    alone.keys[0] === "search" && "A search finds whole words; put * after the start of one.",
+    alone.keys[0] === "search" && `A search finds whole ${hasTraces ? "parts of a name" : "words"}; put * after the start of one.`,
     view.result === "disputed" && alone.keys[0] === "result" && "The models in the two panes always predict the same.",
-    data.total > data.texts.length && "This page holds only some of the run's texts.",
+    data.total > data.texts.length && `This page holds only some of the run's ${nouns.examples}.`,
   ];
-  return [`No text passes the filter “${alone.name(view)}”.`, ...hints.filter(Boolean)].join(" ");
+  return [`No ${nouns.example} passes the filter “${alone.name(view)}”.`, ...hints.filter(Boolean)].join(" ");
 }

@@ -22,7 +22,7 @@ class List {
 
   fill(texts, view) {
     [this.#texts, this.#view] = [texts, view];
-    $("count").textContent = `${number(texts.length)} of ${number(data.texts.length)} texts`;
+    $("count").textContent = `${number(texts.length)} of ${number(data.texts.length)} ${nouns.examples}`;
     this.#fillFilters(view);
     $("rows").replaceChildren();
     $("list").hidden = !texts.length;

@@ -1,6 +1,6 @@
 // Every change goes to the address first, and the page is then drawn from the address.
 
-const panes = ["left", "right"].map((side) => new Pane(side, point, choose));
+const panes = ["left", "right"].map((side) => new (hasTraces ? TracePane : Pane)(side, point, choose));
 const list = new List((text) => go({ ...view, text: String(text.id), word: "" }, "arrow keys"));
 let view = null;
 let matches = [];
@@ -32,21 +32,21 @@ function draw() {
   $("example").classList.toggle("empty", !text);
   $("nothing").hidden = Boolean(text);
   if (text) return show(text);
-  $("nothing").textContent = next.text ? "This page does not hold that text." : causeOfNothing(next);
+  $("nothing").textContent = next.text ? `This page does not hold that ${nouns.example}.` : causeOfNothing(next);
   for (const pane of panes) pane.empty();
 }
 
 function show(text) {
   const result = resultOf(text, view.left);
-  const link = element("a", `Text ${text.id}`, { href: addressOf(shownView()), id: "link", tabIndex: -1 });
+  const link = element("a", `${nouns.Example} ${text.id}`, { href: addressOf(shownView()), id: "link", tabIndex: -1 });
   $("heading").replaceChildren(link, ...(compares ? [] : [": ", element("bdi", result.outcome)]));
   const outcomes = data.sources.length > 2 ? data.sources.map((name, at) => `${name}: ${text.results[at].outcome}`) : [];
   const whose = compares ? `${data.sources[data.tracks[view.left].source]}: ` : "";
-  $("facts").textContent = [`${tauLabel(text, view)} between the panes`, whose + result.facts.join(" · "), ...outcomes].join(" · ");
-  $("map-answer").textContent = whose + (result.map?.answer ?? "This text is outside the sample, so its attention map was not judged.");
+  $("facts").textContent = [...(hasTraces ? [text.pieces] : []), `${tauLabel(text, view)} between the panes`, whose + result.facts.join(" · "), ...outcomes].join(" · ");
+  $("map-answer").textContent = whose + (result.map?.answer ?? `This ${nouns.example} is outside the sample, so its attention map was not judged.`);
   $("map-answer").className = result.map?.level ?? "muted";
   $("unconverged").hidden = !panes.some((pane) => resultOf(text, view[pane.side]).unconverged);
-  $("readout").textContent = "Point at a word or tap it for its scores. In a text, the arrow keys do the same.";
+  $("readout").textContent = `Point at a ${nouns.unit} or tap it for its scores. In a ${nouns.example}, the arrow keys do the same.`;
   $("copied").textContent = "";
   for (const pane of panes) pane.fill(text, view);
   const found = panes[0].passage.querySelector("mark");
@@ -75,7 +75,8 @@ function point(at, from = null) {
   const word = panes[0].words[at];
   const note = word.classList.contains("unknown") ? " (unknown to the model)" : "";
   const values = panes.filter((pane) => pane.scores).map((pane) => ` · ${pane.name} ${short(pane.scores[at], 3)}`);
-  $("readout").replaceChildren(element("b", element("bdi", word.textContent)), note, ...values);
+  const details = hasTraces ? [element("br", []), element("small", (panes.findLast((pane) => pane.map) ?? panes[0]).detailsOf(at))] : [];
+  $("readout").replaceChildren(element("b", element("bdi", panes[0].labelOf(at))), note, ...values, ...details);
 }
 
 // Brings into sight what an address is about: a section, or else the explorer's text.
@@ -136,15 +137,15 @@ for (const id of ["search", "class", "result", "map", "sort"]) {
 $("sampled").oninput = () => go({ ...view, ...NO_CHOICE, sampled: $("sampled").checked ? "1" : "" });
 const SHORTCUTS = {
   disagreements: { sort: "agreement 1" },
-  mistakes: { result: "wrong", sort: "confidence -1" },
+  mistakes: data.hasValues ? { sort: "error -1" } : { result: "wrong", sort: "confidence -1" },
   disputed: { result: "disputed" },
 };
 for (const [id, choice] of Object.entries(SHORTCUTS)) $(id).onclick = () => go({ ...view, ...NO_FILTERS, ...NO_CHOICE, ...choice });
 $("copy").onclick = copyLink;
 
-const labelled = data.texts.some((text) => text.results[0].correct !== null);
+const labelled = data.texts.some((text) => (text.results[0].correct ?? text.results[0].error) !== null);
 $("mistakes").hidden = !labelled;
-$("result").parentElement.hidden = !labelled && !compares;
+$("result").parentElement.hidden = data.hasValues || (!labelled && !compares);
 $("map").parentElement.hidden = $("map-answer").hidden = !data.texts.some((text) => text.results.some((result) => result.map));
 $("sampled").parentElement.hidden = !data.texts.some((text) => text.peaks.includes(null));
 

@@ -31,17 +31,26 @@ class Pane {
     const result = resultOf(text, track);
     const { signed, name } = data.tracks[track];
     const sides = data.sides[result.sides];
-    const peak = text.peaks[track];
+    const peak = this.peakOf(text, track);
     const colourOf = (score) => (signed ? sides.colours[Number(score < 0)] : data.unsigned);
-    const background = (score) => shade(colourOf(score), Math.abs(score) / (peak || 1));
-    [this.name, this.scores] = [name, scoresOf(text, track)];
+    const background = (score) => shade(colourOf(score), Math.abs(score) / (text.peaks[track] || 1));
+    [this.text, this.name, this.scores] = [text, name, scoresOf(text, track)];
     this.outcome.replaceChildren(...(compares ? [element("bdi", result.outcome)] : []));
-    this.#fillPassage(text, result, marksOf(text, view), background);
+    this.draw(text, view, colourOf, background);
     this.#fillTop(background);
-    if (!this.scores) return this.legend.replaceChildren("Computed only for the texts of the sample.");
+    if (!this.scores) return this.legend.replaceChildren(`Computed only for the ${nouns.examples} of the sample.`);
     const size = short(peak, 2);
     const keys = signed ? [[1, `+${size} ${sides.labels[0]}`], [-1, `−${size} ${sides.labels[1]}`]] : [[1, `largest: ${size}`]];
     this.legend.replaceChildren(...keys.map(([sign, label]) => element("span", label, { style: `background: ${shade(colourOf(sign), 1)}` })));
+  }
+
+  // The score that a full colour stands for.
+  peakOf(text, track) {
+    return text.peaks[track];
+  }
+
+  labelOf(at) {
+    return this.words[at].textContent;
   }
 
   empty() {
@@ -57,7 +66,8 @@ class Pane {
     return Number(this.passage.querySelector(".current")?.dataset.at ?? -1);
   }
 
-  #fillPassage(text, result, inside, background) {
+  draw(text, view, colourOf, background) {
+    const [result, inside] = [resultOf(text, view[this.side]), marksOf(text, view)];
     const [unknown, sentences] = [new Set(result.unknown), new Set(text.sentences)];
     const content = new DocumentFragment();
     let start = 0;
@@ -86,7 +96,7 @@ class Pane {
     const scores = this.scores ?? [];
     const order = [...scores.keys()].sort((a, b) => Math.abs(scores[b]) - Math.abs(scores[a]));
     const buttons = order.slice(0, data.topWords).map((at, place) =>
-      element("button", [element("bdi", this.words[at].textContent), " ", element("small", short(scores[at], 2))], {
+      element("button", [element("bdi", this.labelOf(at)), " ", element("small", short(scores[at], 2))], {
         style: `background: ${background(scores[at])}`,
         tabIndex: place ? -1 : 0,
         onclick: () => this.onChoice(at, this),

@@ -23,12 +23,14 @@ function addressOf(view, section = "") {
 // The position of the one word that a link is about in this text, if it names one.
 function linkedPlace(text, view) {
   const place = view.places.split(",")[view.only.split(",").indexOf(String(text.id))];
-  return place && Number(place) < text.length ? Number(place) : null;
+  const at = Math.floor(place / (text.stepsAColumn ?? 1));
+  return place && at < text.length ? at : null;
 }
 
 // For each character of the text, whether the search or a link marks it.
 function marksOf(text, view) {
   const [string, place] = [plainText(text), linkedPlace(text, view)];
+  if (hasTraces) return matched(string, searchPatterns(view.search));
   const phrase = place === null && view.mark.trim() ? [tokensPattern(view.mark.trim())] : [];
   const inside = matched(string, [...searchPatterns(view.search), ...phrase]);
   if (place === null) return inside;

@@ -1,0 +1,1 @@
+"""Windows of numeric series: from arrays, from a long table, or generated."""
