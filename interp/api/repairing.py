@@ -72,7 +72,8 @@ def repair(
     for note in (*model.notes, *original.notes):
         warnings.warn(note, stacklevel=3)
     with seeded(seed, original.model.device), full_precision(original.model.device):
-        tuner = Tuner(original, [text.encoded.example for text in tuning], seed)
+        examples, truths = [x.encoded.example for x in tuning], [x.truth for x in tuning]
+        tuner = Tuner(original, examples, seed, truths)
         choice = search(
             tuner, Evaluator(original, validation, [VALIDATION_SAMPLE]), rounds, progress
         )

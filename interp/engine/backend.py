@@ -17,12 +17,13 @@ from interp.engine.options import Options
 from interp.engine.target import Targets
 from interp.errors import InterpError
 from interp.models.batch import Batch
-from interp.models.frozen import Frozen
+from interp.models.frozen import Frozen, Readout, freeze_batch
 from interp.models.model import Model
 from interp.models.network import Levels, Network
 from interp.records import ModuleCheck
 
 VALUES_AT_ONCE = 2**22
+FROZEN_TOGETHER = 2_400  # Positions.
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,8 +72,26 @@ class Backend(ABC):
 
     def freeze(self, texts: Sequence[Example], explained: NDArray) -> Iterable[Frozen]:
         """The texts in their order, in runs that can be tried together."""
-        model = self.model
-        return model.network.freeze((model.batch([text]) for text in texts), explained, model.task)
+        model, network = self.model, self.model.network
+
+        def each(rows: Sequence[int]) -> Iterable[Frozen]:
+            batches = (model.batch([texts[row]]) for row in rows)
+            return network.freeze(batches, explained[list(rows)], model.task)
+
+        if network.spec or network.attention_obstacle:
+            yield from each(range(len(texts)))
+            return
+        for rows in _alike_neighbours(texts, network):
+            batch = model.batch([texts[row] for row in rows])
+            is_plain = len(rows) > 1 and batch.scored[:, 0].all()
+            if states := is_plain and network.fix_states_together(batch.frame(model.device)):
+
+                def alone(at: int, rows: list[int] = rows) -> Readout:
+                    return next(iter(each([rows[at]]))).readout
+
+                yield freeze_batch(states, batch.scored, explained[rows], model.task, alone)
+            else:
+                yield from each(rows)
 
     @abstractmethod
     def _groups(self, texts: Sequence[Example], backward: bool) -> Iterable[NDArray[np.intp]]:
@@ -199,3 +218,21 @@ class Backend(ABC):
                 found.append(self.logits(piece))
                 piece, size = [], 0
         return np.concatenate([*found, self.logits(piece)] if piece else found)
+
+
+def _alike_neighbours(texts: Sequence[Example], network: Network) -> list[list[int]]:
+    """Runs of short examples that can share a batch. A call's own cost outweighs theirs."""
+    runs: list[list[int]] = []
+    longest = 0
+    key: object = None
+    for row, text in enumerate(texts):
+        longest, earlier, key = (
+            max(longest, len(text), network.pad_to),
+            key,
+            network.batch_key(text),
+        )
+        if not runs or key != earlier or longest * (len(runs[-1]) + 1) > FROZEN_TOGETHER:
+            runs.append([])
+            longest = max(len(text), network.pad_to)
+        runs[-1].append(row)
+    return runs

@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.methods.protocol import Reactions
+from interp.models.spans import Spans
 from interp.stats.intervals import estimates, keyed_estimates, wide
 from interp.stats.similarity import top_count
 
 AOPC_PERCENTS = (1, 5, 10, 20, 50)
 CURVE_PERCENTS = (1, 5, 10, 20, 30, 50, 70, 90)
 ONE_BY_ONE = 50  # Further removals go in steps of 1% of the units, which keeps the time linear.
+SPAN_PERCENTS = (*range(1, 10), *range(10, 101, 5))  # Where a single unit means little.
 
 Trial = tuple[int, NDArray[np.bool_]]
 """The index of a ranking, and the units to remove from its example."""
@@ -44,7 +46,8 @@ class Faithfulness(Measure):
         by_example = enumerate(zip(*rankings.values(), strict=True))
         ranks = [cases.places(index, scores) for index, each in by_example for scores in each]
         keys = {"example": block.examples[owners], "method": [*rankings] * len(cases.examples)}
-        measured = removal_effects(react, ranks, cases.confidence[owners])
+        counts = [_counts_to_try(cases.spans[owner]) for owner in owners]
+        measured = removal_effects(react, ranks, cases.confidence[owners], counts)
         effects = measured.columns.drop("tokens_to_flip")
         measured[effects] = measured[effects].mul(cases.effect_scale[owners], axis=0)
         return {"faithfulness": pd.DataFrame(keys).join(measured)}
@@ -87,7 +90,17 @@ def _rankings(block: Block) -> dict[str, list[NDArray]]:
     return rankings
 
 
-def removal_effects(react: React, ranks: Sequence[NDArray], confidence: NDArray) -> pd.DataFrame:
+def _counts_to_try(spans: Spans) -> NDArray:
+    """The numbers of removed units at which the answer is checked for a change."""
+    if spans.width > 1:
+        return np.unique([top_count(spans.units, percent) for percent in SPAN_PERCENTS])
+    by_percent = [top_count(spans.units, percent) for percent in range(1, 101)]
+    return np.union1d(np.arange(min(spans.units, ONE_BY_ONE)) + 1, by_percent)
+
+
+def removal_effects(
+    react: React, ranks: Sequence[NDArray], confidence: NDArray, counts: Sequence[NDArray] = ()
+) -> pd.DataFrame:
     """A row for each ranking, from its units' places and the confidence on its whole example."""
     trials: list[Trial] = []
     for index, rank in enumerate(ranks):
@@ -105,12 +118,15 @@ def removal_effects(react: React, ranks: Sequence[NDArray], confidence: NDArray)
     return table.assign(
         comprehensiveness=confidence - removed.mean(axis=1, skipna=False),
         sufficiency=confidence - table[only].mean(axis=1, skipna=False),
-        tokens_to_flip=share_to_flip(react, ranks, known),
+        tokens_to_flip=share_to_flip(react, ranks, known, counts),
     )
 
 
 def share_to_flip(
-    react: React, ranks: Sequence[NDArray], known: Sequence[Mapping[int, bool]]
+    react: React,
+    ranks: Sequence[NDArray],
+    known: Sequence[Mapping[int, bool]],
+    to_try: Sequence[NDArray] = (),
 ) -> NDArray:
     """The share removed, in rank order, when the answer first changes; NaN if it never does.
 
@@ -119,8 +135,7 @@ def share_to_flip(
     shares = np.full(len(ranks), np.nan)
     pending = {}
     for index, (rank, tried) in enumerate(zip(ranks, known, strict=True)):
-        by_percent = [top_count(len(rank), percent) for percent in range(1, 101)]
-        counts = np.union1d(np.arange(min(len(rank), ONE_BY_ONE)) + 1, by_percent)
+        counts = to_try[index] if to_try else _counts_to_try(Spans(len(rank)))
         if flipping := [count for count, flips in tried.items() if flips]:
             shares[index], counts = min(flipping) / len(rank), counts[counts < min(flipping)]
         if len(untried := np.setdiff1d(counts, list(tried))):

@@ -11,7 +11,7 @@ PERCENTS = (5, 10, 20)
 # A weight is faint if it exceeds the text's smallest by less than either of these.
 FAINT_OF_EVEN_SHARE, FAINT_OF_LARGEST = 0.1, 0.02
 CLEAR_LEAD = 1.25  # Times another word's influence.
-TIE_BREAKS = 200
+TIE_BREAKS, MOST_SHUFFLED = 200, 400_000  # A long input averages over its many ties by itself.
 
 STANDS_OUT = 2  # Times the median word's influence.
 LEAST_CHANGE = 0.02  # In the task's margin.
@@ -57,7 +57,8 @@ def recall(weights: NDArray, evidence: Evidence, random: np.random.Generator) ->
     repeated = influence - evidence.removed
     limit = max(evidence.shared, repeated.max())
     counts = np.array([top_count(length, percent) for percent in PERCENTS])
-    shuffles = random.permuted(np.tile(np.arange(length), (TIE_BREAKS, 1)), axis=1)
+    tries = min(TIE_BREAKS, MOST_SHUFFLED // length) if repeated.sum() > limit else 1
+    shuffles = random.permuted(np.tile(np.arange(length), (tries, 1)), axis=1)
 
     def held_by(ranking: NDArray) -> float:
         """The mean over the ways to break ties; of the excess over the limit, a sample's mean."""

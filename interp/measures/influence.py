@@ -19,6 +19,7 @@ from interp.stats.intervals import CONFIDENCE, estimates, proportion, rounded
 LEAST_OF_SAMPLE = 0.02  # Of the change that the top word makes in the sample's stronger texts.
 UNIFORM = 0.01  # The share of the attention that would have to move to make it even.
 POSITIONAL = 0.1  # How much of that share moves when every word changes its place.
+POSITIONAL_IN_TIME = 0.25  # What is left beside a fixed peak is spread over a span, and pale.
 LISTED_WORDS, LISTED_TEXTS = 50, 200
 
 
@@ -150,7 +151,8 @@ def _pattern(table: pd.DataFrame) -> Literal["uniform", "position"] | None:
     longer = table[table["recall"].notna()]
     if longer["unevenness"].mean() < UNIFORM:
         return "uniform"
-    if longer["follows_words"].mean() < POSITIONAL * longer["unevenness"].mean():
+    most = POSITIONAL_IN_TIME if "latest" in table else POSITIONAL
+    if longer["follows_words"].mean() < most * longer["unevenness"].mean():
         return "position"
     return None
 

@@ -125,6 +125,8 @@ class Cases:
         network, products = self.backend.model.network, []
         for values, gradient in zip(self.ids, gradients, strict=True):
             vectors = network.embed(torch.tensor(values, device=network.device))
+            if self.backend.model.domain.channel_names:  # In raw units, zero is not neutral.
+                vectors = vectors - self.backend.baseline.to(vectors)
             products.append((gradient * vectors.detach().cpu().numpy()).sum(1))
         return self.by_unit(products)
 

@@ -1,11 +1,12 @@
 """Examples with their RNN states fixed, on which other attention can be tried."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from interp.models.task import Task
 
@@ -78,7 +79,7 @@ class FixedStates(Protocol):
     is_per_output: bool  # Whether each hop serves one output.
 
     def logits(self, trials: Tensor) -> Tensor:
-        """Weights [trials, hops, time] to logits [trials, outputs]."""
+        """Weights [trials, hops, time] to logits [trials, outputs], or [trials, batch, outputs]."""
 
 
 @dataclass(frozen=True)
@@ -105,3 +106,41 @@ def freeze_one(states: FixedStates, scored: NDArray, explained: NDArray, task: T
     shares, mass = own_shares(states.weights[hops][:, positions].cpu())
     readout = _SingleReadout(states, hops[:, None] & positions, mass)
     return Frozen.of(shares[None], [shares.shape[1]], explained, task, readout)
+
+
+@dataclass(frozen=True)
+class _BatchReadout:
+    """`states` are of a whole batch, with its rows' hops one after another."""
+
+    states: FixedStates
+    scored: Tensor  # [batch, time]
+    mass: Tensor  # [batch, hops, 1]
+    alone: Callable[[int], Readout]  # For one row, which is quicker without the others.
+    rows: Tensor
+
+    def __call__(self, attention: Tensor) -> Tensor:
+        own, rows = self.states.weights.unflatten(0, self.mass.shape[:2]), self.rows
+        given = (attention * self.mass[rows, None]).transpose(0, 1)
+        given = nn.functional.pad(given, (0, own.shape[2] - given.shape[3])).to(own)
+        trials = own.repeat(len(given), 1, 1, 1)
+        trials[:, rows] = torch.where(self.scored[rows, None].to(own.device), given, own[rows])
+        return self.states.logits(trials.flatten(1, 2)).double().cpu()[:, rows].transpose(0, 1)
+
+    def take(self, examples: Tensor, positions: int) -> Readout:
+        rows = self.rows[examples]
+        return self.alone(int(rows[0])) if len(rows) == 1 else replace(self, rows=rows)
+
+
+def freeze_batch(
+    states: FixedStates,
+    scored: NDArray,
+    explained: NDArray,
+    task: Task,
+    alone: Callable[[int], Readout],
+) -> Frozen:
+    """Each row's scored positions come first."""
+    flags = torch.from_numpy(scored)
+    weights = (states.weights.cpu().unflatten(0, (len(flags), -1)) + 1e-300) * flags[:, None]
+    mass, lengths = weights.sum(2, keepdim=True), flags.sum(1).tolist()
+    readout = _BatchReadout(states, flags, mass, alone, torch.arange(len(flags)))
+    return Frozen.of((weights / mass)[..., : max(lengths)], lengths, explained, task, readout)

@@ -102,6 +102,10 @@ class Network(nn.Module, ABC):
         """Of a single row. A network that cannot do this has an `attention_obstacle`."""
         raise NotImplementedError
 
+    def fix_states_together(self, frame: Frame) -> FixedStates | None:
+        """Of several rows in one call, if it is sure which weights are which row's."""
+        return None
+
     def freeze(self, batches: Iterable[Batch], explained: NDArray, task: Task) -> Iterable[Frozen]:
         """The examples, one to a batch, in their order and in runs that can be tried together."""
         if self.attention_obstacle:

@@ -17,6 +17,7 @@ from interp.models.task import Task, value_at
 from interp.stats.errors import forecast_errors, r_squared
 
 CHANGED = 0.5  # Standard deviations by which a value must move to count as another answer.
+LEAST_LABELLED = 20
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,24 @@ class Regression(Task):
 
     def loss(self, logits: Tensor, wanted: Tensor) -> Tensor:
         return torch.square((logits - wanted) / logits.new_tensor(self.deviations)).mean()
+
+    def tuning_goals(self, original: NDArray, truths: Sequence[Truth]) -> NDArray:
+        """Halfway to the labels, where there are any.
+
+        A class hides a model's small errors, and a value does not. To copy all of those, a model
+        may need the very attention that is to be repaired.
+        """
+        goals = original.astype(np.float64)
+        for goal, truth in zip(goals, truths, strict=True):
+            if isinstance(truth, Values):
+                goal += np.nan_to_num(truth.true - goal) / 2
+        return goals
+
+    def cost(self, original: NDArray, changed: NDArray, truths: Sequence[Truth]) -> float:
+        (before, labelled), (after, _) = (self.score(each, truths) for each in (original, changed))
+        if before is None or after is None or labelled < LEAST_LABELLED:
+            return super().cost(original, changed, truths)
+        return max(before - after, 0.0)
 
     def expected_loss(self, original: NDArray, changed: NDArray) -> float:
         """Of R², if the original is as good a predictor as there is."""

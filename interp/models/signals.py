@@ -27,7 +27,7 @@ from interp.records import SIGNAL_NOUNS
 FILLS = ("mean", "line")
 SPANS_A_WINDOW = 12  # By default a span is this part of its window.
 SURVEYED_VALUES = 4_000_000
-SPLICED = 0.5
+UNCHANGED, SWAPPED = 0.4, 0.3  # Shares of the windows in a repair, and of their channels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,14 +119,21 @@ class SignalDomain(Domain):
         return example if self.steps else example.only(slice(positions))
 
     def varied(self, example: Example, other: Example, random: np.random.Generator) -> Example:
-        """Perhaps fading into the other window, at any point: new to the original too."""
-        if random.random() > SPLICED:
+        """As it is, or so changed that it is new to the original too."""
+        count, draw = min(len(example), len(other)), random.random()
+        if draw < UNCHANGED:
             return example
-        count = min(len(example), len(other))
-        fade = max(1, count // SPANS_A_WINDOW)
-        shares = ((np.arange(count) - random.integers(count)) / fade).clip(0, 1)[:, None]
-        values = example.values.copy()
-        values[-count:] += shares * (other.values[-count:] - values[-count:])
+        values, others = example.values.copy(), other.values[-count:]
+        if draw < (1 + UNCHANGED) / 2:  # It fades into the other window.
+            fade = max(1, count // SPANS_A_WINDOW)
+            shares = ((np.arange(count) - random.integers(count)) / fade).clip(0, 1)[:, None]
+            values[-count:] += shares * (others - values[-count:])
+            return example.with_values(values)
+        # It is shifted in time, mirrored at its edge, and has some of the other window's channels.
+        shift, swapped = random.integers(count // 2 + 1), random.random(values.shape[1]) < SWAPPED
+        values = np.pad(values, ((shift, shift), (0, 0)), "reflect")
+        values = values[2 * shift * random.integers(2) :][: len(example)]
+        values[-count:, swapped] = others[:, swapped]
         return example.with_values(values)
 
 

@@ -152,6 +152,14 @@ class Task(ABC):
     def loss(self, logits: Tensor, wanted: Tensor) -> Tensor:
         """The mean over rows, against labels or against another model's `probabilities`."""
 
+    def tuning_goals(self, original: NDArray, truths: Sequence[Truth]) -> NDArray:
+        """What a repaired model should give, from the original's logits."""
+        return self.probabilities(original)
+
+    def cost(self, original: NDArray, changed: NDArray, truths: Sequence[Truth]) -> float:
+        """How much of its score the model loses by the `changed` logits, on these examples."""
+        return float(np.mean(list(map(self.expected_loss, original, changed))))
+
     @abstractmethod
     def expected_loss(self, original: NDArray, changed: NDArray) -> float:
         """The accuracy that one example loses by the `changed` logits, if the original is right."""

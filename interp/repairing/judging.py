@@ -29,7 +29,7 @@ class Judgement(TypedDict):
     accuracy: float | None  # Of a regressor, R².
     labelled: int  # The texts that the accuracy is of.
     changed: float  # The share of predictions.
-    expected_loss: float  # Of accuracy, if the original's probabilities are right.
+    expected_loss: float  # Of that score; see `Task.cost`.
 
 
 class Evaluator:
@@ -52,7 +52,8 @@ class Evaluator:
         influence = influence_totals(rows, 0)
         standing = standing_of(influence, len(rows))
         logits = backend.logits(self._examples)
-        score, labelled = task.score(logits, [text.truth for text in self.texts])
+        truths = [text.truth for text in self.texts]
+        score, labelled = task.score(logits, truths)
         return Judgement(
             level=standing.level,
             between=list(standing.between),
@@ -62,7 +63,7 @@ class Evaluator:
             accuracy=score,
             labelled=labelled,
             changed=float(task.differ(self._logits, logits).mean()),
-            expected_loss=float(np.mean(list(map(task.expected_loss, self._logits, logits)))),
+            expected_loss=task.cost(self._logits, logits, truths),
         )
 
     def _influence(self, backend: Backend) -> pd.DataFrame:

@@ -60,6 +60,8 @@ def _why_not(outcome: Outcome) -> str:
     advice = (
         f"Give more {noun}s or more `rounds=`, or keep the original and show integrated gradients."
     )
+    if outcome["score"] != "accuracy" and outcome["before"]["accuracy"] is None:
+        advice = f"Without labels, every change in a value counts as a loss. Give labels. {advice}"
     if outcome["rounds"]:
         return f"On the held-out {noun}s, recall rose by less than {LEAST_GAIN}. {advice}"
     return advice

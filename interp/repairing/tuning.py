@@ -12,6 +12,7 @@ from torch import Tensor
 
 from interp.adopt.wrapping.lifting import with_tuned
 from interp.data.example import Example
+from interp.data.labels import Truth
 from interp.devices import CPU
 from interp.engine.backend import Backend, PathPoints
 from interp.engine.target import Targets
@@ -30,7 +31,10 @@ STEADINESS = 2
 class Tuner:
     """Trains a copy of the `original` back end's model; of a wrapped one, the module itself."""
 
-    def __init__(self, original: Backend, texts: Sequence[Example], seed: int) -> None:
+    def __init__(
+        self, original: Backend, texts: Sequence[Example], seed: int, truths: Sequence[Truth] = ()
+    ) -> None:
+        self._truths = dict(zip(texts, truths, strict=False))  # An altered copy has none.
         self.original, self.texts, self.random = original, texts, np.random.default_rng(seed)
         model = original.model
         network = detached_copy(model.wrapped or model.network, model.device).for_tuning()
@@ -47,8 +51,9 @@ class Tuner:
     def round(self, steps: int, weight: float, learning_rate: float) -> Iterator[float]:
         """With a learning rate that falls to zero. Yields the share done after each step."""
         texts, done = [self._drawn() for _ in range(steps * BATCH)], 0
-        probabilities = self.model.task.probabilities(self.original.logits(texts))
-        wanted = torch.from_numpy(probabilities).float().to(self.model.device)
+        truths = [self._truths.get(text) for text in texts]
+        goals = self.model.task.tuning_goals(self.original.logits(texts), truths)
+        wanted = torch.from_numpy(goals).float().to(self.model.device)
         groups = list(by_length(texts, self.model.network, 2**20, BATCH))
         gathered = 0
         for at in self.random.permutation(len(groups)):

@@ -9,6 +9,7 @@ from interp.stats.intervals import bounds
 ORDER: tuple[Level, ...] = ("unfaithful", "partly", "faithful")
 CLEARLY_MORE = 0.05  # In recall.
 NAMED_CHANNELS = 4
+POSITIONAL = "No: attention depends on position alone, or nearly so, whatever the signal does."
 
 
 def levels_by_fill(summary: Summary) -> dict[str, Level]:

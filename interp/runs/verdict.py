@@ -33,6 +33,8 @@ def judge(summary: Summary) -> Verdict:
     else:
         if influence["pattern"]:
             headline = nouns.fill(_PATTERNS[influence["pattern"]])
+        if influence["pattern"] == "position" and fills:
+            headline = signals.POSITIONAL
         findings = list_findings(summary, standing) + signals.signal_findings(summary)
         sentences = [f"{each['question']} {each['answer']} {each['evidence']}" for each in findings]
     verdict = Verdict(

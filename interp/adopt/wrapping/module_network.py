@@ -17,6 +17,7 @@ from interp.adopt.wrapping.outputs import operations_to_keep, read_logits
 from interp.adopt.wrapping.swapping import Swap
 from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example
+from interp.devices import full_precision
 from interp.errors import InterpError
 from interp.models.batch import Frame
 from interp.models.network import Levels, Network, Output
@@ -229,6 +230,18 @@ class ModuleNetwork(Network):
     def fix_states(self, frame: Frame) -> Swap:
         return Swap(self, frame)
 
+    def fix_states_together(self, frame: Frame) -> Swap | None:
+        usual, time = self.wiring.attention, frame.present.shape[1]
+        if len(usual.axes) != 1 or usual.is_per_class or self.wiring.batches.least > 1:
+            return None
+        with torch.no_grad(), full_precision(self.device):
+            together, alone = self._read_together(None, frame), self(frame)
+        # Rows that look alike would not show that the module has changed their places.
+        if not together or together.distance(alone) > TOLERANCE or _has_twins(alone.attention):
+            return None
+        ((source, axis),) = usual.axes.items()
+        return Swap(self, frame, OneLevel(((Weights(source, axis), torch.arange(time)),), time))
+
     def trial_examples(self) -> list[Example]:
         return [probes.text(self.wiring, probes.lengths(self.wiring)[2])]
 
@@ -263,3 +276,8 @@ class ModuleNetwork(Network):
             time = self.pad_to or int(own.present.sum(1).max())
             own = own._replace(values=own.values[:, :time], present=own.present[:, :time])
             yield first, embedded[first : first + size, :time], own
+
+
+def _has_twins(attention: Tensor) -> bool:
+    rows = attention.flatten(1).cpu()
+    return bool(nn.functional.pdist(rows, p=1).min() <= 2 * TOLERANCE)

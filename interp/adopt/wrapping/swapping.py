@@ -40,14 +40,15 @@ class Swap:
     vmap, so that only what follows the attention is computed for each.
     """
 
-    def __init__(self, network: Traceable, frame: Frame) -> None:
+    def __init__(self, network: Traceable, frame: Frame, layout: Layout | None = None) -> None:
+        """A frame of several rows comes with its `layout`."""
         self._network, self._frame, self._outputs = network, frame, network.wiring.outputs
         self._embedded = network.embed(frame.values).detach()
         self._results: dict[int, Any] = {}
         self._is_mappable, self.is_per_output = True, network.wiring.attention.is_per_class
         with full_precision(frame.values.device), torch.enable_grad():
             self._trace = network.trace(self._embedded, frame, Changes(_numbered(self._remember)))
-            self._layout = network.layout(self._trace, frame)
+            self._layout = layout or network.layout(self._trace, frame)
             self._raw = raw_logits(self._trace, self._outputs)
             self.weights = self._layout.read(self._trace).detach().double()
             if sum(self._trace.counts[name] for name in RNN_CALLS) > 1:
@@ -82,10 +83,10 @@ class Swap:
             operations_to_keep(self._outputs),
         )
         trace = self._network.trace(self._embedded, self._frame, changes)
-        return read_logits(trace, self._outputs, 1, self._raw)[0]
+        return read_logits(trace, self._outputs, len(self._embedded), self._raw).squeeze(0)
 
     def logits(self, trials: Tensor) -> Tensor:
-        """Weights [trials, hops, time] to logits [trials, classes]."""
+        """Weights [trials, hops, time] to logits [trials, classes], or [trials, batch, classes]."""
         device, run = self._frame.values.device, partial(self._one, override=self._recall)
         with full_precision(device):
             if self._is_mappable:

@@ -162,6 +162,8 @@ def _samples(view: View) -> list[Any]:
     if len(texts) <= 12 and texts["length"].max() <= 8 and not view.has_signals:
         return []
     texts = texts.drop_duplicates("text")
+    if view.has_signals:  # Neighbours may overlap.
+        texts = texts.sample(frac=1, random_state=0)
     nearest = texts.loc[(texts["length"] - 50).abs().sort_values(kind="stable").index]
     chosen = nearest.groupby("explained").cumcount().sort_values(kind="stable").index[:3]
     return traces(view, chosen) if view.has_signals else passages(view, chosen, 120, short=False)
