@@ -65,7 +65,7 @@ def test_the_demo(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("interp.api.demo.REVIEWS", 3)
     outcome = cli("demo", "--out", "out")
     assert outcome.code == 0 and "too few texts" in outcome.out
-    for name in ("toy-bilstm", "imdb-bilstm", "imdb-bigru", "comparison"):
+    for name in ("toy-bilstm", "imdb-bilstm", "imdb-bigru", "events-bilstm", "comparison"):
         assert (
             f"out/{name}/report.html" in outcome.out
             and (tmp_path / "out" / name / "report.html").exists()

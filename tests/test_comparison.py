@@ -10,9 +10,11 @@ from scipy.spatial.distance import jensenshannon
 from scipy.stats import kendalltau
 
 import interp
+from interp.records import TEXT_NOUNS
 from interp.report.comparison_page import _figures, _labels
 from interp.runs.comparison import Comparison
 from interp.runs.conclusion import conclude, named_cautions
+from interp.stats.intervals import estimates
 from tests.helpers import model_of, plain_model, reading
 
 
@@ -98,7 +100,8 @@ def test_names_differ_however_long_or_alike(run, tmp_path):
 def summary_of(level, recall=0.5, cautions=(), earlier_rule=False):
     estimate = {"mean": recall, "low": recall - 0.05, "high": recall + 0.05, "n": 50}
     verdict = {"level": level, "between": [], "earlier_rule": earlier_rule, "recall": estimate}
-    return {"verdict": verdict, "cautions": cautions}
+    model = {"nouns": TEXT_NOUNS._asdict(), "deviations": []}
+    return {"verdict": verdict, "cautions": cautions, "model": model}
 
 
 def concluded(summaries, same=0.95, apart=0.3, tau=0.5, texts=50, correct=None):
@@ -107,7 +110,7 @@ def concluded(summaries, same=0.95, apart=0.3, tau=0.5, texts=50, correct=None):
         name: {"mean": mean, "low": mean - 0.01, "high": mean + 0.01, "n": texts}
         for name, mean in means.items()
     }
-    return conclude(summaries, [pair], pd.DataFrame(correct))
+    return conclude(summaries, [pair], pd.DataFrame(correct), lambda frame: estimates(frame, 0))
 
 
 @pytest.mark.parametrize(

@@ -217,8 +217,9 @@ def test_training_labels_are_64_bit_where_numpy_defaults_to_32(labelled, monkeyp
             return getattr(np, name)
 
         def array(self, values, dtype=np.int32):
-            return np.array(values, dtype)
+            found = np.array(values)
+            return found.astype(dtype) if found.dtype.kind == "i" else found
 
-    monkeypatch.setattr("interp.training.from_scratch.np", OnWindows())
+    monkeypatch.setattr("interp.training.fitting.np", OnWindows())
     model = interp.train("bilstm-dot", labelled, epochs=1, spec={"hidden_size": 4})
     assert model.classes == ("0", "1")

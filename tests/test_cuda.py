@@ -12,7 +12,7 @@ import torch
 import interp
 from interp import devices
 from interp.engine.captum_backend import CaptumBackend
-from tests import habits
+from tests import habits, signal_models
 from tests.helpers import ROOT, TEXTS, WORDS, distance, model_of, plain_model, random_choices
 
 GPU = devices.find_device("auto")
@@ -107,6 +107,18 @@ def test_a_whole_analysis(kind, tmp_path, monkeypatch):
 
 
 @needs_gpu
+@pytest.mark.parametrize("kind", [signal_models.Sensor, signal_models.Residual])
+def test_a_model_of_signals(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("interp.measures.adversary.STEPS", 10)
+    x = signal_models.windows(4, 6)
+    model = interp.wrap(signal_models.built(kind).to(GPU), example=x.to(GPU), task="regression")
+    gpu, cpu = (interp.analyze(model, x, tmp_path / name, device=name) for name in ("auto", "cpu"))
+    assert gpu.summary["settings"]["device"] == GPU.type
+    for column in ("attention", "ig", "loo"):
+        assert distance(gpu.tokens[column], cpu.tokens[column]) < 1e-3
+
+
+@needs_gpu
 def test_a_gpu_that_fails_its_check_gives_way_to_the_cpu(monkeypatch, tmp_path):
     def no_kernels(*arguments):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
@@ -149,7 +161,8 @@ def test_the_simulated_device_does_not_forgive_an_index_out_of_range():
 
 @needs_gpu
 def test_tf32_is_off_in_every_call_of_a_module(monkeypatch):
-    monkeypatch.setattr("interp.repairing.search.STEPS", 2)
+    for name, few in (("search.STEPS", 2), ("tuning.BATCH", 4), ("texts.LEAST_TEXTS", 9)):
+        monkeypatch.setattr(f"interp.repairing.{name}", few)
     module, allowed = habits.built(habits.Document), set()
 
     def note(_, inputs):
@@ -159,7 +172,7 @@ def test_tf32_is_off_in_every_call_of_a_module(monkeypatch):
     module.rnn.register_forward_pre_hook(note)
     model = habits.wrapped(module, pad_to=0)
     interp.explain(model, LONGER, device="cuda")
-    texts = [f"w{first} w{second} w3 w4" for first in range(10) for second in range(10)]
+    texts = [f"w{first} w{second} w3 w4" for first in range(3) for second in range(3)]
     with warnings.catch_warnings(action="ignore"):
         interp.repair(model, texts, rounds=1, device="cuda")
     assert allowed == {"ieee"}

@@ -37,6 +37,9 @@ def test_examples(page, cli, tmp_path, monkeypatch):
     (tmp_path / "vocab.txt").write_text("\n".join(words))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "mine", raising=False)
+    monkeypatch.setattr("interp.repairing.search.STEPS", 100)
+    monkeypatch.setattr("interp.repairing.texts.MOST_TEXTS", 2_000)
+    monkeypatch.setattr("interp.repairing.texts.MOST_TEST", 100)
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
         if file := re.match(r"# (\S+\.\w+)\n", code):

@@ -23,9 +23,10 @@ def summary_of(recall=0.8, blind=0.03, gains=(0.4, 0.5, 0.2), shuffled=0.3, coun
     trust = dict.fromkeys(["unknown_tokens", "known_in_lower_case", "training_texts"], 0)
     summary = {
         "model": {"nouns": TEXT_NOUNS._asdict(), "confidence": "probability", "notes": []}
-        | {"classes": ["a", "b"], "family": "f", "max_tokens": 9, "fingerprint": str(recall)},
+        | {"classes": ["a", "b"], "family": "f", "max_tokens": 9, "fingerprint": str(recall)}
+        | {"deviations": [], "channels": [], "unit": ""},
         "settings": {"target": "log-odds", "target_class": None, "against": None},
-        "data": data | {"copies": 0, "blank_rows": 0, "failures": {"Why.": 1}},
+        "data": data | {"copies": 0, "clusters": None, "blank_rows": 0, "failures": {"Why.": 1}},
         "methods": {
             "attention": {"signed": False},
             "ig": {"signed": True},

@@ -146,7 +146,7 @@ class TestAShortcutThatDiffersGivesWay:
         module, (rows, texts) = built(MixesLongTexts), drawn((32, 32))
         results = interp.explain(wrapped(module, lift=False), texts, "loo", target_class=0)
         whole, without_first = (module(ids)[0].detach() for ids in (rows[1], rows[1][:, 1:]))
-        assert "A batch of several texts differed" in results[1].notes[-1]
+        assert "A batch of several inputs differed" in results[1].notes[-1]
         assert results[1].scores["loo"][0] == pytest.approx(
             float((whole - without_first).diff().neg()), abs=1e-5
         )

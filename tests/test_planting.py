@@ -1,7 +1,7 @@
 import pytest
 
 import interp
-from interp.data.shortcuts import CUES, Shortcut
+from interp.data.shortcuts import CUES, TextShortcut
 from interp.engine.options import Options
 from interp.runs.ground_truth import rank_methods
 from tests.constructed import constructed, keyword_texts
@@ -55,7 +55,7 @@ def test_the_ranking_by_hand():
 
     vocabulary = interp.vocabulary([*WORDS[:2], *CUES[:2][::-1], *WORDS[4:]])
     model = reading(constructed(), vocabulary=vocabulary)
-    shortcut = Shortcut("token", model.classes, model.text.tokenizer, 50)
+    shortcut = TextShortcut("token", model.classes, model.text.tokenizer, 50)
     texts, methods = ["w9 w10 w11"] * 30, [Finds("worst", -1), Finds("best", 1)]
     ranking = rank_methods(model, shortcut, texts, methods, Options())
     found = [

@@ -123,7 +123,8 @@ class TestHeldOutTexts:
     def divided(self, model, data, test=None):
         source = interp.Data(list(data))
         division = divide(model, read_corpus(source, "train"), source, test and interp.Data(test))
-        parts = [{text.string for text in part} for part in division[:3]]
+        by_hash = dict(zip(short_hashes(self.texts), self.texts, strict=True))
+        parts = [{by_hash[text.hash] for text in part} for part in division[:3]]
         assert sum(map(len, parts)) == len(set.union(*parts))
         return *parts, division.trained_on
 
@@ -143,8 +144,9 @@ class TestHeldOutTexts:
     def test_or_else_they_are_not_called_new(self, model):
         assert self.divided(self.trained(model, self.texts), self.texts)[-1] == 100
         assert self.divided(model, self.texts)[-1] is None
-        assert "was trained on 100 of them" in caption({"texts": 100, "trained_on": 100})
-        assert "may have been trained on" in caption({"texts": 100, "trained_on": None})
+        tested = {"texts": 100, "noun": "text", "score": "accuracy"}
+        assert "was trained on 100 of them" in caption(tested | {"trained_on": 100})
+        assert "may have been trained on" in caption(tested | {"trained_on": None})
 
 
 def test_the_accuracy_is_that_on_the_test_data(cli, tmp_path):
@@ -178,5 +180,6 @@ def test_a_repair_that_cost_accuracy_says_so(accuracy, said):
     after = {"level": "faithful", "between": [], "accuracy": accuracy, "expected_loss": 0.0}
     words = conclusion(
         {"helped": True, "before": {"level": "partly", "accuracy": 0.9}, "after": after}
+        | {"noun": "text", "score": "accuracy"}
     )
     assert ("cost about 6 points" in words) == said

@@ -75,14 +75,18 @@ def judgement(recall, loss=0.0, level="partly", between=()):
 def test_the_search(results, chosen, weights):
     """`results` are the recall and the loss of the original, and then of each round."""
     tried, found = [], iter(results)
+
+    def snapshot(rounds):
+        return SimpleNamespace(rounds=rounds, task=SimpleNamespace(score_name="accuracy"))
+
     tuner = SimpleNamespace(
-        original=SimpleNamespace(model=0),
+        original=SimpleNamespace(model=snapshot(0)),
         round=lambda steps, weight, rate: tried.append((weight, rate)) or [],
-        snapshot=lambda: len(tried),
+        snapshot=lambda: snapshot(len(tried)),
     )
     validation = SimpleNamespace(judge=lambda _: judgement(*next(found)), backend_for=id, texts=[])
     choice = search(tuner, validation, 3, silent)
-    assert choice.model == choice.rounds == chosen and choice.weight == [0, *weights][chosen]
+    assert choice.model.rounds == choice.rounds == chosen and choice.weight == [0, *weights][chosen]
     np.testing.assert_allclose(tried, [(each, min(0.006, 0.06 * each)) for each in weights])
     assert [line[:7] for line in choice.history] == [f"Round {n + 1}" for n in range(len(weights))]
     assert not chosen or choice.history[chosen - 1].endswith("kept.")
@@ -102,6 +106,7 @@ def test_the_search(results, chosen, weights):
 )
 def test_the_conclusion(before, after, words):
     outcome = {"before": before, "after": after, "history": [], "rounds": 1}
+    outcome |= {"noun": "text", "score": "accuracy"}
     assert words in conclusion(outcome | {"helped": has_helped(before, after)})
 
 

@@ -23,10 +23,15 @@ STORED = sorted((ROOT / "tests" / "stored").glob("version-*"))
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
 def test_stored_samples_open_whole(folder, tmp_path):
     run = interp.Run(shutil.copytree(folder / "run", tmp_path / "run"))
-    assert all(len(getattr(run, table)) for table in TABLES)
+    assert all(len(run.table(name)) for name in run.summary["tables"] if name != "cues")
+    if channels := run.summary["model"]["channels"]:
+        inputs = [each.reshape(-1, len(channels)) for each in run.table("windows")["values"]]
+    else:
+        inputs = run.tables.analysed["text"]
+        assert all(len(getattr(run, table)) for table in TABLES)
     results = interp.explain(
         interp.load(folder / "model.safetensors"),
-        run.tables.analysed["text"],
+        inputs,
         baseline=run.summary["settings"]["baseline"],
     )
     np.testing.assert_allclose(results.to_frame()["attention"], run.tokens["attention"], atol=1e-5)

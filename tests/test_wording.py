@@ -34,8 +34,10 @@ def test_numbers_and_lists():
 
 def test_how_a_text_was_read():
     plain, failed = Reading(5, 0, 0, 0.0004, None), Convergence(7, 0.125, 0.02, False)
-    assert wording.details(plain) == ["5 tokens"] and wording.reading_cautions(plain) == []
-    assert wording.details(Reading(1, 2, 3, 0.0006, failed))[1:] == [
+    assert (
+        wording.details(plain, TEXT_NOUNS) == ["5 tokens"] and wording.reading_cautions(plain) == []
+    )
+    assert wording.details(Reading(1, 2, 3, 0.0006, failed), TEXT_NOUNS)[1:] == [
         "3 unknown",
         "2 more cut off",
         "0.1% of the attention on padding or markers",
@@ -45,7 +47,7 @@ def test_how_a_text_was_read():
     converged = plain._replace(convergence=Convergence(7, 0, 0, True))
     assert (
         wording.reading_cautions(converged) == []
-        and "IG converged" in wording.details(converged)[1]
+        and "IG converged" in wording.details(converged, TEXT_NOUNS)[1]
     )
 
 
@@ -60,7 +62,8 @@ def test_how_a_text_was_read():
     ],
 )
 def test_what_was_explained(changes, expected):
-    assert wording.explained({"settings": SETTINGS | changes}) == expected
+    model = {"nouns": TEXT_NOUNS._asdict(), "deviations": []}
+    assert wording.explained({"settings": SETTINGS | changes, "model": model}) == expected
 
 
 @pytest.mark.parametrize(

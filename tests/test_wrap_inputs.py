@@ -95,7 +95,7 @@ class TestTokenizers:
         [
             (str.lower, "one string"),
             (lambda text: {"input_ids": [1]}, "a mapping"),
-            (None, "failed"),
+            (5, "failed"),
         ],
     )
     def test_a_function_that_gives_no_tokens(self, tokenizer, cause):

@@ -72,9 +72,11 @@ def demo(out: OutFolder = None, overwrite: Overwrite = False) -> None:
 def explain(
     checkpoint: Checkpoint,
     texts: Annotated[
-        list[str],
-        typer.Argument(metavar="TEXT...", help="Each in quotation marks. For signals, the data."),
-    ],
+        Texts, typer.Argument(metavar="TEXT...", help="Each in quotation marks.")
+    ] = None,
+    source: Annotated[
+        Text, option("Windows of signals, in place of texts.", "--data", metavar="NAME|PATH")
+    ] = None,
     as_json: Annotated[bool, option("Print JSON.", "--json")] = False,
     html: Annotated[Path | None, option("Write a page.", metavar="FILE")] = None,
     png: Annotated[
@@ -103,6 +105,8 @@ def explain(
     from interp.files import require_apart
     from interp.outputs import OutputFile
 
+    if not (texts := [*(texts or ()), *([source] if source else ())]):
+        raise InterpError("Give a text in quotation marks, or windows of signals with --data.")
     require_apart([html, png], [checkpoint, *own.files])
     page, picture = (path and OutputFile(path, overwrite) for path in (html, png))
     data = data_of(DataOptions(texts[0], label_column="none"), windows)
@@ -114,6 +118,8 @@ def explain(
             raise InterpError("This model reads signals. Give one file, and choose with --rows.")
         require_apart([html, png], [data.path])
         inputs, chosen = data, chosen or [0]
+    elif source:
+        raise InterpError("This model reads texts. Give them in quotation marks, without --data.")
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
         results = interp.explain(
             model, inputs, verdict=verdict, rows=chosen, **given(methods=methods, **vars(engine))

@@ -72,26 +72,33 @@ class Backend(ABC):
 
     def freeze(self, texts: Sequence[Example], explained: NDArray) -> Iterable[Frozen]:
         """The texts in their order, in runs that can be tried together."""
-        model, network = self.model, self.model.network
-
-        def each(rows: Sequence[int]) -> Iterable[Frozen]:
-            batches = (model.batch([texts[row]]) for row in rows)
-            return network.freeze(batches, explained[list(rows)], model.task)
-
+        network = self.model.network
         if network.spec or network.attention_obstacle:
-            yield from each(range(len(texts)))
+            yield from self._freeze_each(texts, explained)
             return
         for rows in _alike_neighbours(texts, network):
-            batch = model.batch([texts[row] for row in rows])
-            is_plain = len(rows) > 1 and batch.scored[:, 0].all()
-            if states := is_plain and network.fix_states_together(batch.frame(model.device)):
+            some = [texts[row] for row in rows]
+            together = self._freeze_together(some, explained[rows]) if len(rows) > 1 else None
+            yield from [together] if together else self._freeze_each(some, explained[rows])
 
-                def alone(at: int, rows: list[int] = rows) -> Readout:
-                    return next(iter(each([rows[at]]))).readout
+    def _freeze_each(self, texts: Sequence[Example], explained: NDArray) -> Iterable[Frozen]:
+        batches = (self.model.batch([text]) for text in texts)
+        return self.model.network.freeze(batches, explained, self.model.task)
 
-                yield freeze_batch(states, batch.scored, explained[rows], model.task, alone)
-            else:
-                yield from each(rows)
+    def _freeze_together(self, texts: Sequence[Example], explained: NDArray) -> Frozen | None:
+        """In one call of the network. Like every batch, it has its longest row first."""
+        model, order = self.model, np.argsort([-len(text) for text in texts], kind="stable")
+        batch = model.batch([texts[at] for at in order])
+        if not batch.scored[:, 0].all():
+            return None
+        if not (states := model.network.fix_states_together(batch.frame(model.device))):
+            return None
+
+        def alone(row: int) -> Readout:
+            (frozen,) = self._freeze_each([texts[order[row]]], explained[order[[row]]])
+            return frozen.readout
+
+        return freeze_batch(states, batch.scored, np.argsort(order), explained, model.task, alone)
 
     @abstractmethod
     def _groups(self, texts: Sequence[Example], backward: bool) -> Iterable[NDArray[np.intp]]:

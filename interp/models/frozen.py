@@ -134,13 +134,14 @@ class _BatchReadout:
 def freeze_batch(
     states: FixedStates,
     scored: NDArray,
+    rows: NDArray,
     explained: NDArray,
     task: Task,
     alone: Callable[[int], Readout],
 ) -> Frozen:
-    """Each row's scored positions come first."""
+    """`rows` says where the batch has each example. A row's scored positions come first."""
     flags = torch.from_numpy(scored)
     weights = (states.weights.cpu().unflatten(0, (len(flags), -1)) + 1e-300) * flags[:, None]
-    mass, lengths = weights.sum(2, keepdim=True), flags.sum(1).tolist()
-    readout = _BatchReadout(states, flags, mass, alone, torch.arange(len(flags)))
-    return Frozen.of((weights / mass)[..., : max(lengths)], lengths, explained, task, readout)
+    mass, lengths = weights.sum(2, keepdim=True), flags.sum(1)[rows].tolist()
+    readout = _BatchReadout(states, flags, mass, alone, torch.from_numpy(rows))
+    return Frozen.of((weights / mass)[rows, :, : max(lengths)], lengths, explained, task, readout)

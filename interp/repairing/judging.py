@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-import numpy as np
 import pandas as pd
 
 from interp.checking.module_check import checked_backend

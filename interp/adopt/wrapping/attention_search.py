@@ -189,7 +189,9 @@ class Search:
             )
         if slots == len(order):  # Packing keeps the padding's vectors from its own slots.
             is_padding = ~self._frame.present[0].cpu()[order].numpy()
-            columns = np.where((columns < 0) & is_padding, np.arange(slots), columns)
+            # So does a signal's first difference, which is zero whatever the step holds.
+            is_free = ~np.isin(np.arange(slots), columns) & bool(signal)
+            columns = np.where((columns < 0) & (is_padding | is_free), np.arange(slots), columns)
         return torch.where(torch.from_numpy(columns >= 0), order[columns], -1)
 
     def _two_levels(self, sentences: Weights) -> TwoLevels | None:

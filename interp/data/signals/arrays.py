@@ -18,6 +18,7 @@ from interp.errors import InterpError, blaming
 
 _GROUP_NAMES = ("group", "groups", "subject", "subjects", "recording", "recordings")
 LOOKED_AT = 500
+CONTINUES = 0.8  # Of the labels' variance: the most that the last value may leave unexplained.
 
 
 def corpus_of(name: str, parts: Parts, form: Form) -> Recordings:
@@ -102,7 +103,7 @@ def _naive(windows: Sequence[NDArray], labels: NDArray) -> Sequence[Label]:
     if known.sum() < 2:
         return ()
     errors = np.square(last[known] - wanted[known, None]).mean(0)
-    if errors.min() >= wanted[known].var():
+    if errors.min() >= CONTINUES * wanted[known].var():
         return ()
     channel, outputs = int(errors.argmin()), labels.shape[1]
     return Lazy(len(windows), lambda row: as_label([windows[row][-1, channel]] * outputs))

@@ -123,7 +123,6 @@ def _from_delimited(path: Path, encoding: str, wanted: Sequence[Column]) -> pd.D
             keep_default_na=False,
             na_values=["", "NaN", "nan"],
             skipinitialspace=True,
-            float_precision="round_trip",
             low_memory=False,
         )
     return _named(frame, rows[start] if has_header else None)
