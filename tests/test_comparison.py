@@ -14,6 +14,7 @@ from interp.records import TEXT_NOUNS
 from interp.report.comparison_page import _figures, _labels
 from interp.runs.comparison import Comparison
 from interp.runs.conclusion import conclude, named_cautions
+from interp.runs.pairs import read_alike
 from interp.stats.intervals import estimates
 from tests.helpers import model_of, plain_model, reading
 
@@ -198,3 +199,37 @@ def test_cautions_name_their_runs():
     own = {"a": ["Both.", "One."], "b": ["Both."]}
     summaries = {name: summary_of("partly", cautions=each) for name, each in own.items()}
     assert named_cautions(summaries) == ["a and b: Both.", "a: One."]
+
+
+@pytest.mark.parametrize(
+    "second,ending",
+    [
+        (
+            (0.97, 0.05, 0.9, 50),
+            "95% to 97% of 50 texts, and give the words nearly the same weights.",
+        ),
+        ((0.95, 0.05, 0.5, 50), "on 95% of 50 texts."),
+        ((0.95, 0.3, 0.9, 50), "on 95% of 50 texts."),
+        ((0.95, 0.05, 0.9, 19), "on 95% of 50 texts."),
+    ],
+)
+def test_a_claim_holds_for_every_pair(second, ending):
+    def pair(*means_and_texts):
+        *means, texts = means_and_texts
+        found = [{"mean": x, "low": x - 0.01, "high": x + 0.01, "n": texts} for x in means]
+        keys = "same_prediction", "attention_jsd", "attention_kendall"
+        return dict(zip(keys, found, strict=True))
+
+    summaries = {name: summary_of("partly") for name in "abc"}
+    pairs = [pair(0.95, 0.05, 0.9, 50), pair(*second)]
+    assert conclude(summaries, pairs, pd.DataFrame(), None)["sentences"][-1].endswith(ending)
+
+
+def test_the_explorer_takes_the_runs_that_read_alike():
+    aligned = {"ab": "1100", "ac": "1000", "ad": "1000", "bc": "1111", "bd": "1000", "cd": "1000"}
+    pairs = {
+        tuple(names): pd.DataFrame({"aligned": [flag == "1" for flag in flags]})
+        for names, flags in aligned.items()
+    }
+    names, texts = read_alike(pairs, list("abcd"))
+    assert (names, list(texts)) == (["a", "b", "c"], [0, 1])

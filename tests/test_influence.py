@@ -3,6 +3,7 @@
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -10,9 +11,11 @@ from torch import nn
 import interp
 from interp.checking.module_check import checked_backend
 from interp.engine.options import Options
-from interp.measures.evidence import Evidence, gather_evidence
+from interp.measures.evidence import Evidence, _supporters, gather_evidence
 from interp.measures.heat_map import has_words_that_matter, missed_word, recall, visible_weights
+from interp.measures.influence import influence_rows, influence_totals
 from interp.methods.scoring import classify
+from interp.models.spans import Spans
 from tests.helpers import encode
 
 VALUES = {"<pad>": 0, "the": 0, "good": 4, "great": 4, "okay": 0.5, "bad": -1, "odd": 0}
@@ -164,3 +167,74 @@ def test_texts_whose_top_word_is_noise():
     assert not has_words_that_matter(made([0.01, 0, 0], log_odds=0.01))
     assert not has_words_that_matter(made([0.3, 0, 0], log_odds=-5))
     assert has_words_that_matter(made([0.3, 0, 0], log_odds=-5, group_change=2.5))
+
+
+def test_of_several_missed_words_the_most_influential_is_named():
+    assert missed_word(np.array([5, 0, 0, 0, 0]), made([1, 2, 4, 3, 0])) == 2
+    assert missed_word(np.zeros(3), made([0.1, 0.3, 0])) == 1
+
+
+def test_recall_is_never_under_minus_one():
+    assert recall_of([0] * 8 + [1, 1], made([1] * 8 + [0, 0])) == -1
+
+
+@pytest.mark.parametrize(
+    "support,width,expected",
+    [
+        ([1, 3, 2], 1, [1, 2]),  # One word stays.
+        ([0.5, -3, 2, 0], 1, [2, 0]),
+        ([*range(1, 11)], 1, [9, 8, 7, 6, 5]),
+        ([*range(1, 41)], 1, [*range(39, 31, -1)]),  # A fifth.
+        ([0, 0, 5, 4, 1, 1], 2, [3, 5]),  # Steps 2 and 3, then 4 and 5.
+    ],
+)
+def test_who_may_join_a_group(support, width, expected):
+    assert _supporters(np.array(support, float), Spans(len(support), width)).tolist() == expected
+
+
+@pytest.mark.parametrize("bias,decides", [(-0.25, False), (1.0, False)])
+def test_a_word_that_tips_a_toss_up_or_nothing_does_not_decide(bias, decides):
+    assert evidence_of("the okay the", bias=bias)[0].decides_removed[1] == decides
+
+
+def test_the_largest_change_may_be_against_the_prediction():
+    assert evidence_of("okay bad okay okay", bias=2.0)[0].largest_change == pytest.approx(1)
+
+
+def rows_with(**columns):
+    usual = {"word": "a", "change": 1.0, "flips": False, "stands_out": True, "recall": 0.5}
+    usual |= {"blind_spot": 0.0, "level": "partly", "unevenness": 0.5, "follows_words": 0.5}
+    return pd.DataFrame(usual | columns).rename_axis("example").reset_index()
+
+
+@pytest.mark.parametrize(
+    "unevenness,follows_words,pattern",
+    [(0.009, 0.5, "uniform"), (0.011, 0.5, None), (0.5, 0.049, "position"), (0.5, 0.051, None)],
+)
+def test_the_patterns(unevenness, follows_words, pattern):
+    rows = rows_with(unevenness=[unevenness] * 30, follows_words=follows_words)
+    assert influence_totals(rows, 0)["pattern"] == pattern
+
+
+def test_the_totals_by_hand():
+    rows = rows_with(
+        word=list("abbbcccxyz"),
+        blind_spot=[1.0] * 6 + [0, 1, 1, 0],
+        flips=[True, False, True, True, False, False, True, True, True, False],
+        change=[9, *[10] * 6, 0.19, 10, 0.21],
+        stands_out=[True] * 8 + [False, True],
+    )
+    totals = influence_totals(rows, 0)
+    missed = [(each["word"], each["texts"], each["flips"]) for each in totals["missed"]]
+    assert missed == [("b", 3, 2), ("c", 2, 0), ("a", 1, 1)]
+    assert (totals["blind_spots"]["mean"], totals["decided_unseen"]["mean"]) == (6 / 8, 2 / 8)
+
+
+def test_how_far_attention_follows_the_words(model):
+    words = "w1 w2 w3 w4 w5 w6 w7 w8 w9".split()
+    own, rotated = (
+        each.scores["attention"] for each in interp.explain(model, [words, words[6:] + words[:6]])
+    )
+    encoded = [encode(model, " ".join(words))]
+    rows = influence_rows(classify(checked_backend(model, Options(), encoded), Options(), encoded))
+    assert rows["follows_words"][0] == pytest.approx(np.abs(own - rotated).sum() / 2, 1e-4)

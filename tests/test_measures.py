@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,13 +10,17 @@ from scipy.special import expit
 
 from interp.engine.choosing import make_backend
 from interp.engine.options import Options
-from interp.measures import attention_tests
+from interp.measures import adversary, attention_tests
 from interp.measures.adversary import find_adversaries
-from interp.measures.faithfulness import removal_effects
+from interp.measures.faithfulness import _counts_to_try, removal_effects
+from interp.measures.groups import _groups
 from interp.measures.randomisation import _loosened, randomised_models
+from interp.measures.words import kind_of
 from interp.methods.protocol import Reactions
+from interp.methods.scoring import blocks
 from interp.models.classification import SINGLE_LABEL
 from interp.models.head import Pooled, double_head, freeze_pooled
+from interp.models.spans import Spans
 from interp.stats.intervals import estimates, proportion
 from interp.stats.similarity import SIMILARITIES, similarities
 from tests.helpers import TEXTS, encode, model_of, plain_model, random_choices
@@ -209,3 +215,54 @@ def test_the_first_flip_is_that_of_deleting_one_token_at_a_time(seed):
 @pytest.mark.parametrize("given,used", [(0.01, 0.05), (0.001, 0.001), (0.3, 0.3)])
 def test_randomised_models_keep_a_tight_or_a_loose_tolerance(given, used):
     assert _loosened(Options(tolerance=given)).tolerance == pytest.approx(used)
+
+
+@pytest.mark.parametrize("values,fewest,most", [([1, 1], 121, 200), ([9, -9], 121, 499)])
+def test_the_adversary_ends_once_it_gains_nothing(values, fewest, most, monkeypatch):
+    steps, step = [], adversary.adam
+    monkeypatch.setattr(adversary, "adam", lambda *a, **k: steps.append(step(*a, **k)))
+    find_adversaries(frozen_text(values, [0.8, 0.2]), [np.random.default_rng(0)])
+    assert fewest <= len(steps) <= most
+
+
+def test_the_adversary_of_several_hops_and_texts():
+    model = model_of(plain_model(score="additive", attention_size=5, hops=3))
+    backend, texts = make_backend(model, Options()), [encode(model, text).example for text in TEXTS]
+    (frozen,) = backend.freeze(texts, np.zeros(len(texts), int))
+    found = find_adversaries(frozen, [np.random.default_rng(0) for _ in texts])
+    for text, own, jsd, _, other in zip(texts, backend.forward(texts)[1], *found, strict=True):
+        assert other[: len(text)].sum() == pytest.approx(1) and not other[len(text) :].any()
+        assert jsd == pytest.approx(jensenshannon(own[:, 0], other[: len(text)]) ** 2, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "cells,groups",
+    [
+        (range(13), [4, 3, 3, 3]),
+        (range(12), [1] * 12),
+        ([*range(20), "many"], [1] * 21),
+        (["1.1", "1.10", *range(2, 20)], [1] * 20),
+        (["a", " a ", " ", None], [2, 2]),
+    ],
+)
+def test_many_numbers_are_cut_into_quarters(cells, groups):
+    assert _groups(pd.Series(cells, dtype=object)).astype(str).value_counts().tolist() == groups
+
+
+@pytest.mark.parametrize(
+    "token,kind",
+    [("?!", "punctuation"), ("o.k", "other words"), ("The", "stop words"), ("not", "other words")],
+)
+def test_the_kinds_of_words(token, kind):
+    assert kind_of(token, False) == kind
+
+
+def test_blocks_are_bounded_in_number_and_in_size(monkeypatch):
+    monkeypatch.setattr("interp.methods.scoring.BLOCK_SIZE", 10)
+    corpus = SimpleNamespace(size=[4, 6, 1, 30, 1, 1, 1, 1].__getitem__)
+    assert blocks(range(8), corpus, 3) == [[0, 1], [2], [3], [4, 5, 6], [7]]
+
+
+def test_the_counts_at_which_a_flip_is_looked_for():
+    assert _counts_to_try(Spans(1_000)).tolist() == [*range(1, 51), *range(60, 1_001, 10)]
+    assert _counts_to_try(Spans(100, 8)).tolist() == [*range(1, 10), *range(10, 101, 5)]

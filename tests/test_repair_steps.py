@@ -12,7 +12,8 @@ from interp.engine.choosing import make_backend
 from interp.engine.options import Options
 from interp.progress import silent
 from interp.repairing.judging import Evaluator
-from interp.repairing.outcome import conclusion, has_helped
+from interp.repairing.outcome import caption, conclusion, has_helped
+from interp.repairing.outcome import rows as table_rows
 from interp.repairing.search import search
 from interp.repairing.texts import Text
 from interp.repairing.tuning import Tuner
@@ -149,3 +150,59 @@ def test_no_text_that_judges_a_repair_was_tuned_on(monkeypatch):
     assert (len(test), len(validation), len(tuned)) == (30, 22, 68)
     assert len(test | validation | tuned) == 120 and repaired.origin["repair"]["texts"] == 30
     assert np.isin(short_hashes(text for text, _ in rows), repaired.trained_on).sum() == 68
+
+
+def test_the_gradient_of_a_step_is_the_mean_over_its_texts(model, monkeypatch):
+    """Their lengths put them into several batches, whose losses are weighed by their sizes."""
+    examples = [encode(model, text).example for text in ("w1", "w1 " * 5, "w2 " * 40)]
+    tuner, seen = Tuner(make_backend(model, Options(device="cpu")), examples, 0), []
+    weight = tuner.weights[0]
+    tuner._loss = lambda texts, *rest: 0.25 * weight.flatten()[0]
+    tuner.optimiser.step = lambda: seen.append(weight.grad.sum().item())
+    assert list(tuner.round(1, 0.1, 0.01)) == [1] and seen == pytest.approx([0.25])
+
+
+def test_the_loss_of_a_batch_is_the_mean_of_its_texts(model):
+    example = encode(model, "w1 w2 w3 w4 w5 w6 w7").example
+    tuner = Tuner(make_backend(model, Options(device="cpu")), [example], 0)
+    tuner.random = SimpleNamespace(
+        random=lambda n, kind: np.full(n, 0.4, kind), permutation=np.flip
+    )
+    one, three = (tuner._loss([example] * n, torch.tensor([[0.3, 0.7]] * n), 0.5) for n in (1, 3))
+    assert three.item() == pytest.approx(one.item(), 1e-5)
+    # The two most attended are spared, and the next two go.
+    assert tuner._thinned(example, np.arange(7.0)).values.tolist() == [3, 4, 5, 8, 9]
+
+
+def test_the_progress_and_the_history_of_a_search():
+    found, told = iter([(0.3, 0), (0.9, 0.031), (0.2, 0), (0.31, 0.01)]), []
+    snapshot = SimpleNamespace(task=SimpleNamespace(score_name="R²"))
+    tuner = SimpleNamespace(
+        original=SimpleNamespace(model=0), round=lambda *_: [0.5], snapshot=lambda: snapshot
+    )
+    validation = SimpleNamespace(judge=lambda _: judgement(*next(found)), backend_for=id, texts=[])
+    history = search(tuner, validation, 3, lambda task, *counts: told.append(counts)).history
+    assert told == [(125, 750), (375, 750), (625, 750), (750, 750)]
+    assert [line.partition("since ")[2] for line in history] == [
+        "it would cost about 3.1 points of R², and 2 are allowed.",
+        "the best so far is 0.30.",
+        "it would cost about 1.0 points of R² for little gain over 0.30.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "trained_on,score,row",
+    [
+        (0, "accuracy", ["accuracy", "no labels", "91.0% of 80 texts"]),
+        (None, "R²", ["R², perhaps on training texts", "no labels", "0.910 on 80 texts"]),
+        (7, "accuracy", ["accuracy on training texts", "no labels", "91.0% of 80 texts"]),
+    ],
+)
+def test_the_table_of_a_repair(trained_on, score, row):
+    estimate = {"mean": 0.5, "low": 0.4, "high": 0.6, "n": 50}
+    before = judgement(0.5) | {"recall": estimate, "blind_spots": estimate}
+    before |= {"sampled": 50, "labelled": 80}
+    outcome = {"before": before, "after": before | {"accuracy": 0.91, "changed": 0.02}}
+    outcome |= {"trained_on": trained_on, "texts": 100, "noun": "text", "score": score}
+    assert table_rows(outcome)[-2:] == [row, ["predictions changed", "", "2.0% of 100 texts"]]
+    assert ("neither model" in caption(outcome)) == (trained_on == 0)

@@ -196,6 +196,7 @@ SAVED_FORMS = {
     "joined.csv": lambda table, path: path.write_text(
         table[:9].to_csv(index=False) + table[9:].to_csv(index=False) + ",,,,\n"
     ),
+    "summed.csv": lambda table, path: path.write_text(table.to_csv(index=False) + "Total,,8,9,7"),
     "rows.jsonl": lambda table, path: table.to_json(path, orient="records", lines=True),
     "packed.csv.gz": lambda table, path: table.to_csv(path, index=False),
     "table.parquet": lambda table, path: table.to_parquet(path),

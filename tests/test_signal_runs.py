@@ -10,8 +10,11 @@ import pytest
 import torch
 
 import interp
+from interp.runs.signal_findings import signal_findings
+from interp.runs.verdict import judge
 from tests.browsers import LAPTOP, PHONE, needs_browser
 from tests.signal_models import NAMES, Constructed, events
+from tests.test_findings import near
 
 X, SIGNS, STARTS = events()
 AREAS = X[..., 1].sum(1) * 0.3
@@ -91,8 +94,6 @@ def test_where_the_latest_steps_decide_attention_adds_nothing(tmp_path, no_repor
 
 
 def test_fills_that_disagree_make_the_verdict_depend(honest, misleading):
-    from interp.runs.verdict import judge
-
     verdict = judge(honest.summary | {"other_fill": misleading.summary["other_fill"]})
     assert verdict["depends_on_fill"] and verdict["between"] == ["unfaithful", "faithful"]
     assert verdict["borderline"] and verdict["headline"].startswith("It depends")
@@ -196,3 +197,40 @@ def test_the_commands_take_a_table_and_a_class(cli, tmp_path):
     done = cli("analyze", *model, *data, "--label-column", "area", "--sample", 20, "--json")
     summary = json.loads(done.out)
     assert summary["channels"][0]["channel"] == "heat" and summary["errors"][0]["r_squared"] > 0.5
+
+
+@pytest.mark.parametrize(
+    "over,latest,answer",
+    [(0.08, 0.1, "Yes."), (0.06, 0.59, "No, or not clearly."), (0.06, 0.61, "No. The latest")],
+)
+def test_the_finding_on_the_latest_steps(over, latest, answer):
+    influence = {"latest": near(latest), "over_latest": near(over), "recall": near(0.7)}
+    (found,) = signal_findings({"influence": influence})
+    assert found["answer"].startswith(answer) and found["evidence"].endswith("attention 0.70.")
+    assert not signal_findings({"influence": influence | {"latest": near(latest, n=19)}})
+
+
+@pytest.mark.parametrize(
+    "shares,answer",
+    [
+        ((0.5, 0.3), "Mostly 'load'."),
+        ((0.4, 0.35), "Above all 'load'."),
+        ((0.4, 0.37), "No single"),
+    ],
+)
+def test_the_finding_on_the_channels(shares, answer):
+    channels = [{"channel": name} | near(x) for name, x in zip(NAMES, shares, strict=False)]
+    (found,) = signal_findings({"influence": {}, "channels": channels})
+    assert found["answer"].startswith(answer) and f"'heat' {shares[1]:.0%}" in found["evidence"]
+    assert not signal_findings({"influence": {}, "channels": channels[:1]})
+
+
+def test_a_regressors_profiles_are_by_output_and_of_any_length(tmp_path, no_report):
+    ragged = [X[0, :20], X[1, :40], X[2, :10]]
+    model = interp.wrap(Constructed(1, 2), example=X, task="regression")
+    profiles = interp.analyze(model, ragged, tmp_path, methods="ig").summary["profiles"]
+    assert profiles["steps"] is None and [each["n"] for each in profiles["groups"]] == [3, 3]
+    for group in profiles["groups"]:
+        sizes = [np.abs(x.scores["ig"]) for x in interp.explain(model, ragged, "ig")]
+        expected = np.mean([each.repeat(40 // len(each)) / each.mean() for each in sizes], 0)
+        np.testing.assert_allclose(group["attribution"], expected, atol=0.02)

@@ -62,7 +62,8 @@ def _advice(summary: Summary, standing: Standing) -> str:
     best, nouns = best_signed(summary), nouns_of(summary)
     method = best["method"] if best else "ig"
     other = f'{method_name(method)} (`methods="{method}"`)'
-    if signals.depends_on_fill(signals.levels_by_fill(summary)):
+    fills = signals.levels_by_fill(summary)
+    if signals.depends_on_fill(fills) and "faithful" in fills.values():
         return (
             f"Show the attention only beside {other}, and report both levels. Or repair the model "
             "(`interp.repair()`)."

@@ -20,6 +20,7 @@ from interp.files import decoding, first_lines, kind_of, require_file
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # A comma may also stand in numbers, and a space in dates.
 _MISSING = {"", "nan", "na", "n/a", "null", "none", "?", "-", *map(str.lower, SPREADSHEET_ERRORS)}
+_TOTALS = ("total", "totals", "grand total", "sum")  # A spreadsheet's last row, which is no step.
 _THOUSANDS = {
     ",": r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?",
     ".": r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?",
@@ -40,6 +41,8 @@ def read_frame(source: Any, encoding: str, wanted: Sequence[Column]) -> pd.DataF
         frame = (frame.rename_axis("time") if times else frame).reset_index(allow_duplicates=True)
     frame = frame.set_axis([str(name).strip() for name in frame.columns], axis=1)
     is_filled = frame.notna().any(axis=1)
+    if frame.size and str(frame.iat[-1, 0]).strip(" :").casefold() in _TOTALS:
+        is_filled.iat[-1] = False
     # In a single column, an empty row is a missing value. To drop it would shift time.
     is_single = frame.shape[1] == 1 and not isinstance(source, str | Path)
     return frame if is_filled.all() or is_single else frame[is_filled]
