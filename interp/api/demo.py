@@ -12,7 +12,7 @@ from interp.files import PathLike
 from interp.progress import Progress, silent
 from interp.results import Run
 
-REVIEWS, SAMPLE = 150, 40
+REVIEWS, SAMPLE = 100, 40
 
 
 class Demo(NamedTuple):

@@ -27,7 +27,7 @@ from interp.records import SIGNAL_NOUNS
 FILLS = ("mean", "line")
 SPANS_A_WINDOW = 12  # By default a span is this part of its window.
 SURVEYED_VALUES = 4_000_000
-UNCHANGED, SWAPPED = 0.4, 0.3  # Shares of the windows in a repair, and of their channels.
+UNCHANGED, SWAPPED = 0.6, 0.3  # Shares of the windows in a repair, and of their channels.
 
 
 @dataclass(frozen=True, eq=False)
