@@ -130,7 +130,8 @@ class SignalDomain(Domain):
             values[-count:] += shares * (others - values[-count:])
             return example.with_values(values)
         # It is shifted in time, mirrored at its edge, and has some of the other window's channels.
-        shift, swapped = random.integers(count // 2 + 1), random.random(values.shape[1]) < SWAPPED
+        shift = int(random.integers(count // 2 + 1))
+        swapped = random.random(values.shape[1]) < SWAPPED
         values = np.pad(values, ((shift, shift), (0, 0)), "reflect")
         values = values[2 * shift * random.integers(2) :][: len(example)]
         values[-count:, swapped] = others[:, swapped]
