@@ -34,7 +34,7 @@ def check_domain(model, corpus, encoded):
         assert model.without(example, 0).digest() != before, "Removing a unit changes something."
         altered = [
             model.without(example, np.arange(example.units)),
-            domain.shortened(example, 4),
+            domain.shortened(example, max(4, network.least_tokens)),
             domain.varied(example, encoded[0].example, random),
         ]
         with torch.no_grad():

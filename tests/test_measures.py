@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 from scipy.special import expit
 
+import interp
 from interp.engine.choosing import make_backend
 from interp.engine.options import Options
 from interp.measures import adversary, attention_tests
@@ -23,7 +24,8 @@ from interp.models.head import Pooled, double_head, freeze_pooled
 from interp.models.spans import Spans
 from interp.stats.intervals import estimates, proportion
 from interp.stats.similarity import SIMILARITIES, similarities
-from tests.helpers import TEXTS, encode, model_of, plain_model, random_choices
+from tests import habits
+from tests.helpers import TEXTS, WORDS, encode, model_of, plain_model, random_choices
 
 
 def between(first, second):
@@ -266,3 +268,31 @@ def test_blocks_are_bounded_in_number_and_in_size(monkeypatch):
 def test_the_counts_at_which_a_flip_is_looked_for():
     assert _counts_to_try(Spans(1_000)).tolist() == [*range(1, 51), *range(60, 1_001, 10)]
     assert _counts_to_try(Spans(100, 8)).tolist() == [*range(1, 10), *range(10, 101, 5)]
+
+
+@pytest.mark.parametrize(
+    "options", [{"pad_to": 0}, {"pad_to": 9, "pad_side": "left"}, {"pad_to": 9, "start": "w0"}]
+)
+def test_texts_that_are_frozen_together_answer_as_each_does_alone(options):
+    options, module = (
+        dict(options),
+        habits.built(habits.TakesABatchObject if not options["pad_to"] else habits.Plain),
+    )
+    vocabulary = interp.vocabulary(WORDS, start=options.pop("start", None))
+    given = {"vocab": vocabulary} if options["pad_to"] else {}
+    model = (
+        interp.wrap(module, tokenizer=str.split, lift=False, **given, **options)
+        if given
+        else habits.wrapped(module, lift=False)
+    )
+    texts = [
+        encode(model, text).example
+        for text in ("w1 w2 w3", "w4 w5 w6 w7 w8", "w9 w3", "w2 w2 w7 w1")
+    ]
+    backend, explained = make_backend(model, Options(device="cpu")), np.zeros(4, int)
+    (together,) = backend.freeze(texts, explained)
+    trials = together.attention[:, None] ** 3 / (together.attention[:, None] ** 3).sum(3, True)
+    pairs = zip(backend._freeze_each(texts, explained), together.readout(trials), strict=True)
+    for (alone, logits), trial, text in zip(pairs, trials, texts, strict=True):
+        expected = alone.readout(trial[None, ..., : len(text)])[0]
+        torch.testing.assert_close(logits, expected, atol=1e-5, rtol=0)

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 import interp
-from interp.data.alignment import Grouped
+from interp.data.alignment import Alignment
 from interp.data.corpus import Corpus
 from interp.data.example import Example
 from interp.methods.registry import METHODS
@@ -27,7 +27,7 @@ from tests import habits
 from tests.contracts import check_model
 from tests.helpers import TEXTS, model_of, plain_model, random_choices
 
-STEPS, BEATS = 24, Grouped(np.arange(24) // 2)
+STEPS, BEATS = 24, Alignment(np.arange(24) // 2)
 
 
 class Beats(Domain):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from interp import defaults
 from interp.adopt import importing
+from interp.adopt.keras import models as keras_models
 from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Call
 from interp.adopt.wrapping.lifting import assumed_padding, first_difference
@@ -21,8 +22,9 @@ from interp.adopt.wrapping.wrap import wrap_module
 from interp.api.entry import entry_point
 from interp.data.embeddings import read_vectors
 from interp.data.hugging_face import HuggingFaceTokenizer, is_hugging_face
+from interp.data.letters import Spell
 from interp.data.tokenizers import Tokenize, Tokenizer, sample_tokens
-from interp.data.vocabulary import Vocabulary, make_vocabulary
+from interp.data.vocabulary import PAD, Vocabulary, make_vocabulary
 from interp.data.vocabulary_files import read_vocabulary
 from interp.errors import InterpError, blaming
 from interp.files import PathLike
@@ -127,6 +129,18 @@ def _vector_table(vectors: Vectors | None, words: Vocabulary) -> Tensor | None:
     return table
 
 
+def _spelling(letters: Any) -> Spell | None:
+    """A vocabulary of letters spells a word letter by letter."""
+    if letters is None or callable(letters):
+        return letters
+    if isinstance(letters, Mapping) and 0 not in letters.values():
+        letters = {PAD: 0, **letters}
+    alphabet = vocabulary(letters)
+    if alphabet.pad not in (None, 0):
+        raise InterpError("The letters' padding must have id 0, or `letters=` must pad by itself.")
+    return lambda word: alphabet.encode(list(word)).tolist()
+
+
 def _require_absent(kind: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
@@ -147,7 +161,7 @@ def _names(names: Any) -> list[str] | None:
 
 @entry_point
 def wrap(
-    module: nn.Module,
+    module: Any,
     *,
     vocab: Vocab | None = None,
     tokenizer: Tokenize | str | None = None,
@@ -161,6 +175,7 @@ def wrap(
     vectors: Vectors | None = None,
     inputs: Mapping[str, str | Sequence[str]] | None = None,
     sentences: Callable[[str], Sequence[str]] | None = None,
+    letters: Spell | Vocab | None = None,
     task: TaskName | None = None,
     embedding: str | None = None,
     call: Call | None = None,
@@ -169,6 +184,7 @@ def wrap(
     batch_size: int | None = None,
     pad_to: int | tuple[int, int] | None = None,
     pad_side: PadSide | None = None,
+    cut_side: PadSide | None = None,
     lift: bool = True,
 ) -> Model:
     """Probe an unmodified module and make a model of it, or refuse it with the reason.
@@ -176,6 +192,8 @@ def wrap(
     `example` is one batch, as the user's code passes it. Without a vocabulary and a tokenizer, the
     module reads signals. docs/own-model.md and docs/signals.md have the options.
     """
+    is_keras = keras_models.is_keras(module)
+    module = keras_models.as_module(module) if is_keras else module
     stated_task, names = task_named(task, unit), _output_names(classes, outputs)
     columns = {name: tuple(_names(each) or ()) for name, each in (inputs or {}).items()}
     if vocab is None and tokenizer is None:
@@ -186,6 +204,7 @@ def wrap(
             )
         _require_absent("texts", max_tokens=max_tokens, vectors=vectors, sentences=sentences)
         _require_absent("texts", embedding=embedding, call=call, pad_to=pad_to, pad_side=pad_side)
+        _require_absent("texts", letters=letters, cut_side=cut_side)
         signal = SignalOptions(
             example,
             stated_task,
@@ -200,6 +219,8 @@ def wrap(
         )
         return wrap_signal_module(module, signal)
     _require_absent("signals", channels=channels, reference=reference)
+    if tokenizer is None and is_keras:
+        tokenizer = keras_models.implied_tokenizer(vocabulary(vocab))  # type: ignore[arg-type]
     if tokenizer is None:
         raise InterpError("A model of texts needs the `tokenizer=` that it was trained with.")
     words, tokenizer = _vocabulary_and_tokenizer(vocab, tokenizer)
@@ -221,8 +242,10 @@ def wrap(
         pad_to=pad_to,
         pad_side=pad_side,
         lift=lift,
+        letters=_spelling(letters),
+        cut_side=cut_side,
     )
-    return wrap_module(module, options)
+    return wrap_module(module, keras_models.with_usual(module, options) if is_keras else options)
 
 
 @entry_point

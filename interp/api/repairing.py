@@ -11,7 +11,9 @@ import safetensors.torch
 import torch
 
 from interp import defaults, limits
+from interp.adopt.wrapping.foreign import ForeignModule
 from interp.adopt.wrapping.lifting import first_difference
+from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.api.entry import entry_point
 from interp.checking.module_check import checked_backend
 from interp.data.sources import as_data
@@ -59,6 +61,8 @@ def repair(
     require_apart([out], [source.path, held_out.path if held_out else None, model.source])
     output = None if out is None else OutputFile(out, overwrite)
     _require_repairable(model)
+    if output and (foreign := foreign_module(model)):
+        foreign.require_file_name(output.path)
     corpus = model.domain.read(source, "train")
     model = model.for_data(corpus)
     division = divide(model, corpus, source, held_out)
@@ -127,7 +131,14 @@ def saves_as_checkpoint(model: Model, path: Path) -> bool:
     return model.wrapped is None or (path.suffix == ".safetensors" and bool(model.classifier))
 
 
+def foreign_module(model: Model) -> ForeignModule | None:
+    module = model.wrapped.own.module if isinstance(model.wrapped, ModuleNetwork) else None
+    return module if isinstance(module, ForeignModule) else None
+
+
 def _as_bytes(model: Model, path: Path) -> bytes:
+    if foreign := foreign_module(model):
+        return foreign.as_bytes(path)
     if saves_as_checkpoint(model, path):
         return checkpoint.as_bytes(model)
     if path.suffix == ".safetensors":

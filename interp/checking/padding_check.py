@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from interp.adopt.wrapping.module_network import ModuleNetwork
-from interp.adopt.wrapping.padding import assumption
+from interp.adopt.wrapping.padding import assumption, other_side
 from interp.adopt.wrapping.wiring import Padding
 from interp.data.example import Example
 from interp.errors import InterpError
@@ -31,18 +31,21 @@ def padding_of(model: Model) -> Padding:
 def check_padding(model: Model, texts: Sequence[Example], is_any_cut: bool) -> list[str]:
     """Asks how texts were padded, if that changes a prediction. Else says what it does change."""
     padding, task, is_few = padding_of(model), model.task, len(texts) < FEW_TEXTS
-    if not (padding.is_assumed and texts):
+    if not ((padding.is_assumed or padding.is_side_assumed) and texts):
         return []
     question = assumption(padding, model.text.sentences is not None)
     question += "" if model.wrapped else " Make the checkpoint again with that option."
     if (
-        padding.length
+        padding.is_assumed
+        and padding.length
         and is_any_cut
         and model.text.token_limit(model.network) != model.text.max_tokens
     ):
         raise InterpError(f"Some of these texts would be cut. {question}")
     texts = texts[:MOST_TEXTS]
-    if padding.length:
+    if padding.is_side_assumed:
+        other, size = replace(padding, side=other_side(padding)), f"on the {other_side(padding)}"
+    elif padding.length:
         other, size = replace(padding, length=0), f"to {padding.length} tokens"
     elif sentences := [np.bincount(text.groups) for text in texts if text.groups is not None]:
         grid = max(map(len, sentences)) + 2, max(int(each.max()) for each in sentences) + 2

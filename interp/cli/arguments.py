@@ -99,15 +99,17 @@ def vocabulary_of(own: OwnModelOptions, encoding: str = defaults.ENCODING) -> An
 def tokenizer_of(own: OwnModelOptions) -> Any:
     """A built-in tokenizer, the user's function, or None."""
     from interp.cli.user_code import find_object
-    from interp.data.tokenizers import Tokenizer
+    from interp.data.hugging_face import load_tokenizer
+    from interp.data.tokenizers import TOKENIZERS, Tokenizer
 
-    if own.tokenizer is None or ":" not in own.tokenizer:
+    if own.tokenizer is None or own.tokenizer in TOKENIZERS:
         return own.tokenizer and Tokenizer(own.tokenizer, own.lowercase)
     if own.lowercase:
         raise InterpError(
             "--lowercase goes with a built-in tokenizer. Lower-case in your function."
         )
-    return find_object(own.tokenizer)
+    is_code = ":" in own.tokenizer and not Path(own.tokenizer).is_dir()
+    return find_object(own.tokenizer) if is_code else load_tokenizer(own.tokenizer)
 
 
 def require_only(own: OwnModelOptions, allowed: Collection[str], remedy: str) -> None:
@@ -141,7 +143,8 @@ def model_of(
     encoding: str = defaults.ENCODING,
 ) -> "interp.Model":
     """A module of signals is tried on the `data`, unless it has an example or a reference."""
-    if own.module is None:
+    is_keras = Path(source).suffix.lower() == ".keras"
+    if own.module is None and not is_keras:
         require_only(own, ("max_tokens", "tokenizer"), "--module, or with `interp import`")
         return interp.load(source, max_tokens=own.max_tokens, tokenizer=tokenizer_of(own))
     from interp.cli.user_code import find_object
@@ -154,10 +157,12 @@ def model_of(
     tokenizer = tokenizer_of(own)
     brings_own = own.vocab is None and is_hugging_face(tokenizer)
     vocabulary = None if brings_own else vocabulary_of(own, encoding)
-    if tokenizer is None:
+    if tokenizer is None and not is_keras:
         raise InterpError("Pass --tokenizer whitespace, words, characters or FILE.py:FUNCTION.")
     sentences = own.sentences and find_object(own.sentences)
-    return _wrapped(source, own, vocab=vocabulary, tokenizer=tokenizer, sentences=sentences)
+    letters = find_object(own.letters) if own.letters and ".py:" in own.letters else own.letters
+    text = {"vocab": vocabulary, "tokenizer": tokenizer, "sentences": sentences, "letters": letters}
+    return _wrapped(source, own, **text)
 
 
 def _signal_model(
@@ -175,9 +180,13 @@ def _signal_model(
 
 
 def _wrapped(source: str, own: OwnModelOptions, **further: Any) -> "interp.Model":
-    from interp.cli.user_code import build_module, find_object
+    from interp.adopt.keras.models import is_keras
+    from interp.cli.user_code import build_module, find_object, load_keras
 
-    module = build_module(str(own.module), assignments(own.arg), Path(source))
+    if Path(source).suffix.lower() == ".keras":
+        module = load_keras(Path(source), own.module)
+    else:
+        module = build_module(str(own.module), assignments(own.arg), Path(source))
     example = own.example and find_object(own.example)
     options: dict[str, Any] = {
         "classes": listed(own.classes),
@@ -191,4 +200,5 @@ def _wrapped(source: str, own: OwnModelOptions, **further: Any) -> "interp.Model
         },
         "task": own.task,
     }
-    return interp.wrap(module, **options | further | assignments(own.settings))
+    model = interp.wrap(module, **options | further | assignments(own.settings))
+    return replace(model, name=Path(source).stem) if is_keras(module) else model

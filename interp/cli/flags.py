@@ -11,7 +11,7 @@ _FLAGS = {
     "test": "--test-data",
     **{role: f"--{role}-token" for role in ("pad", "unknown", "start", "end")},
 }
-_SET_BESIDE_MODULE = ("embedding", "logits", "attention", "pad_to", "pad_side", "lift")
+_SET_BESIDE_MODULE = ("embedding", "logits", "attention", "pad_to", "pad_side", "cut_side", "lift")
 _PYTHON_ONLY = ("call",)
 _COMMANDS = {
     "describe": "interp inspect",

@@ -29,7 +29,8 @@ def option(about: str, *names: str, metavar: str | None = None, default: object 
 Checkpoint = Annotated[
     str,
     typer.Argument(
-        metavar="CKPT", help="A file, imdb-bilstm, imdb-bigru, toy-bilstm or events-bilstm."
+        metavar="CKPT",
+        help="A checkpoint, a .keras file, imdb-bilstm, imdb-bigru, toy-bilstm or events-bilstm.",
     ),
 ]
 Arch = Annotated[str, option("bilstm-dot, bigru-additive or another preset.", metavar="PRESET")]
@@ -102,7 +103,8 @@ class OwnModelOptions:
     module: Annotated[
         Text,
         option(
-            "Your class or factory, to load the weights into. Runs the file.",
+            "Your class or factory, to load the weights into; for Keras, the file of your layers. "
+            "Runs the file.",
             metavar="FILE.py:NAME",
         ),
     ] = None
@@ -110,7 +112,10 @@ class OwnModelOptions:
     vocab: Annotated[Path | None, option("The vocabulary used in training.", metavar="FILE")] = None
     tokenizer: Annotated[
         Text,
-        option("whitespace, words, characters, or FILE.py:NAME.", metavar="NAME"),
+        option(
+            "whitespace, words, characters, keras, FILE.py:NAME, or a Hugging Face name or folder.",
+            metavar="NAME",
+        ),
     ] = None
     lowercase: Annotated[bool, option("Lower-case texts before splitting them.", "--lowercase")] = (
         False
@@ -143,6 +148,10 @@ class OwnModelOptions:
     sentences: Annotated[
         Text, option("Splits a text, for a hierarchical module.", metavar="FILE.py:NAME")
     ] = None
+    letters: Annotated[
+        Text,
+        option("The letters' vocabulary, or a function that spells.", metavar="FILE[.py:NAME]"),
+    ] = None
     settings: Settings = None
     pad_token: Annotated[Text, option("Default: found by its spelling.", metavar="TOKEN|none")] = (
         None
@@ -157,12 +166,14 @@ class OwnModelOptions:
     @property
     def files(self) -> list[Path | str | None]:
         """Those that the options name."""
-        references = filter(None, (self.module, self.tokenizer, self.example, self.sentences))
+        references = filter(
+            None, (self.module, self.tokenizer, self.example, self.sentences, self.letters)
+        )
         return [
             self.vocab,
             self.vectors,
             self.reference,
-            *(each.rpartition(":")[0] for each in references),
+            *(each.rpartition(":")[0] or each for each in references),
         ]
 
 

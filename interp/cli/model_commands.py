@@ -176,7 +176,7 @@ def repair(
     overwrite: Overwrite = False,
 ) -> None:
     """Fine-tune a copy, so that its attention points at what drives it."""
-    from interp.api.repairing import saves_as_checkpoint
+    from interp.api.repairing import foreign_module, saves_as_checkpoint
     from interp.cli.output import console, progress_bar, say
     from interp.cli.terminal import show_repair
     from interp.files import require_apart
@@ -198,7 +198,7 @@ def repair(
         say(f"Nothing was saved to {out}.", stderr=True)
         raise typer.Exit(NOT_ACHIEVED)
     kind = "a checkpoint" if saves_as_checkpoint(repaired, out) else "a state_dict for your class"
-    say(f"Saved {out}: {kind}.")
+    say(f"Saved {out}: {'a file for Keras' if foreign_module(repaired) else kind}.")
 
 
 def inspect(checkpoint: Checkpoint) -> None:

@@ -4,10 +4,12 @@ import importlib.util
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from torch import Tensor, nn
 
+from interp.adopt.keras import files, tensorflow
 from interp.adopt.tracing.placement import Placement
 from interp.adopt.weight_files import is_of_the_loss, plain_key, read_state
 from interp.devices import CPU
@@ -20,6 +22,18 @@ def find_object(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py"):
         raise InterpError(f"{reference!r} must have the form FILE.py:NAME.")
+    code = _run(file)
+    if not hasattr(code, name):
+        own = (
+            key
+            for key, value in vars(code).items()
+            if getattr(value, "__module__", "") == code.__name__
+        )
+        raise InterpError(f"{file} has no {name!r}. It has {listing(own)}.")
+    return getattr(code, name)
+
+
+def _run(file: str) -> ModuleType:
     path = Path(file).resolve()
     require_file(path, "Python file")
     spec = importlib.util.spec_from_file_location(f"interp_user_{path.stem}", path)
@@ -29,14 +43,20 @@ def find_object(reference: str) -> Any:
     remedy = "Keep training under `if __name__ == '__main__':`."
     with blaming(f"Importing {file} failed", remedy), Placement(CPU):
         spec.loader.exec_module(code)
-    if not hasattr(code, name):
-        own = (
-            key
-            for key, value in vars(code).items()
-            if getattr(value, "__module__", "") == spec.name
-        )
-        raise InterpError(f"{file} has no {name!r}. It has {listing(own)}.")
-    return getattr(code, name)
+    return code
+
+
+def load_keras(path: Path, layers_file: str | None) -> Any:
+    """In safe mode, with the classes and functions of that file."""
+    files.require_keras()
+    if layers_file is None:
+        return files.load(path, {})
+    file = layers_file if layers_file.endswith(".py") else layers_file.rpartition(":")[0]
+    require_file(Path(file), "Python file")
+    tensorflow.require_none_in(Path(file))
+    return files.load(
+        path, {name: each for name, each in vars(_run(file)).items() if callable(each)}
+    )
 
 
 def build_module(reference: str, arguments: Mapping[str, Any], weights: Path) -> nn.Module:

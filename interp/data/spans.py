@@ -7,7 +7,20 @@ _SKIPPED = re.compile(r"(?:\s|<br\s*/?>)*")
 
 
 def spans(text: str, tokens: Sequence[str]) -> list[tuple[int, int]] | None:
-    """Each token's start and end. None if the tokenizer changed more than letter case."""
+    """Each token's start and end. None if the tokenizer changed more than letter case.
+
+    Tokens that lie closer together at the text's end are those of a text that was cut in front.
+    """
+    found = _from_the_start(text, tokens)
+    if not found or not text[found[-1][1] :].strip():
+        return found
+    mirrored = _from_the_start(text[::-1], [token[::-1] for token in reversed(tokens)])
+    if not mirrored or mirrored[-1][1] >= found[-1][1]:
+        return found
+    return [(len(text) - end, len(text) - start) for start, end in reversed(mirrored)]
+
+
+def _from_the_start(text: str, tokens: Sequence[str]) -> list[tuple[int, int]] | None:
     folded, found, end = text.lower().replace("ς", "σ"), [], 0
     for token in tokens:
         token = token.lower().replace("ς", "σ")

@@ -1,6 +1,7 @@
 """The tokenizers that a checkpoint can name."""
 
 import re
+import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -40,10 +41,23 @@ def _characters(text: str) -> list[str]:
     return list(text.strip())
 
 
+def _keras(text: str) -> list[str]:
+    """As TextVectorization does by default."""
+    return text.lower().translate(dict.fromkeys(map(ord, string.punctuation))).split()
+
+
+def _keras_legacy(text: str) -> list[str]:
+    """As keras.preprocessing.text.Tokenizer did by default."""
+    marks = string.punctuation.replace("'", "")
+    return text.lower().translate(dict.fromkeys(map(ord, marks), " ")).split()
+
+
 TOKENIZERS: dict[str, Tokenize] = {
     "whitespace": str.split,
     "words": _words,
     "characters": _characters,
+    "keras": _keras,
+    "keras-legacy": _keras_legacy,
 }
 
 
@@ -57,7 +71,7 @@ class Tokenizer:
 
     def __call__(self, text: str) -> Sequence[str]:
         if isinstance(text, Tokens):
-            lowers = self.lowercase or self.name == "words"
+            lowers = self.lowercase or self.name not in ("whitespace", "characters")
             return [token.lower() for token in text.tokens] if lowers else text.tokens
         return TOKENIZERS[self.name](text.lower() if self.lowercase else text)
 

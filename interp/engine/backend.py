@@ -89,8 +89,6 @@ class Backend(ABC):
         """In one call of the network. Like every batch, it has its longest row first."""
         model, order = self.model, np.argsort([-len(text) for text in texts], kind="stable")
         batch = model.batch([texts[at] for at in order])
-        if not batch.scored[:, 0].all():
-            return None
         if not (states := model.network.fix_states_together(batch.frame(model.device))):
             return None
 
@@ -98,7 +96,8 @@ class Backend(ABC):
             (frozen,) = self._freeze_each([texts[order[row]]], explained[order[[row]]])
             return frozen.readout
 
-        return freeze_batch(states, batch.scored, np.argsort(order), explained, model.task, alone)
+        scored = model.network.scored_slots(batch, states)
+        return freeze_batch(states, scored, np.argsort(order), explained, model.task, alone)
 
     @abstractmethod
     def _groups(self, texts: Sequence[Example], backward: bool) -> Iterable[NDArray[np.intp]]:

@@ -40,8 +40,9 @@ class AttentionTests(Measure):
             ):
                 results = _try_others(cases, index, text)
                 records.append(results | {"adversarial_jsd": jsd, "adversarial_change": change})
-                own = cases.weights[index]
-                adversarial.append(weights[: len(own)] * own.sum())
+                alignment = cases.examples[index].alignment
+                own = alignment.to_slots(cases.weights[index])
+                adversarial.append(alignment.from_slots(weights[: len(own)] * own.sum()))
         tokens = pd.DataFrame(
             {"adversarial": np.concatenate(cases.by_unit(adversarial)).astype(np.float32)}
         )
@@ -66,7 +67,8 @@ class AttentionTests(Measure):
 
 def _try_others(cases: Cases, index: int, text: Frozen) -> dict[str, float]:
     random = cases.random(index, "attention tests")
-    by_attention = np.argsort(cases.places(index, cases.weights[index]))
+    weights = cases.examples[index].alignment.to_slots(cases.weights[index])
+    by_attention = np.argsort(cases.places(index, weights))
     return {
         "permutation_change": permutation(text, random),
         "erasure": erasure(text, by_attention),

@@ -5,7 +5,7 @@ integrated gradients propose a group of units, the group is removed, and each of
 back alone. Where the domain removes spans of units, the members are spans that do not overlap.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,18 @@ class Evidence:
     def support(self) -> NDArray:
         """The influence that is in favour of the prediction."""
         return np.where(self.opposes, self.put_back, self.influence)
+
+    def in_blocks(self, blocks: NDArray[np.int64]) -> "Evidence":
+        """Summed over stretches of units. `blocks` has each unit's."""
+        signed = np.where(self.opposes, -self.removed, self.removed)
+        return replace(
+            self,
+            removed=np.bincount(blocks, self.removed),
+            put_back=np.bincount(blocks, self.put_back),
+            opposes=np.bincount(blocks, signed) < 0,
+            decides_removed=np.bincount(blocks, self.decides_removed) > 0,
+            decides_put_back=np.bincount(blocks, self.decides_put_back) > 0,
+        )
 
 
 def gather_evidence(cases: Cases) -> list[Evidence]:

@@ -57,11 +57,13 @@ def influence_rows(cases: Cases) -> pd.DataFrame:
 
 
 def _row(cases: Cases, index: int, evidence: Evidence) -> dict[str, Any]:
-    attention = cases.attention[index]
-    weights = heat_map.at_resolution(heat_map.visible_weights(attention), cases.spans[index])
-    recall = heat_map.recall(weights, evidence, cases.random(index, "recall"))
-    missed = heat_map.missed_word(weights, evidence)
-    position = int(cases.places(index, evidence.influence).argmin()) if missed is None else missed
+    weights, shown, block_of = _as_shown(cases, index, evidence)
+    recall = heat_map.recall(weights, shown, cases.random(index, "recall"))
+    missed = heat_map.missed_word(weights, shown)
+    among = (
+        evidence.influence if missed is None else (block_of == missed) * (1 + evidence.influence)
+    )
+    position = int(cases.places(index, among).argmin())
     stands_out = heat_map.has_words_that_matter(evidence) and not np.isnan(recall)
     row = {
         "word": _name_at(cases, index, position),
@@ -72,12 +74,25 @@ def _row(cases: Cases, index: int, evidence: Evidence) -> dict[str, Any]:
         "recall": recall,
         "blind_spot": float(missed is not None),
         "level": level_of(recall, missed is not None) if stands_out else "inconclusive",
-        "unevenness": _moved(attention, np.ones(len(attention))),
+        "unevenness": _unevenness(cases, index),
     }
     if cases.backend.model.domain.runs_in_time:
-        latest_first = np.arange(len(attention), dtype=float)
-        row["latest"] = heat_map.recall(latest_first, evidence, cases.random(index, "recall"))
+        latest_first = np.arange(len(weights), dtype=float)
+        row["latest"] = heat_map.recall(latest_first, shown, cases.random(index, "recall"))
     return row
+
+
+def _as_shown(cases: Cases, index: int, evidence: Evidence) -> tuple[NDArray, Evidence, NDArray]:
+    """The visible weights and the evidence by the attention's own slots, and each unit's slot."""
+    attention, spans = cases.attention[index], cases.spans[index]
+    blocks = cases.examples[index].alignment.blocks()
+    if blocks is None:
+        weights = heat_map.at_resolution(heat_map.visible_weights(attention), spans)
+        return weights, evidence, np.arange(len(attention))
+    attention = np.bincount(blocks, attention)
+    by_unit = heat_map.at_resolution(heat_map.visible_weights(attention)[blocks], spans)
+    weights = np.bincount(blocks, by_unit) / np.bincount(blocks)
+    return weights, evidence.in_blocks(blocks), blocks
 
 
 def _name_at(cases: Cases, index: int, position: int) -> str:
@@ -135,6 +150,12 @@ def _moved(first: NDArray, second: NDArray) -> float:
     """The share of one attention that must move to give the other."""
     shares = [(each + 1e-300) / (each + 1e-300).sum() for each in np.array([first, second], float)]
     return float(np.abs(shares[0] - shares[1]).sum() / 2)
+
+
+def _unevenness(cases: Cases, index: int) -> float:
+    """By the attention's own slots, since even weights give a word of two pieces twice as much."""
+    weights = cases.examples[index].alignment.to_slots(cases.weights[index])
+    return _moved(weights, np.ones(len(weights)))
 
 
 def _follows_words(cases: Cases) -> list[float]:

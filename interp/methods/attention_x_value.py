@@ -14,7 +14,10 @@ class AttentionTimesValue:
     def __call__(self, cases: Cases) -> list[NDArray]:
         examples = (each for frozen in cases.frozen() for each in frozen.each())
         margins = cases.targets.margins
-        return cases.by_unit(_scores(each, margins[index]) for index, each in enumerate(examples))
+        return cases.by_unit(
+            cases.examples[index].alignment.from_slots(_scores(each, margins[index]))
+            for index, each in enumerate(examples)
+        )
 
 
 @torch.enable_grad()

@@ -104,6 +104,7 @@ def _stored_domain(model: Model) -> dict[str, Any]:
         "vocabulary": {role: getattr(model.vocabulary, role) for role in _VOCABULARY_KEYS},
         "tokenizer": _stored_tokenizer(model.text.tokenizer),
         "max_tokens": model.text.max_tokens,
+        "cut_side": model.text.cut_side,
     }
 
 
@@ -119,6 +120,7 @@ def _domain(path: Path, description: dict[str, Any], tokenizer: Tokenize | None)
         Vocabulary(**_with_tuples(description["vocabulary"])),
         _tokenizer(path, description["tokenizer"], tokenizer),
         description["max_tokens"],
+        cut_side=description.get("cut_side", "right"),
     )
 
 

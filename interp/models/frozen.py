@@ -6,7 +6,7 @@ from typing import Protocol
 
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from interp.models.task import Task
 
@@ -121,7 +121,8 @@ class _BatchReadout:
     def __call__(self, attention: Tensor) -> Tensor:
         own, rows = self.states.weights.unflatten(0, self.mass.shape[:2]), self.rows
         given = (attention * self.mass[rows, None]).transpose(0, 1)
-        given = nn.functional.pad(given, (0, own.shape[2] - given.shape[3])).to(own)
+        places = (self.scored[rows].cumsum(1) - 1).clamp(min=0)[None, :, None]
+        given = given.take_along_dim(places, 3).to(own)
         trials = own.repeat(len(given), 1, 1, 1)
         trials[:, rows] = torch.where(self.scored[rows, None].to(own.device), given, own[rows])
         return self.states.logits(trials.flatten(1, 2)).double().cpu()[:, rows].transpose(0, 1)
@@ -139,9 +140,11 @@ def freeze_batch(
     task: Task,
     alone: Callable[[int], Readout],
 ) -> Frozen:
-    """`rows` says where the batch has each example. A row's scored positions come first."""
+    """`rows` says where the batch has each example."""
     flags = torch.from_numpy(scored)
     weights = (states.weights.cpu().unflatten(0, (len(flags), -1)) + 1e-300) * flags[:, None]
     mass, lengths = weights.sum(2, keepdim=True), flags.sum(1)[rows].tolist()
     readout = _BatchReadout(states, flags, mass, alone, torch.from_numpy(rows))
-    return Frozen.of((weights / mass)[rows, :, : max(lengths)], lengths, explained, task, readout)
+    scored_first = (~flags).int().argsort(dim=1, stable=True)[:, None]
+    shares = (weights / mass).take_along_dim(scored_first, 2)
+    return Frozen.of(shares[rows, :, : max(lengths)], lengths, explained, task, readout)

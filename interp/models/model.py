@@ -135,7 +135,14 @@ class Model:
         return replace(self, domain=self.domain.with_removal(span, fill))
 
     def encode(self, corpus: Corpus, row: int) -> Encoded:
-        return self.domain.encode(corpus, row, self.network)
+        encoded = self.domain.encode(corpus, row, self.network)
+        if not self.network.is_pooled:
+            return encoded
+        batch = self.batch([example := encoded.example])
+        slots = (self.wrapped or self.network).slots(batch)[batch.scored]
+        numbered = np.unique(np.append(slots, -1), return_inverse=True)[1][:-1] - 1
+        alignment = replace(example.alignment, slot_of=numbered)
+        return replace(encoded, example=replace(example, alignment=alignment))
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         return self.domain.batch(examples, self.network)

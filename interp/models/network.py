@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -60,6 +61,12 @@ class Network(nn.Module, ABC):
 
     least_tokens: int = 1
     is_hierarchical: bool = False
+    is_pooled: bool = False
+    """Whether a weight of its attention stands for several positions. It then has `slots`."""
+
+    has_encoder: bool = False
+    """Whether a large encoder comes before the RNN, which fine-tuning leaves as it is."""
+
     has_kinks: bool = False
     """Whether its gradient jumps, as at a ReLU or a maximum."""
 
@@ -111,15 +118,32 @@ class Network(nn.Module, ABC):
         if self.attention_obstacle:
             raise Unsupported(self.attention_obstacle)
         for batch, output in zip(batches, explained[:, None], strict=True):
-            yield freeze_one(
-                self.fix_states(batch.frame(self.device)), batch.scored[0], output, task
-            )
+            states = self.fix_states(batch.frame(self.device))
+            yield freeze_one(states, self.scored_slots(batch, states)[0], output, task)
+
+    def slots(self, batch: Batch) -> NDArray[np.int64]:
+        """Of a pooled network: the slot of each position, [rows, time], or -1."""
+        raise NotImplementedError
+
+    def scored_slots(self, batch: Batch, states: FixedStates) -> NDArray[np.bool_]:
+        """[rows, slots]: those that stand for a part of the example itself."""
+        if not self.is_pooled:
+            return batch.scored
+        numbers, rows = (
+            np.arange(states.weights.shape[1]),
+            zip(self.slots(batch), batch.scored, strict=True),
+        )
+        return np.stack([np.isin(numbers, slots[scored]) for slots, scored in rows])
 
     def trial_examples(self) -> list[Example]:
         """Made-up ones that it can read, to try a device on."""
         return []
 
     def for_tuning(self) -> "Network":
+        return self
+
+    def remembering(self) -> "Network":
+        """With the same weights. It runs its encoder once for each batch, however often asked."""
         return self
 
     def own_weights(self) -> dict[str, Tensor]:
@@ -141,6 +165,11 @@ class Network(nn.Module, ABC):
         return (
             sum(rnn.hidden_size * rnn.num_layers * (1 + rnn.bidirectional) for rnn in rnns) or 512
         )
+
+    @property
+    def size(self) -> int:
+        """The number of weights beside the embedding, which is about the work for one position."""
+        return sum(each.numel() for each in self.parameters() if each is not self.vectors)
 
     def batch_key(self, text: Example) -> Hashable:
         """Only texts with equal keys may share a batch."""

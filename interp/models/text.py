@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from interp import limits
+from interp.data.alignment import Alignment
 from interp.data.builtin import Split
 from interp.data.corpus import Corpus
 from interp.data.example import Example
+from interp.data.hugging_face import HuggingFaceTokenizer
 from interp.data.inputs import Input
+from interp.data.letters import Letters
 from interp.data.sources import Data, read_corpus, read_texts
 from interp.data.tokenizers import Tokenize, Tokenizer, Tokens, tokens_of
 from interp.data.vocabulary import Ids, Vocabulary
@@ -21,6 +25,7 @@ from interp.models.batch import Batch
 from interp.models.batching import make_batch
 from interp.models.domain import Baseline, Domain, Encoded
 from interp.models.network import BLANK, Network
+from interp.models.spec import PadSide
 from interp.records import TEXT_NOUNS
 
 CASED = 0.05  # A vocabulary is cased if this share of its words starts with a capital letter.
@@ -44,6 +49,9 @@ class TextDomain(Domain):
     max_tokens: int | None = None
     inputs: tuple[Input, ...] = ()
     sentences: Sentences | None = None
+    cut_side: PadSide = "right"  # Where a text that is too long loses its tokens.
+    joins_pieces: bool = False  # Whether the pieces of a Hugging Face tokenizer make words.
+    letters: Letters | None = None
 
     name, nouns = "text", TEXT_NOUNS
 
@@ -66,6 +74,7 @@ class TextDomain(Domain):
             "tokenizer": str(self.tokenizer) if isinstance(self.tokenizer, Tokenizer) else "custom",
             "reads_padding": self.reads_padding(network),
             "max_tokens": self.token_limit(network),
+            "cut_side": self.cut_side,
         }
 
     def read(self, data: Data, usual_split: Split) -> Corpus:
@@ -80,17 +89,28 @@ class TextDomain(Domain):
             raise InterpError(f"A text must be a string, not {type(text).__name__}.")
         if len(text) > limits.TEXT_CHARACTERS:
             raise InterpError(f"The text has over {limits.TEXT_CHARACTERS:,} characters. Split it.")
+        words: list[str] = []
         if self.sentences:
             tokens, groups, count = self._by_sentence(text, self.sentences)
+        elif self.joins_pieces and not isinstance(text, Tokens):
+            assert isinstance(self.tokenizer, HuggingFaceTokenizer)
+            tokens, words, word_of = self.tokenizer.words(text)
         else:
             count = len(tokens := self._tokenize(text))
-        tokens = tokens[: self.token_limit(network)]
-        _require_length(len(tokens), network.least_tokens)
+        limit = self.token_limit(network)
+        kept = slice(-limit, None) if limit and self.cut_side == "left" else slice(limit)
+        _require_length(len(tokens := tokens[kept]), network.least_tokens)
         cells = corpus.cells(row, (column for each in self.inputs for column in each.columns))
         inputs = tuple(each.value(cells, self.vocabulary, self._tokenize) for each in self.inputs)
         ids = self.vocabulary.encode(tokens)
-        example = Example(ids, None if groups is None else groups[: len(tokens)], inputs)
-        return Encoded(tokens, example, ids == self.vocabulary.unknown, count - len(tokens))
+        values = self.letters.encode(tokens) if self.letters else ids
+        unknown, alignment = ids == self.vocabulary.unknown, Alignment()
+        if words:
+            count, alignment = len(words), Alignment(word_of).only(kept)
+            tokens = [words[at] for at in np.unique(word_of[kept])]
+            unknown = alignment.to_units(unknown)
+        example = Example(values, None if groups is None else groups[kept], inputs, alignment)
+        return Encoded(tokens, example, unknown, count - len(tokens))
 
     def _tokenize(self, text: str) -> list[str]:
         if isinstance(text, Tokens):
@@ -117,7 +137,10 @@ class TextDomain(Domain):
         return make_batch(examples, self.vocabulary, *layout, filler)
 
     def baseline(self, name: str, network: Network) -> Baseline:
-        vectors, vocabulary = network.vectors.detach(), self.vocabulary
+        def vectors(ids: Any) -> Tensor:
+            return network.embed(torch.as_tensor(ids, device=network.device)).detach()
+
+        vocabulary = self.vocabulary
         if name == "auto":  # A row that is never read keeps its random start, and means nothing.
             name = "pad" if self.reads_padding(network) else "zero"
         if name == "unknown" and vocabulary.unknown is None:
@@ -126,13 +149,15 @@ class TextDomain(Domain):
             )
         if name == "mean":
             words = [index for index in range(len(vocabulary)) if index != vocabulary.pad]
-            mean = vectors[words].double().mean(0).to(vectors.dtype)
-            return Baseline(name, "the mean embedding", mean)
+            total = sum(vectors(some).double().sum(0) for some in torch.tensor(words).split(4_096))
+            return Baseline(
+                name, "the mean embedding", (torch.as_tensor(total) / len(words)).float()
+            )
         index = {"pad": vocabulary.pad, "unknown": vocabulary.unknown, "zero": None}[name]
         if index is None:
-            return Baseline(name, "the zero vector", torch.zeros_like(vectors[0]))
+            return Baseline(name, "the zero vector", torch.zeros_like(vectors(0)))
         description = f"the embedding of {vocabulary.tokens[index]} (id {index})"
-        return Baseline(name, description, vectors[index])
+        return Baseline(name, description, vectors(index))
 
     def without(self, example: Example, removed: NDArray[np.bool_]) -> Example:
         return example.only(~example.alignment.to_positions(removed))
@@ -165,6 +190,19 @@ class TextDomain(Domain):
         if sum(map(str.istitle, words)) > CASED * len(words):
             return 0
         return sum(token != token.lower() and token.lower() in words for token in unknown_units)
+
+
+class PooledTextDomain(TextDomain):
+    """Deleting a word would move all later ones into other slots. Here it gets a zero vector."""
+
+    nouns = TEXT_NOUNS._replace(removing="blanking", removed="blanked")
+
+    def without(self, example: Example, removed: NDArray[np.bool_]) -> Example:
+        blanked = example.alignment.to_positions(removed)
+        return example.with_values(np.where(blanked, BLANK, example.values))
+
+    def removal_trials(self, examples: Sequence[Example], least: int) -> list[Example]:
+        return []
 
 
 def _require_length(count: int, least: int) -> None:

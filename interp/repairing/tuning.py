@@ -26,6 +26,7 @@ BATCH = 32
 SHARPNESS = 1.5
 THINNED, SPARED = 0.15, 0.2  # The shares of an example's units that go, and that never go.
 STEADINESS = 2
+PASSES = 10  # Over fewer examples, where a large encoder would otherwise run in every step.
 
 
 class Tuner:
@@ -43,6 +44,8 @@ class Tuner:
         if not self.weights:
             raise InterpError("Every layer after the embedding is frozen, so nothing can be tuned.")
         self.optimiser = torch.optim.Adam(self.weights)
+        self._passes = PASSES if network.has_encoder else 1
+        self._guides: dict[tuple[Example, ...], tuple[Tensor, list[Example]]] = {}
 
     def _drawn(self) -> Example:
         text, other = (self.texts[at] for at in self.random.integers(len(self.texts), size=2))
@@ -50,13 +53,17 @@ class Tuner:
 
     def round(self, steps: int, weight: float, learning_rate: float) -> Iterator[float]:
         """With a learning rate that falls to zero. Yields the share done after each step."""
-        texts, done = [self._drawn() for _ in range(steps * BATCH)], 0
+        texts = [self._drawn() for _ in range(math.ceil(steps / self._passes) * BATCH)]
+        self.model = replace(self.model, network=self.model.network.remembering())
+        self._guides.clear()
         truths = [self._truths.get(text) for text in texts]
         goals = self.model.task.tuning_goals(self.original.logits(texts), truths)
         wanted = torch.from_numpy(goals).float().to(self.model.device)
         groups = list(by_length(texts, self.model.network, 2**20, BATCH))
-        gathered = 0
-        for at in self.random.permutation(len(groups)):
+        done, gathered, total = 0, 0, self._passes * len(texts)
+        for at in np.concatenate(
+            [self.random.permutation(len(groups)) for _ in range(self._passes)]
+        ):
             rows = groups[at]
             loss = self._loss([texts[row] for row in rows], wanted[rows], weight)
             if not loss.isfinite():
@@ -64,12 +71,12 @@ class Tuner:
             (loss * len(rows) / BATCH).backward(inputs=self.weights)
             gathered += len(rows)
             if gathered >= BATCH:  # Texts that cannot share a batch still share a step.
-                self.optimiser.param_groups[0]["lr"] = learning_rate * (1 - done / len(texts))
+                self.optimiser.param_groups[0]["lr"] = learning_rate * (1 - done / total)
                 torch.nn.utils.clip_grad_norm_(self.weights, 1.0)
                 self.optimiser.step()
                 self.optimiser.zero_grad()
                 done, gathered = done + gathered, 0
-                yield done / len(texts)
+                yield done / total
 
     def _loss(self, texts: Sequence[Example], wanted: Tensor, weight: float) -> Tensor:
         model, batch = self.model, self.model.batch(texts)
@@ -79,12 +86,27 @@ class Tuner:
         margins = self.original.targets(explained).margins
         own = explained if channels.shape[1] > 1 else np.zeros_like(explained)
         attention = channels[torch.arange(len(texts)), own.tolist()]
+        shares, thinned = self._guide(texts, batch, margins, attention)
         # The floor is tiny, since a hidden unit's attention can be too.
-        misplaced = -(self._attribution_shares(batch, margins) * (attention + 1e-30).log()).sum(1)
-        weights = batch.per_example(attention.detach().cpu().numpy())
-        thinned = model.logits(list(map(self._thinned, texts, weights)), BATCH)
-        moved = (margins(thinned) - margins(logits)).abs()
+        misplaced = -(shares * (attention + 1e-30).log()).sum(1)
+        moved = (margins(model.logits(thinned, BATCH)) - margins(logits)).abs()
         return model.task.loss(logits, wanted) + weight * (misplaced + STEADINESS * moved).mean()
+
+    def _guide(
+        self, texts: Sequence[Example], batch: Batch, margins: Targets, attention: Tensor
+    ) -> tuple[Tensor, list[Example]]:
+        """Where the attention should go, and copies without some of what it passes over."""
+        if tuple(texts) in self._guides:
+            return self._guides[tuple(texts)]
+        shares = self._attribution_shares(batch, margins)
+        # Copies that serve several passes spare what the attention is to find.
+        weights = batch.per_example(
+            (shares if self._passes > 1 else attention).detach().cpu().numpy()
+        )
+        guide = shares, list(map(self._thinned, texts, weights))
+        if self._passes > 1:
+            self._guides[tuple(texts)] = guide
+        return guide
 
     def _attribution_shares(self, batch: Batch, margins: Targets) -> Tensor:
         """[texts, time], from integrated gradients' integrand at one random point of each path.

@@ -43,6 +43,7 @@ from interp.runs.verdict import judge
 from interp.runs.wording import counted
 
 SAMPLE_BLOCK = 50
+USUAL_SIZE = 500_000  # Weights. A larger network gets smaller blocks, so that progress shows early.
 
 
 class Analysis:
@@ -142,7 +143,8 @@ class Analysis:
 
         def measure(task: str, rows: Iterable[int], sampled: bool, done: int, total: int) -> None:
             nonlocal stored
-            most = SAMPLE_BLOCK if sampled else BLOCK_TEXTS
+            usual = SAMPLE_BLOCK if sampled else BLOCK_TEXTS
+            most = int(np.clip(usual * USUAL_SIZE // (self.model.network.size + 1), 2, usual))
             for block in blocks(sorted(rows), self.corpus, most):
                 progress(task, done, total)
                 if not store.has_block(stored):

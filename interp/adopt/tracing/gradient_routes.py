@@ -32,9 +32,22 @@ def _rnn(trace: Trace, function: Callable, inputs: Tensor, *args: Any) -> Any:
     return states if isinstance(result, Tensor) else (states, *finals)
 
 
+def _convolution_arguments(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> tuple:
+    return input, weight, bias, stride, padding, dilation, groups
+
+
 def _convolution(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
     """Through the one tap that reads a step's own position."""
-    if len(args) != 7 or any(np.ravel(args[3]) > 1):
+    args = _convolution_arguments(*args, **kwargs)
+    if any(np.ravel(args[3]) > 1):
         trace.shortens = True
         return None
     inputs, weight, _, _, padding, dilation, _ = args
@@ -115,7 +128,8 @@ STEP_BY_STEP: dict[str, Override] = {
     **dict.fromkeys([*RNN_CALLS, *(f"{name}_cell" for name in RNN_CALLS)], _rnn),
     **dict.fromkeys(("conv1d", "conv2d"), _convolution),
     **dict.fromkeys(
-        "softmax log_softmax exp normalize avg_pool1d max_pool1d".split(), _entry_by_entry
+        "softmax log_softmax exp normalize avg_pool1d max_pool1d group_norm instance_norm".split(),
+        _entry_by_entry,
     ),
     **dict.fromkeys("add sub div einsum".split(), _larger_operand),
     **dict.fromkeys(("matmul", "bmm"), _matrix_product),
@@ -159,3 +173,33 @@ ALL_THAT_CAN_COUNT: dict[str, Override] = {
     "softmax": _linked,
 }
 """A hop that wins no maximum on one text can still reach the output."""
+
+
+def _every_tap(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
+    args = _convolution_arguments(*args, **kwargs)
+    inputs, weight = args[:2]
+    mixing = (
+        _mixing(*weight.shape[:2]).to(weight).view(*weight.shape[:2], *[1] * (weight.dim() - 2))
+    )
+    stand_in = trace.run(function, inputs, mixing.expand_as(weight), None, *args[3:])
+    return _with_gradient_of(stand_in, trace.run(function, *args))
+
+
+def _whole_pool(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
+    """A maximum would pass the gradient to one step of its window."""
+    result = trace.run(function, *args, **kwargs)
+    if not (isinstance(result, Tensor) and result.requires_grad):
+        return result
+    mean = getattr(torch.nn.functional, function.__name__.replace("max", "avg"))
+    shared = ("output_size", "kernel_size", "stride", "padding", "ceil_mode")
+    means = mean(*args[:4], **{name: kwargs[name] for name in shared if name in kwargs})
+    return _with_gradient_of(means, result) if means.shape == result.shape else result
+
+
+WHOLE_FIELDS: dict[str, Override] = {
+    **{name: route for name, route in STEP_BY_STEP.items() if "pool" not in name},
+    **dict.fromkeys(("conv1d", "conv2d"), _every_tap),
+    **dict.fromkeys(("max", "amax"), _maximum_as_mean),
+    **dict.fromkeys("max_pool1d max_pool2d adaptive_max_pool1d".split(), _whole_pool),
+}
+"""As `STEP_BY_STEP`, but a step's gradient goes to all that a convolution or pooling reads."""

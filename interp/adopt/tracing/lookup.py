@@ -12,6 +12,7 @@ from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError
 
 LOOKUPS = ("embedding", "__getitem__", "index_select")
+FIRST_LETTER = 2 * FIRST
 
 
 class Lookup:
@@ -32,7 +33,8 @@ class Lookup:
         self.id_origins, self.vector_origins = Origins(), VectorOrigins()
         self.seen: list[Tensor] = []  # The matrices that were asked for words of the text.
         self.word_inputs: set[int] = set()  # The further inputs that hold words too.
-        self._positions: list[Tensor] = []
+        self.positions: list[Tensor] = []  # Those that each lookup asked for.
+        self.letter_tables: list[Tensor] = []  # The matrices that were asked for letters.
 
     @cached_property
     def added(self) -> Tensor:
@@ -48,17 +50,23 @@ class Lookup:
             self.id_origins.mark(each, torch.tensor(-FIRST - index))
         return ids, copies
 
+    def watch_letters(self, letters: Tensor) -> Tensor:
+        """[rows, time, letters]. Their vectors follow the word's in `embedded`."""
+        numbers = torch.arange(letters.numel(), device=letters.device).view_as(letters)
+        self.id_origins.mark(letters, FIRST_LETTER + numbers)
+        return letters
+
     def order(self, slots: int | None = None) -> Tensor:
         """The positions whose words were looked up, in that order, and each once.
 
         For so many `slots`, it has -1 for a token that the module added, or lacks the padding that
         unpacking leaves out, whichever fits them.
         """
-        looked_up = torch.cat(self._positions).tolist() if self._positions else []
+        looked_up = torch.cat(self.positions).tolist() if self.positions else []
         once, ids = [at for at in dict.fromkeys(looked_up) if at >= 0], self.ids.flatten().tolist()
         options = [once]
         if slots is not None:
-            with_added = self._positions[0].tolist() if self._positions else []
+            with_added = self.positions[0].tolist() if self.positions else []
             is_whole = [at for at in with_added if at >= 0] == once
             unpadded = [at for at in once if ids[at] != self.vocabulary.pad]
             options = [with_added if is_whole else once] + ([unpadded] if unpadded != once else [])
@@ -82,6 +90,8 @@ class Lookup:
         """None leaves the lookup to the module."""
         numbers = self.id_origins.of(ids)
         assert numbers is not None
+        if (numbers >= FIRST_LETTER).any():
+            return self._letter_vectors(table, ids, numbers - FIRST_LETTER)
         is_word_table = len(table) == len(self.vocabulary)
         if is_word_table:
             self.word_inputs.update((-FIRST - numbers[numbers <= -FIRST]).tolist())
@@ -93,7 +103,7 @@ class Lookup:
             return None
         ids = ids.to(self.ids.device)
         positions = self._unchanged(numbers.to(ids.device) - FIRST, ids)
-        self._positions.append(positions.flatten())
+        self.positions.append(positions.flatten())
         if self.embedded is None:
             return None
         own = self.embedded.flatten(0, 1)[:, columns]
@@ -102,9 +112,19 @@ class Lookup:
         if added.any():
             constants = table.detach()[ids.long()] + self.added[columns]
             vectors = torch.where(added[..., None], constants, vectors)
-        if len(self._tables) == 1 and set(ids[added].tolist()) <= {self.vocabulary.pad}:
+        is_whole = own.shape[1] == self.embedded.shape[2] and len(self._tables) == 1
+        if is_whole and set(ids[added].tolist()) <= {self.vocabulary.pad}:
             self.vector_origins.mark(vectors, positions)
         return vectors
+
+    def _letter_vectors(self, table: Tensor, ids: Tensor, places: Tensor) -> Tensor | None:
+        self.letter_tables.append(table)
+        if self.embedded is None:
+            return None
+        words = sum(width for _, width in self._tables)
+        own = self.embedded[..., words:].reshape(-1, table.shape[1])
+        vectors = nn.functional.embedding(places.clamp(min=0), own)
+        return torch.where(places[..., None] < 0, table.detach()[ids.long()], vectors)
 
     def _numbers(self) -> Tensor:
         return FIRST + torch.arange(self.ids.numel(), device=self.ids.device).view_as(self.ids)
@@ -144,7 +164,7 @@ class NoLookup(Lookup):
 
     def __init__(self, ids: Tensor, vocabulary: Vocabulary, embedded: Tensor | None) -> None:
         super().__init__(ids, vocabulary, embedded)
-        self._positions = [torch.arange(ids.numel())]
+        self.positions = [torch.arange(ids.numel())]
 
     def watch(self, inputs: Sequence[Tensor]) -> tuple[Tensor, tuple[Tensor, ...]]:
         return self.ids, tuple(each.clone() for each in inputs)

@@ -40,6 +40,7 @@ class Changes:
     replacements: Mapping[Source, Callable[[Tensor], Tensor]] = field(default_factory=dict)
     stop_after: str | None = None
     keep: Container[str] | None = None  # The operations whose results are kept; None keeps all.
+    around_encoder: Callable[["Trace", Callable[[], Any]], Any] | None = None  # See `as_one_step`.
 
 
 class Trace(Placement):
@@ -62,6 +63,8 @@ class Trace(Placement):
         self.uses_of_ids: set[str] = set()  # Other than lookups, moves and masks.
         self.own_fault: Exception | None = None  # Raised by our code, and not by the module's.
         self._module_fault: Exception | None = None
+        self._is_in_encoder = False
+        self.encoder_mask: Any = None  # The attention_mask that an encoder was given.
 
     @property
     def has_rnn(self) -> bool:
@@ -78,6 +81,8 @@ class Trace(Placement):
     def __torch_function__(
         self, function: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
+        if types and not all(issubclass(each, Tensor) for each in types):
+            return NotImplemented  # Such as a variable of Keras, which asks again with its tensor.
         name = "data" if function == _DATA else getattr(function, "__name__", "")
         if torch.is_inference_mode_enabled():  # It would keep gradients and origins from us.
             with torch.inference_mode(False), torch.set_grad_enabled(self._passes_gradients):
@@ -89,7 +94,7 @@ class Trace(Placement):
                 self.own_fault = error
             raise
         made = result[0] if isinstance(result, tuple | list) and result else result
-        if not (isinstance(made, Tensor) and made.is_floating_point()):
+        if self._is_in_encoder or not (isinstance(made, Tensor) and made.is_floating_point()):
             return result
         return self._record(name.strip("_"), result, args)
 
@@ -101,12 +106,23 @@ class Trace(Placement):
             self._module_fault = error
             raise
 
+    def as_one_step(self, forward: Callable, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs an encoder. What it makes gets no name, so its attention is never the module's."""
+        run, around = partial(forward, *args, **kwargs), self._changes.around_encoder
+        self.encoder_mask = kwargs.get("attention_mask", args[1] if len(args) > 1 else None)
+        self._is_in_encoder = True
+        try:
+            return around(self, run) if around else run()
+        finally:
+            self._is_in_encoder = False
+
     def _result(self, name: str, function: Callable, args: tuple, kwargs: dict) -> Any:
         lookup = self.lookup
         if name in LOOKUPS and (asked := lookup.asked(name, args)):
             vectors = lookup.vectors(*asked)
             return self.run(function, *args, **kwargs) if vectors is None else vectors
-        if name in _OPENED:
+        # Gradients are routed at each softmax, and otherwise an encoder's may stay hidden.
+        if name in _OPENED and ("softmax" in self._changes.overrides or not self._is_in_encoder):
             with self:
                 opened = self.run(_OPENED[name](), *args, **kwargs)
             return self.run(function, *args, **kwargs) if lookup.embedded is None else opened
@@ -132,7 +148,8 @@ class Trace(Placement):
             self.uses_of_ids.add(name.strip("_"))
         self.lookup.vector_origins.follow(name, repeat, args, result)
         if name in _SHUFFLES and args[0].is_floating_point() and args[0].dim() > 1:
-            self.shuffles |= _can_reorder(name, (*args[1:], *kwargs.values()))
+            reorders = _can_reorder(name, (*args[1:], *kwargs.values()))
+            self.shuffles |= reorders and not self._is_in_encoder
 
     def _record(self, operation: str, result: Any, args: tuple) -> Any:
         name = f"{operation}#{self.counts[operation]}"

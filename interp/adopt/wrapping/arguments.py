@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
@@ -26,6 +27,8 @@ Content = Literal[
     "zero for each token",
     "zeros",
     "input",
+    "letters",
+    "letter counts",
 ]
 
 
@@ -67,6 +70,10 @@ class Argument:
             case "zeros":
                 shape = [len(present) if size < 0 else size for size in self.shape]
                 value = torch.zeros(shape, device=present.device)
+            case "letters":  # They come after the inputs.
+                value = inputs[-1]
+            case "letter counts":
+                value = (inputs[-1] != 0).sum(-1).cpu()
             case "input":
                 value = inputs[self.index].reshape(self.shape or inputs[self.index].shape)
         if self.axes:
@@ -108,6 +115,11 @@ def map_leaves(value: Any, change: Callable[[Any, str], Any], name: str = "") ->
         vars(holder).update(map_leaves(attributes, change))
         return holder
     return change(value, name)
+
+
+def as_tensor(leaf: Any) -> Any:
+    is_numeric = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub"
+    return torch.from_numpy(leaf.copy()) if is_numeric else leaf
 
 
 def leaves(value: Any) -> list[tuple[str, Any]]:

@@ -139,4 +139,31 @@ class TwoLevels:
         return found
 
 
-Layout = OneLevel | TwoLevels
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """Each slot stands for several positions, which share its weight evenly."""
+
+    parts: tuple[Weights, ...]
+    slot_of: Tensor  # [time]; -1 for a position that reaches no slot.
+    slots: int
+
+    @property
+    def sources(self) -> list[Source]:
+        return [weights.source for weights in self.parts]
+
+    @property
+    def by_slot(self) -> OneLevel:
+        """At the attention's own resolution, at which it is replaced."""
+        return OneLevel(tuple((each, torch.arange(self.slots)) for each in self.parts), self.slots)
+
+    def read(self, trace: Trace) -> Tensor:
+        return self.spread(torch.cat([weights.read(trace) for weights in self.parts]))
+
+    def spread(self, weights: Tensor) -> Tensor:
+        """[..., slots] to [..., time]."""
+        slot_of = self.slot_of.to(weights.device)
+        sizes = torch.bincount(slot_of + 1)[slot_of + 1]
+        return weights[..., slot_of] * (slot_of >= 0) / sizes
+
+
+Layout = OneLevel | TwoLevels | Pooled

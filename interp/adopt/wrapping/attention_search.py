@@ -3,17 +3,23 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from interp.adopt.tracing import matching
-from interp.adopt.tracing.gradient_routes import ALL_THAT_CAN_COUNT, KEYS_ONLY, STEP_BY_STEP
+from interp.adopt.tracing import fields, matching
+from interp.adopt.tracing.gradient_routes import (
+    ALL_THAT_CAN_COUNT,
+    KEYS_ONLY,
+    STEP_BY_STEP,
+    WHOLE_FIELDS,
+)
 from interp.adopt.tracing.origins import COPIES, MOVES
 from interp.adopt.tracing.trace import Changes, Override, Source, Trace, close, returned
 from interp.adopt.wrapping import probes
-from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
+from interp.adopt.wrapping.attention import Layout, OneLevel, Pooled, TwoLevels, Weights
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.outputs import read_logits
 from interp.adopt.wrapping.wiring import Attention, Wiring
@@ -107,7 +113,7 @@ class Search:
         return gradient is not None
 
     def _last_used(self) -> Layout | None:
-        parts: list[tuple[Weights, Tensor]] = []
+        parts: list[tuple[Weights, Tensor | Pooled]] = []
         known = {
             each.read(self.trace).shape[1] for each in self.used if self._is_known(each.source)
         }
@@ -122,13 +128,24 @@ class Search:
             may_be_upper = self._usual.has_two_levels or slots < self._frame.present.sum()
             if may_be_upper and (two_levels := self._two_levels(weights)):
                 return two_levels
-            if (positions := self._positions(weights)) is None:
+            if (positions := self._place(weights)) is None:
                 self.gate_sizes.add(slots)
             else:
                 parts.insert(0, (weights, positions))
-        return OneLevel(tuple(parts), self._frame.values.shape[1]) if parts else None
+        return self._side_by_side(parts)
 
-    def _named(self, sources: Iterable[Source], most: int | None = None) -> OneLevel | None:
+    def _side_by_side(self, parts: list[tuple[Weights, Any]]) -> Layout | None:
+        pooled = [place for _, place in parts if isinstance(place, Pooled)]
+        if not pooled:
+            return OneLevel(tuple(parts), self._frame.values.shape[1]) if parts else None
+        if len(pooled) < len(parts) or not all(x.slot_of.equal(pooled[0].slot_of) for x in pooled):
+            raise InterpError(
+                f"The module's attentions, {listing(each.source for each, _ in parts)}, have "
+                "different resolutions. Choose one with `attention=`."
+            )
+        return replace(pooled[0], parts=tuple(weights for weights, _ in parts))
+
+    def _named(self, sources: Iterable[Source], most: int | None = None) -> Layout | None:
         """Where the module computed these tensors, whether or not it uses them."""
         parts = []
         for source in sources:
@@ -142,9 +159,9 @@ class Search:
             alike += [] if axis is None else [Weights(source, axis)]
             named = [each for each in alike if each.source == source and "#" in str(source)]
             for weights in (named or alike)[:1]:
-                if (positions := self._positions(weights)) is not None:
+                if (positions := self._place(weights)) is not None:
                     parts.append((weights, positions))
-        return OneLevel(tuple(parts[:most]), self._frame.values.shape[1]) if parts else None
+        return self._side_by_side(parts[:most])
 
     def _call(self, routes: dict[str, Override]) -> Trace:
         with self._own.gradients_by_parameters(False):
@@ -154,12 +171,46 @@ class Search:
     def _stepwise(self) -> Trace:
         return self._call(STEP_BY_STEP)
 
+    def _place(self, weights: Weights) -> Tensor | Pooled | None:
+        """Where the slots stand in the example, if they are over it."""
+        slots = weights.read(self.trace).shape[1]
+        if self._usual.is_pooled:
+            return self._pooled(weights)
+        if slots >= len(self.trace.lookup.order(slots)) or self._usual.axes:
+            return self._positions(weights)
+        pools = self._stepwise.shortens or any("pool" in name for name in self.trace.counts)
+        if pools and (pooled := self._pooled(weights)):
+            return pooled
+        try:
+            positions = self._positions(weights)
+        except InterpError:  # It may pool in a way of its own, as by a reshape.
+            if pooled := self._pooled(weights):
+                return pooled
+            raise
+        return self._pooled(weights) if positions is None else positions
+
+    def _pooled(self, weights: Weights) -> Pooled | None:
+        routes = WHOLE_FIELDS | (KEYS_ONLY if self._has_queries(weights) else {})
+        slots, present = weights.read(self._call(routes)).sum(0), self._frame.present[0].cpu()
+        found = fields.slot_of_each_position(slots, self._embedded)
+        if found is None and self._is_known(weights.source) and len(slots) <= len(present):
+            found = fields.evenly(len(present), len(slots))  # Each field spans this short input.
+        if found is None:
+            return None
+        slot_of = torch.from_numpy(found)
+        # A slot that holds the last word and some padding stands for that word.
+        is_beside_words = ~present & torch.isin(slot_of, slot_of[present])
+        return Pooled((weights,), slot_of.masked_fill(is_beside_words, -1), len(slots))
+
+    def _has_queries(self, weights: Weights) -> bool:
+        shape = self.trace[weights.source].shape
+        return weights.axis == len(shape) - 1 > 0 and shape[-2] == shape[-1]
+
     def _positions(self, weights: Weights) -> Tensor | None:
         """Of each slot. None if the slots are not the tokens', as those of a gate are not."""
         if (positions := usual_positions(self.trace, self._usual, weights)) is not None:
             return positions
-        shape = self.trace[weights.source].shape
-        has_queries = weights.axis == len(shape) - 1 > 0 and shape[-2] == shape[-1]
+        has_queries = self._has_queries(weights)
         stepwise = self._call(STEP_BY_STEP | KEYS_ONLY) if has_queries else self._stepwise
         hops = weights.read(stepwise)
         order = self.trace.lookup.order(slots := hops.shape[1])
@@ -183,8 +234,8 @@ class Search:
             raise InterpError(
                 f"The module's attention has {slots} weights for {len(order)} "
                 + fill(
-                    "{positions}. The {example} is shortened before it, as by pooling or a "
-                    "convolution, so they cannot be given to {units}."
+                    "{positions}, and the stretches that they stand for do not follow each other "
+                    "evenly. So they cannot be given to {units}."
                 )
             )
         if slots == len(order):  # Packing keeps the padding's vectors from its own slots.
@@ -222,7 +273,7 @@ class Search:
         return TwoLevels(tuple(words), sentences, order[columns[word_slots]], *slots, time)
 
     def _why_none(self) -> str:
-        names = [each.source for each in self.candidates if self._positions(each) is not None]
+        names = [each.source for each in self.candidates if self._place(each) is not None]
         tokens = self._wiring.nouns.fill("{positions}")
         if self._usual.chosen:
             these = listing(names) or "none"

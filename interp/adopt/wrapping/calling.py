@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -51,13 +52,20 @@ class OwnModule(nn.Module):
         first_row: int = 0,
     ) -> Trace:
         """The module gets the real ids. With `embedded`, those are the vectors that it finds."""
-        lookup = self._lookup(wiring, frame, embedded)
-        trace, module = Trace(lookup, changes or Changes(), first_row), _fresh(self.module)
+        ids = frame.values
+        if embedded is not None and not wiring.signal:
+            ids = _ids_for_fillers(frame, wiring)
+        ids, letters = word_and_letter_ids(ids, wiring)
+        lookup = self._lookup(wiring, frame._replace(values=ids), embedded)
+        trace = Trace(lookup, changes or Changes(), first_row)
+        module = _fresh(self.module, self._encoder(wiring), trace)
         if attribute := wiring.batches.size_attribute:
             for part in module.modules():
                 if type(getattr(part, attribute, None)) is int:
                     vars(part)[attribute] = max(len(frame.values), wiring.batches.least)
         given, inputs = lookup.watch(frame.inputs)
+        if letters is not None:
+            inputs += (lookup.watch_letters(letters),)
         if wiring.signal:  # A copy, since the module may scale it in place.
             given = (frame.values if embedded is None else embedded).clone()
         try:
@@ -84,8 +92,10 @@ class OwnModule(nn.Module):
             (self.tensor_named(each.name) if each.name else None, each.width)
             for each in wiring.tables
         ]
-        ids = frame.values if embedded is None else _ids_for_fillers(frame, wiring)
-        return Lookup(ids, wiring.vocabulary, embedded, tables)
+        return Lookup(frame.values, wiring.vocabulary, embedded, tables)
+
+    def _encoder(self, wiring: Wiring) -> nn.Module | None:
+        return self.module.get_submodule(wiring.encoder) if wiring.encoder else None
 
     def _forward(self, module: nn.Module, wiring: Wiring, frame: Frame) -> Any:
         count, template = len(frame.values), wiring.template
@@ -97,6 +107,15 @@ class OwnModule(nn.Module):
             words = nn.functional.embedding(words, self.vectors)
         args, kwargs = template.filled(lambda each: each.value(words, present, frame.inputs))
         return template.call(module, *args, **kwargs) if template.call else module(*args, **kwargs)
+
+
+def word_and_letter_ids(codes: Tensor, wiring: Wiring) -> tuple[Tensor, Tensor | None]:
+    if wiring.letters is None:
+        return codes, None
+    given = codes.cpu().numpy()
+    both = wiring.letters.word_ids(given), wiring.letters.letter_ids(given)
+    words, letters = (torch.from_numpy(each).to(codes.device) for each in both)
+    return words, letters
 
 
 def _ids_for_fillers(frame: Frame, wiring: Wiring) -> Tensor:
@@ -128,7 +147,7 @@ def _as_grid(frame: Frame, wiring: Wiring) -> tuple[Tensor, Tensor]:
     return ids, present
 
 
-def _fresh(module: nn.Module) -> nn.Module:
+def _fresh(module: nn.Module, encoder: nn.Module | None, trace: Trace) -> nn.Module:
     """A copy that shares every tensor. What a call stores on it reaches no other call or thread.
 
     Parts under torch.compile run as they are written, where a trace can see them.
@@ -141,7 +160,11 @@ def _fresh(module: nn.Module) -> nn.Module:
     vars(clone).update(
         {key: each.copy() if type(each) in (list, dict) else each for key, each in state}
     )
+    if module is encoder:
+        vars(clone)["forward"] = partial(trace.as_one_step, module.forward)
+        return clone
+    parts = module._modules.items()
     vars(clone)["_modules"] = {
-        name: None if part is None else _fresh(part) for name, part in module._modules.items()
+        name: None if part is None else _fresh(part, encoder, trace) for name, part in parts
     }
     return clone

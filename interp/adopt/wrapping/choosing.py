@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
 
-from torch import nn
+from torch import Tensor, nn
 
 from interp import limits
 from interp.adopt.tracing.operands import Operands
@@ -119,6 +119,8 @@ def doubt_about_mask(network: ModuleNetwork) -> float:
         return 0.0
     both = probes.of_length(network.wiring, probes.lengths(network.wiring)[1], rows=2)
     frame = both.rows(slice(1))
+    if isinstance(mask := network.trace(None, frame).encoder_mask, Tensor):
+        return 0.0 if mask.flatten().bool().equal(frame.present.flatten()) else 1.0
     marked = frame.present & (frame.present.cumsum(1) > frame.present.sum() // 2)
     is_blind = close(network.logits(frame), network.logits(both.rows(slice(1, 2))))
     hidden = network.call_plainly(frame).attention.sum(1)[frame.present] == 0

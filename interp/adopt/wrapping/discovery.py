@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from interp.adopt.tracing.trace import Trace
 from interp.adopt.wrapping import probes, requirements
-from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels
+from interp.adopt.wrapping.attention import Layout, OneLevel, Pooled, TwoLevels
 from interp.adopt.wrapping.attention_search import Search
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.module_network import ModuleNetwork
@@ -40,6 +40,8 @@ def _with_embedding(
 ) -> ModuleNetwork:
     tables = _word_tables(own, traces[-1], embedding)
     wiring = replace(wiring, tables=tuple(Table(name, table.shape[1]) for name, table in tables))
+    if wiring.letters:
+        wiring = replace(wiring, letter_table=_letter_table(own, traces[-1]))
     is_own_tensor = len(tables) == 1 and tables[0][0]
     joined = None if is_own_tensor else torch.cat([table for _, table in tables], 1).detach()
     network = ModuleNetwork(own, wiring, joined)
@@ -79,6 +81,17 @@ def _word_tables(
     ]
 
 
+def _letter_table(own: OwnModule, trace: Trace) -> str:
+    asked = set(map(id, trace.lookup.letter_tables))
+    names = [name for name, tensor in _tensors(own) if id(tensor) in asked]
+    if len(asked) != 1 or not names:
+        raise InterpError(
+            "The module must look its letters up in one nn.Embedding, and take them as an argument "
+            "of forward. Give one batch with `example=`, or leave `letters=` out."
+        )
+    return names[0]
+
+
 def _tensors(own: nn.Module) -> Iterator[tuple[str, Tensor]]:
     for owner, part in own.named_modules():
         for name, value in chain(
@@ -105,6 +118,13 @@ def _attention(network: ModuleNetwork, frames: Sequence[Frame]) -> Attention:
     if isinstance(first, TwoLevels):
         axes = {first.sentences.source: first.sentences.axis}
         return Attention(chosen, axes, _operations([s for _, s in found]), gate_sizes, True)
+    if isinstance(first, Pooled):
+        axes = {weights.source: weights.axis for weights in first.parts}
+        operations = _operations([search for _, search in found])
+        is_all_used = all(weights.hops is None for weights in first.parts)
+        return Attention(
+            chosen, axes, operations, gate_sizes, is_all_used=is_all_used, is_pooled=True
+        )
     sources = statistics.mode(tuple(layout.sources) for layout, _ in found)
     found = [each for each in found if tuple(each[0].sources) == sources]
     axes, is_in_order, is_all_used = {}, True, len(found) == len(frames)

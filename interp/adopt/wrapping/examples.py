@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from interp.adopt.wrapping.arguments import Argument, Template, leaves, map_leaves
-from interp.adopt.wrapping.signatures import LENGTHS_NAME
+from interp.adopt.wrapping.signatures import LENGTHS_NAME, LETTERS_NAME, NEEDS_LETTERS
 from interp.errors import InterpError
 
 
@@ -27,11 +27,16 @@ class ExampleBatch:
 
 
 def read_example(
-    module: nn.Module, example: Any, inputs: Sequence[str], pad: int | None, vectors: Tensor | None
+    module: nn.Module,
+    example: Any,
+    inputs: Sequence[str],
+    pad: int | None,
+    vectors: Tensor | None,
+    letters: Tensor | None = None,
 ) -> list[ExampleBatch]:
-    """One for each order of the axes that explains every argument."""
+    """One for each order of the axes that explains every argument. `letters` is one of those."""
     named = by_parameter(module, example)
-    given = _words_among(named, inputs, vector_axes=int(vectors is not None))
+    given = _words_among(named, inputs, int(vectors is not None), letters)
     if isinstance(given, PackedSequence):
         words, lengths = pad_packed_sequence(given.cpu(), batch_first=True)
         present, orders = torch.arange(words.shape[1]) < lengths[:, None], [(0, 1)]
@@ -44,7 +49,7 @@ def read_example(
         orders = _axis_orders(present)
     found, refusals = [], []
     for axes in orders:
-        reader = ArgumentReader(given, present.permute(axes), axes, inputs, named)
+        reader = ArgumentReader(given, present.permute(axes), axes, inputs, named, letters)
         try:
             template = reader.template(module)
         except InterpError as refusal:
@@ -74,13 +79,26 @@ def by_parameter(module: nn.Module, example: Any) -> dict[str, Any]:
     raise InterpError(f"`example=` does not fit the module's forward{signature}.")
 
 
-def _words_among(named: dict[str, Any], inputs: Sequence[str], vector_axes: int) -> Any:
+def letters_in(module: nn.Module, example: Any) -> Tensor:
+    for _, leaf in leaves(by_parameter(module, example)):
+        if (
+            isinstance(leaf, Tensor)
+            and leaf.dim() == 3
+            and leaf.dtype in (torch.int64, torch.int32)
+        ):
+            return leaf
+    raise InterpError("`example=` holds no tensor of letters' ids, [batch, words, letters].")
+
+
+def _words_among(
+    named: dict[str, Any], inputs: Sequence[str], vector_axes: int, letters: Tensor | None
+) -> Any:
     for name, leaf in leaves(named):
         if isinstance(leaf, PackedSequence):
             return leaf
         if isinstance(leaf, Tensor) and name not in inputs and leaf.dim() - vector_axes in (2, 3):
             fits = leaf.is_floating_point() if vector_axes else leaf.dtype != torch.bool
-            if fits:
+            if fits and leaf is not letters:
                 return leaf
     what = "vectors, [batch, time, size]" if vector_axes else "token ids, [batch, time]"
     raise InterpError(f"`example=` holds no tensor of {what}. Give the arguments of forward.")
@@ -104,8 +122,15 @@ class ArgumentReader:
     """Tells from its values what each of the example's arguments holds."""
 
     def __init__(
-        self, words: Any, present: Tensor, axes: tuple, inputs: Sequence[str], named: dict[str, Any]
+        self,
+        words: Any,
+        present: Tensor,
+        axes: tuple,
+        inputs: Sequence[str],
+        named: dict[str, Any],
+        letters: Tensor | None = None,
     ) -> None:
+        self.letters = letters
         self.words, self.present, self.axes = words, present, axes
         self.inputs, self.named = inputs, named
         # An input that names no argument is for a value that has no name, as in a tuple.
@@ -126,6 +151,11 @@ class ArgumentReader:
             if isinstance(leaf, PackedSequence):
                 return Argument("words", dtype, container="packed")
             return Argument("words", dtype, tuple(np.argsort(self.axes).tolist()))
+        order = tuple(np.argsort(self.axes).tolist())
+        if self.letters is not None and leaf is self.letters:
+            return Argument("letters", leaf.dtype, order)
+        if self.letters is not None and LETTERS_NAME.search(name) and LENGTHS_NAME.search(name):
+            return Argument("letter counts", axes=order)
         if type(leaf) is int:
             return self._size(leaf, name)
         if not isinstance(leaf, Tensor | np.ndarray | list | tuple) or 0 in np.shape(leaf):
@@ -178,6 +208,8 @@ class ArgumentReader:
         return None
 
     def further_input(self, value: Tensor, name: str) -> Argument:
+        if name not in self.inputs and value.dim() == 3 and not value.is_floating_point():
+            raise InterpError(NEEDS_LETTERS.format(name))
         if name not in self.inputs and not self.unplaced:
             raise InterpError(
                 f"In `example=`, {name!r} has values for each text that are neither its length nor "

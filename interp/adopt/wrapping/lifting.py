@@ -33,8 +33,9 @@ SAVED_LENGTHS = (*range(1, 66), *_LONG_LENGTHS)
 def as_classifier(network: ModuleNetwork) -> Classifier | None:
     """The classifier closest to the module on made-up texts, if one is close enough."""
     wiring, longest = network.wiring, probes.longest(network.wiring)
-    has_inputs = any(each.content == "input" for each in wiring.template.arguments)
-    if wiring.template.takes_sentences or has_inputs or wiring.attention.is_per_class:
+    has_inputs = any(each.content in ("input", "letters") for each in wiring.template.arguments)
+    has_front = wiring.encoder or wiring.attention.is_pooled
+    if wiring.template.takes_sentences or has_inputs or has_front or wiring.attention.is_per_class:
         return None
     # Halved and doubled embeddings reach other parts of each activation than real words do.
     trials = list(product([*probes.lengths(wiring), 1, min(3, longest), longest], (1, 0.5, 2)))

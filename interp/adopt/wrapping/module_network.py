@@ -6,21 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from interp.adopt.tracing.trace import Changes, Override, Trace, close
 from interp.adopt.wrapping import probes
-from interp.adopt.wrapping.attention import Layout, OneLevel, TwoLevels, Weights
+from interp.adopt.wrapping.attention import Layout, OneLevel, Pooled, TwoLevels, Weights
 from interp.adopt.wrapping.attention_search import Search, usual_positions
-from interp.adopt.wrapping.calling import OwnModule
+from interp.adopt.wrapping.calling import OwnModule, word_and_letter_ids
+from interp.adopt.wrapping.encoders import EncoderMemory
+from interp.adopt.wrapping.foreign import ForeignModule
 from interp.adopt.wrapping.outputs import operations_to_keep, read_logits
 from interp.adopt.wrapping.swapping import Swap
 from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example
 from interp.devices import full_precision
 from interp.errors import InterpError
-from interp.models.batch import Frame
-from interp.models.network import Levels, Network, Output
+from interp.models.batch import Batch, Frame
+from interp.models.network import BLANK, Levels, Network, Output
 
 TOLERANCE = 1e-4  # See `Output.distance`.
 REMEMBERED_LAYOUTS = 1_024
@@ -45,6 +48,7 @@ class ModuleNetwork(Network):
     """Of the keys in the user's state_dict, where the module came inside a wrapper."""
 
     _overrides: Mapping[str, Override] = {}
+    _memory: EncoderMemory | None = None
 
     def __init__(self, own: OwnModule, wiring: Wiring, table: Tensor | None = None) -> None:
         """`table` has the words' vectors, unless one tensor of the module holds them."""
@@ -55,6 +59,8 @@ class ModuleNetwork(Network):
 
     def _wire(self, wiring: Wiring) -> None:
         self.wiring, self._layouts = wiring, _Layouts()
+        self._pooled: dict[bytes, Pooled] = {}  # By where the padding is; the words play no part.
+        self.is_pooled, self.has_encoder = wiring.attention.is_pooled, bool(wiring.encoder)
         self.pad_to, self.pad_side = wiring.padding.length, wiring.padding.side
         self.reads_padding, self.least_tokens = wiring.padding.is_read, wiring.least_tokens
         self.one_logit = wiring.outputs.one_logit
@@ -72,6 +78,20 @@ class ModuleNetwork(Network):
         other._overrides = overrides
         return other
 
+    def remembering(self) -> "ModuleNetwork":
+        other = copy.copy(self)
+        other._memory = EncoderMemory() if self.has_encoder else None
+        return other
+
+    def embed(self, values: Tensor) -> Tensor:
+        """A word's vector is followed by those of its letters, if the module reads any."""
+        ids, letters = word_and_letter_ids(values, self.wiring)
+        if letters is None:
+            return super().embed(values)
+        table = self.own.tensor_named(self.wiring.letter_table or "")
+        spelled = nn.functional.embedding(letters, table).flatten(-2)
+        return torch.cat([super().embed(ids), spelled * (values != BLANK)[..., None]], -1)
+
     def extra_repr(self) -> str:
         return repr(self.wiring)
 
@@ -86,7 +106,9 @@ class ModuleNetwork(Network):
 
     @property
     def architecture(self) -> str:
-        return f"the user's own {type(self.own.module).__name__}"
+        module = self.own.module
+        is_foreign = isinstance(module, ForeignModule)
+        return module.architecture if is_foreign else f"the user's own {type(module).__name__}"
 
     def stages(self) -> dict[str, list[str]]:
         return self.layers
@@ -96,6 +118,8 @@ class ModuleNetwork(Network):
         return [parameter for name, parameter in self.named_parameters() if name in used]
 
     def own_weights(self) -> dict[str, Tensor]:
+        if isinstance(self.own.module, ForeignModule):
+            return self.own.module.own_weights()
         return dict(self.own.module.state_dict(prefix=self.key_prefix))
 
     def batch_key(self, text: Example) -> Hashable:
@@ -115,6 +139,8 @@ class ModuleNetwork(Network):
         """One call. Without `embedded`, the module is only watched."""
         changes = changes or Changes()
         changes = replace(changes, overrides={**self._overrides, **changes.overrides})
+        if self._memory is not None and embedded is not None and not embedded.requires_grad:
+            changes = replace(changes, around_encoder=self._memory.around(embedded, frame))
         return self.own.call(self.wiring, frame, embedded, changes, first_row)
 
     def run(self, embedded: Tensor, frame: Frame, hold: bool = False) -> Tensor:
@@ -159,16 +185,22 @@ class ModuleNetwork(Network):
             self.wiring.batches,
             frame.present.shape,
         )
-        if batches.most or rows < batches.least or not (usual.is_in_order and usual.is_all_used):
+        is_regular = usual.is_all_used and (usual.is_in_order or usual.is_pooled)
+        if batches.most or rows < batches.least or not is_regular:
             return None
+        pooled = [
+            self._pooling(frame.rows(slice(at, at + 1))) for at in range(rows) if self.is_pooled
+        ]
+        slots = max((each.slots for each in pooled), default=time)
         trace = self.trace(embedded, frame)
         logits = read_logits(trace, self.wiring.outputs, rows)
         parts = [Weights(source, axis).read(trace) for source, axis in usual.axes.items()]
-        if not logits.isfinite().all() or any(p.shape[1] != time or len(p) % rows for p in parts):
+        if not logits.isfinite().all() or any(p.shape[1] != slots or len(p) % rows for p in parts):
             return None
-        return Output(
-            logits, self._channels(torch.cat([p.reshape(rows, -1, time) for p in parts], 1))
-        )
+        hops = torch.cat([part.reshape(rows, -1, slots) for part in parts], 1)
+        if pooled:
+            hops = torch.stack([each.spread(own) for each, own in zip(pooled, hops, strict=True)])
+        return Output(logits, self._channels(hops))
 
     @torch.no_grad()
     def rounding(self, frame: Frame) -> float:
@@ -196,6 +228,8 @@ class ModuleNetwork(Network):
     def layout(self, trace: Trace, frame: Frame) -> Layout:
         """Of the text in `frame`, of which `trace` is a call. It is searched for unless obvious."""
         usual = self.wiring.attention
+        if usual.is_pooled:
+            return self._pooling(frame)
         if usual.is_all_used:
             weights = [Weights(source, axis) for source, axis in usual.axes.items()]
             positions = [usual_positions(trace, usual, each) for each in weights]
@@ -217,6 +251,21 @@ class ModuleNetwork(Network):
                 self._layouts[key] = found
         return found
 
+    def _pooling(self, frame: Frame) -> Pooled:
+        """Of a single row."""
+        key = frame.present.cpu().numpy().tobytes()
+        if key not in self._pooled:
+            found = Search(self.own, self.wiring, frame, self.embed(frame.values)).find()
+            if not isinstance(found, Pooled):
+                raise InterpError("On this input the module's attention has another form.")
+            self._pooled[key] = found
+        return self._pooled[key]
+
+    def slots(self, batch: Batch) -> NDArray[np.int64]:
+        frame = batch.frame(self.device)
+        rows = (frame.rows(slice(at, at + 1)) for at in range(len(batch.values)))
+        return np.stack([self._pooling(row).slot_of.numpy() for row in rows])
+
     def attend_together(self, embedded: Tensor, frame: Frame) -> Output:
         """Cuts the batch's attention into rows, if that agrees with two rows that run alone."""
         if len(embedded) > 3 and (together := self._read_together(embedded, frame)):
@@ -228,7 +277,7 @@ class ModuleNetwork(Network):
         return self.attend(embedded, frame)
 
     def fix_states(self, frame: Frame) -> Swap:
-        return Swap(self, frame)
+        return Swap(self.remembering(), frame)
 
     def fix_states_together(self, frame: Frame) -> Swap | None:
         usual, time = self.wiring.attention, frame.present.shape[1]
@@ -240,14 +289,17 @@ class ModuleNetwork(Network):
         if not together or together.distance(alone) > TOLERANCE or _has_twins(alone.attention):
             return None
         ((source, axis),) = usual.axes.items()
-        return Swap(self, frame, OneLevel(((Weights(source, axis), torch.arange(time)),), time))
+        time = self._pooling(frame.rows(slice(1))).slots if usual.is_pooled else time
+        layout = OneLevel(((Weights(source, axis), torch.arange(time)),), time)
+        return Swap(self.remembering(), frame, layout)
 
     def trial_examples(self) -> list[Example]:
         return [probes.text(self.wiring, probes.lengths(self.wiring)[2])]
 
     def for_tuning(self) -> "ModuleNetwork":
         """The padding that it is tuned with is no longer in doubt."""
-        return self.rewired(padding=replace(self.wiring.padding, is_assumed=False))
+        padding = replace(self.wiring.padding, is_assumed=False, is_side_assumed=False)
+        return self.rewired(padding=padding)
 
     def levels(self, frame: Frame) -> Levels:
         trace = self.trace(self.embed(frame.values), frame)

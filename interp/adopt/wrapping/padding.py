@@ -34,6 +34,14 @@ def _matters(network: ModuleNetwork, **more: object) -> bool:
     return False
 
 
+def other_side(padding: Padding) -> PadSide:
+    return "left" if padding.side == "right" else "right"
+
+
+def side_matters(network: ModuleNetwork) -> bool:
+    return _matters(network, side=other_side(network.wiring.padding))
+
+
 def settle(network: ModuleNetwork, shown: Tensor | None, side: PadSide | None) -> Padding:
     """For a module that takes any length. `shown` is False where the user's example is padded."""
     wiring = network.wiring
@@ -95,6 +103,11 @@ def is_read(network: ModuleNetwork) -> bool:
 
 def assumption(padding: Padding, takes_sentences: bool) -> str:
     """What was assumed, and how to state it instead."""
+    if padding.is_side_assumed:
+        return (
+            f"Texts are padded and cut on the {padding.side}, as is usual for such a model. Pass "
+            '`pad_side="left"` or `pad_side="right"`, as in training.'
+        )
     if takes_sentences:
         return (
             "Padding changes the module's output, and its size in training is unknown. Pass "

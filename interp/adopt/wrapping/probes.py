@@ -14,6 +14,7 @@ from interp.models.batching import make_batch
 from interp.models.signals import pad_windows
 
 LENGTHS = (7, 11, 17, 29)
+LONGER = 9  # Times those.
 LONG = 1_201
 
 
@@ -28,12 +29,11 @@ def longest(wiring: Wiring, limit: int = LONG) -> int:
 def lengths(wiring: Wiring) -> list[int]:
     if wiring.signal:
         return list(wiring.signal.lengths)
-    most = longest(wiring)
-    return (
-        list(LENGTHS)
-        if LENGTHS[-1] < most
-        else np.linspace(min(2, most), most, 4, dtype=int).tolist()
-    )
+    most, scaled = longest(wiring), [wiring.probe_scale * length for length in LENGTHS]
+    if scaled[-1] < most:
+        return scaled
+    least = 2 if wiring.probe_scale == 1 else most // 2
+    return np.linspace(min(least, most), most, 4, dtype=int).tolist()
 
 
 def words(vocabulary: Vocabulary, numbers: Sequence[int] | NDArray | None = None) -> Ids:

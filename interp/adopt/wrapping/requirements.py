@@ -10,6 +10,8 @@ import torch
 from interp.adopt.tracing.trace import Trace, close, returned
 from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.arguments import Argument
+from interp.adopt.wrapping.calling import OwnModule
+from interp.adopt.wrapping.foreign import ForeignModule
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.signatures import SECOND_OF_PAIR
 from interp.errors import InterpError, blaming, listing
@@ -41,6 +43,19 @@ def reads_only_vectors(network: ModuleNetwork, uses: Collection[str]) -> None:
             raise InterpError(
                 "The module reads token ids for more than its embedding and its masks (through "
                 f"{listing(sorted(uses))}), so that embedding does not explain its output."
+            )
+
+
+@torch.no_grad()
+def same_as_original(network: ModuleNetwork, foreign: ForeignModule) -> None:
+    original = OwnModule(foreign.original(), network.own.vectors).to(network.device)
+    for frame in probes.usual(network.wiring):
+        ours, theirs = (each.call(network.wiring, frame).output for each in (network.own, original))
+        pairs = zip(returned(ours), returned(theirs), strict=True)
+        if not all(close(first, second) for (_, first), (_, second) in pairs):
+            raise InterpError(
+                f"{foreign.name} gives other results with its RNNs in torch's hands, so none can "
+                "be reported."
             )
 
 

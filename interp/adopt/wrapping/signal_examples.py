@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from torch.utils import data as torch_data
 
-from interp.adopt.wrapping.arguments import Argument, Template, leaves, map_leaves
+from interp.adopt.wrapping.arguments import Argument, Template, as_tensor, leaves, map_leaves
 from interp.adopt.wrapping.examples import ArgumentReader, by_parameter
 from interp.adopt.wrapping.signatures import LENGTHS_NAME, MASK_NAME, STATE_NAME
 from interp.data.example import Example
@@ -44,7 +44,7 @@ def is_data(example: Any) -> bool:
 
 def readings_of_batch(module: nn.Module, example: Any) -> Iterator[Reading]:
     """The likeliest first."""
-    named = map_leaves(by_parameter(module, example), lambda leaf, _: _as_tensor(leaf))
+    named = map_leaves(by_parameter(module, example), lambda leaf, _: as_tensor(leaf))
     floats = [
         (name, leaf)
         for name, leaf in leaves(named)
@@ -59,11 +59,6 @@ def readings_of_batch(module: nn.Module, example: Any) -> Iterator[Reading]:
     for _, window in sorted(floats, key=lambda pair: -pair[1].data.numel()):
         for axes in [USUAL_AXES] if isinstance(window, PackedSequence) else _layouts(window.shape):
             yield from _readings(module, named, window, axes)
-
-
-def _as_tensor(leaf: Any) -> Any:
-    is_numeric = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub"
-    return torch.from_numpy(leaf.copy()) if is_numeric else leaf
 
 
 def _layouts(shape: Sequence[int]) -> list[tuple[str, ...]]:

@@ -24,7 +24,7 @@ from interp.adopt.wrapping.signal_examples import (
     readings_of_data,
 )
 from interp.adopt.wrapping.wiring import Attention, Batches, Outputs, Signal, Wiring
-from interp.adopt.wrapping.wrap import as_model, with_traits
+from interp.adopt.wrapping.wrap import as_model, has_convolution, with_traits
 from interp.data.corpus import Corpus
 from interp.data.example import Example
 from interp.data.signals.channels import Channels
@@ -103,8 +103,8 @@ def _choose(
     own: OwnModule, readings: Sequence[Reading], options: SignalOptions
 ) -> tuple[ModuleNetwork, Reading]:
     """Short windows are quick, and tell the steps from any other axis. Some modules read none."""
+    refusals = []
     for lengths_near in (_short_lengths, _similar_lengths, _same_length):
-        refusals = []
         for reading in readings:
             steps = max(map(len, reading.windows))
             wiring = _wiring(reading, lengths_near(steps), options)
@@ -113,8 +113,10 @@ def _choose(
                     return _discovered(own, working), reading
                 except InterpError as refusal:
                     refusals.append(_one_step(own, working) or refusal)
-        if refusals:
-            raise refusals[0]
+        if refusals and not has_convolution(own):
+            break
+    if refusals:
+        raise refusals[0]
     steps = max(map(len, readings[0].windows))
     failure = failure_of(own, _wiring(readings[0], _same_length(steps), options))
     assert failure

@@ -8,13 +8,18 @@ from itertools import product
 import torch
 from torch import nn
 
-from interp.adopt.wrapping.arguments import Argument, Call, Template
+from interp.adopt.wrapping.arguments import Argument, Call, Content, Template
 from interp.errors import InterpError
 
 LENGTHS_NAME = re.compile(r"(^|_)(seq|x|sent)?_?len(s|gths?)?($|_)|^l$", re.IGNORECASE)
+NEEDS_LETTERS = (
+    "The module's {!r} seems to hold each word's letters. Say how words are spelled, with "
+    "`letters=`."
+)
 SECOND_OF_PAIR = "its second part"
 MASK_NAME = re.compile("mask", re.IGNORECASE)
 STATE_NAME = re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE)
+LETTERS_NAME = re.compile("char|letter", re.IGNORECASE)
 _TIME_FIRST = (1, 0)
 
 
@@ -24,9 +29,14 @@ def _forms_of_input(index: int) -> list[Argument]:
     return [Argument("input", dtype, shape=shape, index=index) for dtype, shape in forms]
 
 
-def _forms_of(name: str, inputs: Sequence[str]) -> list[Argument | None]:
+def _forms_of(name: str, inputs: Sequence[str], has_letters: bool) -> list[Argument | None]:
     if name in inputs:
         return [*_forms_of_input(inputs.index(name))]
+    if has_letters and LETTERS_NAME.search(name):
+        content: Content = "letter counts" if LENGTHS_NAME.search(name) else "letters"
+        return [Argument(content, axes=axes) for axes in ((), _TIME_FIRST)]
+    if name == "token_type_ids":
+        return [Argument("zero for each token", torch.int64)]
     if LENGTHS_NAME.search(name):
         return [Argument("lengths")]
     if MASK_NAME.search(name):
@@ -35,22 +45,32 @@ def _forms_of(name: str, inputs: Sequence[str]) -> list[Argument | None]:
     return [None] if STATE_NAME.search(name) else []
 
 
-def templates_for_call(call: Call, inputs: Sequence[str], takes_sentences: bool) -> list[Template]:
-    """The user's function gets each further input as a keyword."""
+def templates_for_call(
+    call: Call, inputs: Sequence[str], takes_sentences: bool, has_letters: bool
+) -> list[Template]:
+    """The user's function gets each further input as a keyword, and so the letters."""
     args = Argument("words"), Argument("lengths"), Argument("mask")
+    letters = {"letters": Argument("letters")} if has_letters else {}
     return [
-        Template(args, dict(zip(inputs, forms, strict=True)), call, takes_sentences)
+        Template(args, dict(zip(inputs, forms, strict=True)) | letters, call, takes_sentences)
         for forms in product(*map(_forms_of_input, range(len(inputs))))
     ]
 
 
-def templates_from_names(module: nn.Module, inputs: Sequence[str]) -> Iterator[Template]:
+def templates_from_names(
+    module: nn.Module, inputs: Sequence[str], has_letters: bool
+) -> Iterator[Template]:
     """The most usual first."""
     keywords = {}
     for name, parameter in list(inspect.signature(module.forward).parameters.items())[1:]:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        forms, is_required = _forms_of(name, inputs), parameter.default is parameter.empty
+        forms, is_required = (
+            _forms_of(name, inputs, has_letters),
+            parameter.default is parameter.empty,
+        )
+        if is_required and not forms and LETTERS_NAME.search(name):
+            raise InterpError(NEEDS_LETTERS.format(name))
         if is_required and not forms:
             raise InterpError(
                 f"The module's forward needs {name!r}, and its name does not say what that is. "

@@ -12,9 +12,11 @@ from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping import padding, special_tokens
 from interp.adopt.wrapping.arguments import Call
 from interp.adopt.wrapping.calling import OwnModule
-from interp.adopt.wrapping.examples import ExampleBatch, read_example
+from interp.adopt.wrapping.encoders import find_encoder
+from interp.adopt.wrapping.examples import ExampleBatch, letters_in, read_example
 from interp.adopt.wrapping.signatures import templates_for_call, templates_from_names
 from interp.adopt.wrapping.wiring import Attention, Batches, Outputs, Padding, Wiring
+from interp.data.letters import Letters, Spell, own_width
 from interp.data.tokenizers import Tokenize
 from interp.data.vocabulary import Vocabulary
 from interp.errors import InterpError, require_choice
@@ -44,11 +46,15 @@ class WrapOptions:
     pad_to: int | tuple[int, int] | None
     pad_side: PadSide | None
     lift: bool
+    letters: Spell | None = None
+    cut_side: PadSide | None = None
+    is_side_assumed: bool = False  # Whether `pad_side` is only what is usual.
 
     def __post_init__(self) -> None:
         for size in self.pad_to if isinstance(self.pad_to, tuple) else [self.pad_to or 0]:
             limits.require_range("pad_to", size, 0, limits.TEXT_TOKENS)
         require_choice("pad_side", self.pad_side or "right", CHOICES["pad_side"])
+        require_choice("cut_side", self.cut_side or "right", CHOICES["pad_side"])
         if self.batch_size is not None:
             limits.require_range("batch_size", self.batch_size, 1, limits.BATCH_SIZE)
 
@@ -62,8 +68,11 @@ def candidates(own: OwnModule, options: WrapOptions) -> list[Candidate]:
     """Each way of calling the module that the options allow, the most usual first."""
     pad_to, size, names = options.pad_to, options.batch_size, list(options.inputs)
     has_grid = isinstance(pad_to, tuple)
+    vocabulary = special_tokens.with_padding(options.vocabulary, own.module)
     stated = Wiring(
-        special_tokens.with_padding(options.vocabulary, own.module),
+        vocabulary,
+        encoder=find_encoder(own.module),
+        letters=_letters(own, options, vocabulary),
         batches=Batches(size, size) if size else Batches(),
         padding=_padding(pad_to, options.pad_side or "right"),
         outputs=Outputs(options.logits, are_values=bool(options.task and options.task.has_values)),
@@ -73,12 +82,12 @@ def candidates(own: OwnModule, options: WrapOptions) -> list[Candidate]:
         sample_inputs=tuple(np.ones(len(each), np.float32) for each in options.inputs.values()),
     )
     if options.call:
-        templates = templates_for_call(options.call, names, has_grid or bool(options.sentences))
+        takes_sentences = has_grid or bool(options.sentences)
+        templates = templates_for_call(options.call, names, takes_sentences, bool(stated.letters))
         found = [Candidate(replace(stated, template=each)) for each in templates]
     elif options.example is None:
-        found = [
-            Candidate(replace(stated, template=t)) for t in templates_from_names(own.module, names)
-        ]
+        named = templates_from_names(own.module, names, bool(stated.letters))
+        found = [Candidate(replace(stated, template=each)) for each in named]
     else:
         found = _from_example(own, stated, options)
     found = [
@@ -90,6 +99,22 @@ def candidates(own: OwnModule, options: WrapOptions) -> list[Candidate]:
     return found
 
 
+def _letters(own: OwnModule, options: WrapOptions, vocabulary: Vocabulary) -> Letters | None:
+    if options.letters is None:
+        return None
+    if options.sentences:
+        raise InterpError("A model with both `letters=` and `sentences=` cannot be explained.")
+    width = own_width(options.letters, vocabulary)
+    if width is None and options.example is not None:
+        width = letters_in(own.module, options.example).shape[2]
+    if not width:
+        raise InterpError(
+            "How many letters does the module read of each word? Pad them to that number in "
+            "`letters=`, or give one batch as `example=`."
+        )
+    return Letters(vocabulary, options.letters, width)
+
+
 def _padding(size: int | tuple[int, int] | None, side: PadSide) -> Padding:
     if isinstance(size, tuple):
         return Padding(grid=size, cut=size)
@@ -99,10 +124,11 @@ def _padding(size: int | tuple[int, int] | None, side: PadSide) -> Padding:
 def _from_example(own: OwnModule, stated: Wiring, options: WrapOptions) -> list[Candidate]:
     """With any length, and then with the example's, since the module may read no other."""
     vocabulary, names, takes_ids = stated.vocabulary, list(options.inputs), own.vectors is None
-    batches = read_example(own.module, options.example, names, vocabulary.pad, own.vectors)
+    letters = letters_in(own.module, options.example) if stated.letters else None
+    batches = read_example(own.module, options.example, names, vocabulary.pad, own.vectors, letters)
     if takes_ids and vocabulary.pad is None and "pad" not in vocabulary.stated:
         vocabulary = replace(vocabulary, pad=special_tokens.padding_in([b.words for b in batches]))
-        batches = read_example(own.module, options.example, names, vocabulary.pad, None)
+        batches = read_example(own.module, options.example, names, vocabulary.pad, None, letters)
 
     def candidate(batch: ExampleBatch, size: Any) -> Candidate:
         side = options.pad_side or padding.side_of(batch.present) or "right"

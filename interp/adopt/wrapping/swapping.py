@@ -11,7 +11,7 @@ from torch import Tensor
 from interp.adopt.tracing.mapped_rnn import mapped_rnn
 from interp.adopt.tracing.placement import RNN_CALLS
 from interp.adopt.tracing.trace import Changes, Override, Trace
-from interp.adopt.wrapping.attention import Layout
+from interp.adopt.wrapping.attention import Layout, Pooled
 from interp.adopt.wrapping.outputs import operations_to_keep, raw_logits, read_logits
 from interp.adopt.wrapping.wiring import Wiring
 from interp.devices import batch_bytes, full_precision, is_out_of_memory
@@ -34,7 +34,7 @@ class Traceable(Protocol):
 
 
 class Swap:
-    """`weights` [hops, time] are the module's own.
+    """`weights` [hops, time] are the module's own; after pooling, [hops, slots].
 
     RNN calls that do not depend on the attention are made once. Trials run side by side under
     vmap, so that only what follows the attention is computed for each.
@@ -48,7 +48,8 @@ class Swap:
         self._is_mappable, self.is_per_output = True, network.wiring.attention.is_per_class
         with full_precision(frame.values.device), torch.enable_grad():
             self._trace = network.trace(self._embedded, frame, Changes(_numbered(self._remember)))
-            self._layout = layout or network.layout(self._trace, frame)
+            layout = layout or network.layout(self._trace, frame)
+            self._layout = layout.by_slot if isinstance(layout, Pooled) else layout
             self._raw = raw_logits(self._trace, self._outputs)
             self.weights = self._layout.read(self._trace).detach().double()
             if sum(self._trace.counts[name] for name in RNN_CALLS) > 1:

@@ -121,4 +121,6 @@ def frozen_parameters(network: ModuleNetwork, original: nn.Module) -> frozenset[
     with network.own.gradients_by_parameters(True):
         trace = network.trace(None, probes.usual(network.wiring)[1])
         reached = _feeding(read_logits(trace, network.wiring.outputs, 1), network)
-    return frozenset(names - ((flagged or names) & (reached or names)))
+    tuned = (flagged or names) & (reached or names)
+    encoder = f"own.module.{network.wiring.encoder}."
+    return frozenset(name for name in names if name not in tuned or name.startswith(encoder))

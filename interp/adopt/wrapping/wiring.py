@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Template
 from interp.data.example import Example
+from interp.data.letters import Letters
 from interp.data.vocabulary import Vocabulary
 from interp.models.spec import PadSide
 from interp.records import SIGNAL_NOUNS, TEXT_NOUNS, Nouns
@@ -41,12 +42,14 @@ class Padding:
     cut: tuple[int | None, int | None] = (None, None)  # The most that is read.
     is_read: bool = False  # Whether the padding's vector reaches the output.
     is_assumed: bool = False  # It changes the output, and nothing says how it was in training.
+    is_side_assumed: bool = False  # The same, of the side alone.
 
     def __str__(self) -> str:
         how = f"to {self.length} tokens, on the {self.side}" if self.length else "none"
         if self.grid != (1, 1):
             how = "to {} sentences of {} words".format(*self.grid)
-        return f"{how}; assumed, and tried on your texts" if self.is_assumed else how
+        is_open = self.is_assumed or self.is_side_assumed
+        return f"{how}; assumed, and tried on your texts" if is_open else how
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class Attention:
     is_all_used: bool = False  # All of it reaches the output, and there is no other.
     can_be_replaced: bool = False
     is_per_class: bool = False
+    is_pooled: bool = False  # A weight stands for several positions.
 
     def axis_of(self, source: Source, counts: Mapping[str, int]) -> int | None:
         """None unless, in a call with these operations, it names what was the attention."""
@@ -103,6 +107,7 @@ class Attention:
         if self.has_two_levels:
             return f"over the words of each sentence, times {names} over the sentences"
         order = usual_order if self.is_in_order else f"matched to {nouns.unit}s"
+        order = f"each weight for a stretch of {nouns.unit}s" if self.is_pooled else order
         uses = ", one for each class" if self.is_per_class else ""
         uses = uses if self.can_be_replaced else "; it cannot be replaced"
         return f"{'the mean of ' if len(self.axes) > 1 else ''}{names}, {order}{uses}"
@@ -137,6 +142,10 @@ class Wiring:
     most_tokens: int | None = None
     sample_inputs: tuple[NDArray, ...] = ()  # Values of the further inputs, for made-up texts.
     signal: Signal | None = None
+    encoder: str | None = None  # The name of a transformer before the RNN.
+    letters: Letters | None = None
+    letter_table: str | None = None
+    probe_scale: int = 1  # Made-up texts are so much longer, where convolutions need it.
 
     @property
     def nouns(self) -> Nouns:
@@ -156,6 +165,9 @@ class Wiring:
             "pad_to": str(self.padding),
             "embedding": " and ".join(tables),
         }
+        if self.letters and self.letter_table:
+            table = self.letter_table.removeprefix("module.")
+            lookup["letters"] = f"{self.letters.width} a word, looked up in {table}"
         order = "in the order of time" if self.signal else "in the order that words are looked up"
         return {
             "call": str(self.template),

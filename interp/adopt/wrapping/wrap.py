@@ -1,13 +1,14 @@
 """From a live module to a model: state what the user says, and discover the rest."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
 from torch import nn
 
 from interp.adopt.tracing.operands import Operands
-from interp.adopt.wrapping import padding, probes, requirements, traits
+from interp.adopt.wrapping import encoders, padding, probes, requirements, traits
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.choosing import choose
 from interp.adopt.wrapping.copying import (
@@ -16,10 +17,12 @@ from interp.adopt.wrapping.copying import (
     require_independent,
     unwrapped,
 )
+from interp.adopt.wrapping.foreign import ForeignModule
 from interp.adopt.wrapping.lifting import as_classifier
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.stated import WrapOptions, candidates
-from interp.adopt.wrapping.wiring import Attention, Padding
+from interp.adopt.wrapping.wiring import Attention, Padding, Wiring
+from interp.data.hugging_face import HuggingFaceTokenizer
 from interp.data.inputs import Input
 from interp.data.tokenizers import split_sentences
 from interp.devices import CPU, seeded
@@ -28,14 +31,14 @@ from interp.models.classification import MULTI_LABEL, SINGLE_LABEL
 from interp.models.domain import Domain
 from interp.models.model import Model, class_names
 from interp.models.task import Task
-from interp.models.text import Sentences, TextDomain
+from interp.models.text import PooledTextDomain, Sentences, TextDomain
 
 
 @torch.enable_grad()
 def wrap_module(given: nn.Module, options: WrapOptions) -> Model:
     """Works on a copy, so the module's mode, gradients and hooks stay as they are."""
     module, _ = unwrapped(given)
-    own = own_copy(module, options.vectors)
+    own, options = own_copy(module, options.vectors), _with_tokenizers_rules(module, options)
     if options.embedding is not None:
         names = [name for name, part in module.named_modules() if isinstance(part, nn.Embedding)]
         require_choice("embedding", options.embedding, names)
@@ -51,10 +54,34 @@ def wrap_module(given: nn.Module, options: WrapOptions) -> Model:
         Input(argument, tuple(columns), holds_words=index in word_inputs)
         for index, (argument, columns) in enumerate(options.inputs.items())
     )
-    domain = TextDomain(wiring.vocabulary, options.tokenizer, options.max_tokens, inputs, sentences)
+    kind = PooledTextDomain if network.is_pooled else TextDomain
+    domain = kind(
+        wiring.vocabulary,
+        options.tokenizer,
+        options.max_tokens,
+        inputs,
+        sentences,
+        options.cut_side or "right",
+        joins_pieces=bool(wiring.encoder) and isinstance(options.tokenizer, HuggingFaceTokenizer),
+        letters=wiring.letters,
+    )
     model = as_model(given, network, domain, options.classes, options.task, options.lift)
     length = probes.lengths(wiring)[-1]
     return model.calibrated([probes.text(wiring, length, seed) for seed in range(32)])
+
+
+def _with_tokenizers_rules(module: nn.Module, options: WrapOptions) -> WrapOptions:
+    """A text is cut as a Hugging Face tokenizer cuts it, and to what its transformer can read."""
+    tokenizer, vocabulary, rooms = options.tokenizer, options.vocabulary, []
+    if isinstance(tokenizer, HuggingFaceTokenizer):
+        options = replace(options, cut_side=options.cut_side or tokenizer.cut_side)
+        rooms.append(tokenizer.most_tokens)
+    if name := encoders.find_encoder(module):
+        vocabulary = encoders.with_spare_rows(vocabulary, module.get_submodule(name))
+        rooms.append(encoders.most_positions(module.get_submodule(name)))
+    limits = [options.max_tokens, *(room - vocabulary.markers for room in rooms if room)]
+    known = [each for each in limits if each is not None]
+    return replace(options, vocabulary=vocabulary, max_tokens=min(known, default=None))
 
 
 def as_model(
@@ -77,7 +104,10 @@ def as_model(
         network.frozen = traits.frozen_parameters(network, module)
         task = _task(network, task)
         classifier = as_classifier(network) if lift else None
-    outputs, name = network.wiring.outputs, type(module).__name__
+        if isinstance(module, ForeignModule):
+            requirements.same_as_original(network, module)
+    outputs = network.wiring.outputs
+    name = module.name if isinstance(module, ForeignModule) else type(module).__name__
     return Model(
         name,
         classifier or network,
@@ -92,7 +122,7 @@ def as_model(
 
 def _wired(own: OwnModule, options: WrapOptions) -> ModuleNetwork:
     found, is_shown = candidates(own, options), bool(options.example is not None or options.call)
-    network = choose(own, [each.wiring for each in found], options.embedding, is_shown)
+    network = _chosen(own, [each.wiring for each in found], options.embedding, is_shown)
     wiring = network.wiring
     if options.pad_to is None and wiring.padding == Padding():
         shown = next(each.present for each in found if each.wiring.template is wiring.template)
@@ -101,10 +131,31 @@ def _wired(own: OwnModule, options: WrapOptions) -> ModuleNetwork:
         if settled.length or settled.grid != (1, 1):  # Padded texts may take another path.
             again = replace(network.wiring, tables=(), attention=Attention(options.attention))
             network = choose(own, [again], options.embedding, is_shown)
+    if options.is_side_assumed and padding.side_matters(network):
+        network = network.rewired(padding=replace(network.wiring.padding, is_side_assumed=True))
     network = with_traits(network)
     return network.rewired(
         padding=replace(network.wiring.padding, is_read=padding.is_read(network))
     )
+
+
+def _chosen(
+    own: OwnModule, wirings: Sequence[Wiring], embedding: str | None, is_shown: bool
+) -> ModuleNetwork:
+    """Convolutions may need longer texts than those that are usually tried."""
+    try:
+        return choose(own, wirings, embedding, is_shown)
+    except InterpError:
+        if has_convolution(own):
+            with suppress(InterpError):
+                longer = [replace(each, probe_scale=probes.LONGER) for each in wirings]
+                return choose(own, longer, embedding, is_shown)
+        raise
+
+
+def has_convolution(own: OwnModule) -> bool:
+    pools = any("Pool" in type(part).__name__ for part in own.modules())
+    return pools or any(each.dim() > 2 for each in own.parameters())
 
 
 def with_traits(network: ModuleNetwork) -> ModuleNetwork:
@@ -143,5 +194,5 @@ def _notes(network: ModuleNetwork) -> Iterator[str]:
             f"The module has several attentions, {listing(wiring.attention.axes)}, and their mean "
             "is judged. Choose one with `attention=`."
         )
-    if wiring.padding.is_assumed:
+    if wiring.padding.is_assumed or wiring.padding.is_side_assumed:
         yield padding.assumption(wiring.padding, wiring.template.takes_sentences)
