@@ -56,6 +56,30 @@ class MixesLayers(AfterBert):
         return self.out(self.pooled(states, attention_mask == 0)) + layers.pooler_output[:, :2]
 
 
+class TakesTheBatch(AfterBert):
+    def forward(self, batch):
+        return Sensor.forward(self, self.bert(**batch)[0])
+
+
+class Convolves(AfterBert):
+    def forward(self, input_ids, attention_mask):
+        states = self.states(input_ids, attention_mask)
+        return Sensor.forward(self, nn.functional.avg_pool1d(states.mT, 2).mT)
+
+
+def test_a_whole_batch_as_the_argument_and_pooling_after_the_encoder():
+    batch, text = tokenizer()("a undull film !", return_tensors="pt"), "a undull film !"
+    module = built(TakesTheBatch)
+    (result,) = interp.explain(interp.wrap(module, tokenizer=tokenizer(), pad_to=0), text)
+    np.testing.assert_allclose(result.logits, module(batch).detach()[0], atol=1e-5)
+    module = built(Convolves)
+    (result,) = interp.explain(interp.wrap(module, tokenizer=tokenizer(), pad_to=0), text)
+    module(batch["input_ids"], batch["attention_mask"])
+    first, second, third = module.weights[0].tolist()  # [CLS] a | un ##dull | film !
+    expected = [first / 2, second, third / 2, third / 2]
+    np.testing.assert_allclose(result.scores["attention"], expected, atol=1e-5)
+
+
 def by_word(values, words):
     return np.bincount(words[1:-1], np.asarray(values)[1:-1])
 

@@ -68,7 +68,16 @@ def hidden_heads(x):
     return layers.GlobalAveragePooling1D()(heads(states, states)), weights
 
 
+def over_time(x):
+    """Each unit has its own weights, and a dense layer makes each from all steps."""
+    states = both_ways()(x)
+    weights = layers.Dense(STEPS, activation="softmax")(layers.Permute((2, 1))(states))
+    weighed = layers.Multiply()([states, layers.Permute((2, 1))(weights)])
+    return layers.Dense(4, activation="tanh")(layers.Flatten()(weighed)), weights
+
+
 BODIES = {
+    "dense over time": over_time,
     "own layer": own(),
     "GRU, summed": own(lambda: both_ways(layers.GRU, "sum")),
     "one way, no bias": own(lambda: layers.LSTM(5, return_sequences=True, use_bias=False)),
@@ -107,8 +116,8 @@ def padded(ids, side):
 
 
 CASES = [(name, False, "left") for name in BODIES]
-CASES += [(name, True, "left") for name in list(BODIES)[:3]]
-CASES += [(name, True, "right") for name in list(BODIES)[4:]] + [("own layer", "dropped", "left")]
+CASES += [(name, True, "left") for name in list(BODIES)[1:4]]
+CASES += [(name, True, "right") for name in list(BODIES)[5:]] + [("own layer", "dropped", "left")]
 
 
 @pytest.mark.parametrize("name,mask_zero,side", CASES)
@@ -163,6 +172,17 @@ def test_a_forecaster_with_a_convolution(tmp_path, no_report):
     np.testing.assert_allclose(run.tokens["attention"], expected.ravel(), atol=1e-5)
     assert not run.summary["not_run"] and run.randomisation["spearman"].notna().all()
     assert all(map(np.array_equal, before, model.get_weights()))
+
+
+def test_static_inputs_beside_a_window_of_one_length():
+    inputs, x = [keras.Input((16, 3)), keras.Input((2,))], windows(4).numpy()
+    joined = layers.Concatenate()([own()(inputs[0])[0], inputs[1]])
+    model, given = keras.Model(inputs, layers.Dense(1)(joined)), [x, x[:, 0, :2]]
+    with pytest.warns(UserWarning, match="held fixed"):
+        results = interp.explain(interp.wrap(model, example=given, task="regression"), given)
+    np.testing.assert_allclose(
+        [x.values for x in results], model.predict(given, verbose=0), atol=1e-5
+    )
 
 
 def test_a_sequential_model_and_a_subclass():

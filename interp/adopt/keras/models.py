@@ -51,7 +51,7 @@ def with_usual(module: Any, options: WrapOptions) -> WrapOptions:
         vocabulary = replace(vocabulary, pad=0)
     example = map_leaves(options.example, lambda leaf, _: as_tensor(leaf))
     for _, ids in leaves(example)[:1] if side is None else ():
-        side = side_of(ids != vocabulary.pad) if isinstance(ids, Tensor) else None
+        side = side_of(ids.ne(vocabulary.pad or 0)) if isinstance(ids, Tensor) else None
     length = module.steps if options.pad_to is None else options.pad_to
     is_assumed = side is None and bool(length)
     if is_assumed:

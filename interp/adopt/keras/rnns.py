@@ -3,7 +3,7 @@
 On the CPU, Keras runs them as a loop in Python.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 _SUFFIXES = ("_l0", "_l0_reverse")
-_MERGES = {
+_MERGES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "concat": lambda first, second: torch.cat([first, second], -1),
     "sum": torch.add,
     "mul": torch.mul,
@@ -54,7 +54,7 @@ class TorchRnn(nn.Module):
             bidirectional=len(directions) == 2,
             device="meta",
         )
-        weights = {}
+        weights: dict[str, Tensor] = {}
         for suffix, each in zip(_SUFFIXES, directions, strict=False):
             kernel, recurrent, *bias = (
                 self._reordered(x.value.detach().cpu()) for x in each.weights
@@ -78,7 +78,7 @@ class TorchRnn(nn.Module):
         for kernel, recurrent, *biases in self.rnn.all_weights:
             found += [kernel.T, recurrent.T]
             if biases:
-                found.append(biases[0] + biases[1] if self.is_lstm else torch.stack(biases))
+                found.append(biases[0] + biases[1] if self.is_lstm else torch.stack([*biases]))
         return [self._reordered(each.detach()).contiguous() for each in found]
 
     def forward(self, steps: Tensor, mask: Tensor | None, given: Sequence[Tensor] | None) -> Any:

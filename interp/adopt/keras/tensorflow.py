@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from interp.errors import InterpError, blaming, listing
 
@@ -21,11 +22,11 @@ def _refuse(layers: Iterable[str]) -> InterpError:
 
 
 def require_none_called_by(layer: object) -> None:
-    call = getattr(layer, "function", None) or getattr(type(layer), "call", None)
-    if not hasattr(call, "__code__") or call.__module__.startswith("keras."):  # type: ignore[union-attr]
+    call: Any = getattr(layer, "function", None) or getattr(type(layer), "call", None)
+    if not hasattr(call, "__code__") or call.__module__.startswith("keras."):
         return
-    for name in call.__code__.co_names:  # type: ignore[union-attr]
-        used = call.__globals__.get(name)  # type: ignore[union-attr]
+    for name in call.__code__.co_names:
+        used = call.__globals__.get(name)
         home = getattr(used, "__module__", None) or getattr(used, "__name__", "")
         if str(home).partition(".")[0] == "tensorflow" or "_tf_keras.keras.backend" in str(home):
             raise _refuse([type(layer).__name__])

@@ -196,9 +196,17 @@ def _whole_pool(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> 
     return _with_gradient_of(means, result) if means.shape == result.shape else result
 
 
+def _own_step(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
+    """Self-attention before a convolution would widen every field to the whole input."""
+    if not (_is_self_attention(args[0]) and args[1].requires_grad):
+        return _larger_operand(trace, function, *args, **kwargs)
+    return _with_gradient_of(args[1], trace.run(function, *args, **kwargs))
+
+
 WHOLE_FIELDS: dict[str, Override] = {
     **{name: route for name, route in STEP_BY_STEP.items() if "pool" not in name},
     **dict.fromkeys(("conv1d", "conv2d"), _every_tap),
+    **dict.fromkeys(("matmul", "bmm"), _own_step),
     **dict.fromkeys(("max", "amax"), _maximum_as_mean),
     **dict.fromkeys("max_pool1d max_pool2d adaptive_max_pool1d".split(), _whole_pool),
 }

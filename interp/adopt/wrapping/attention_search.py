@@ -221,7 +221,7 @@ class Search:
         # A made-up text's length matches no other size of the module by chance.
         is_certain = self._is_known(weights.source) or (is_made_up and slots == len(order))
         if not (is_certain or matching.is_over_tokens(strength)):
-            return None
+            return self._by_use(weights, order) if slots == len(order) else None
         if (columns := matching.match(strength, self.trace)) is None:
             raise InterpError(
                 fill(
@@ -244,6 +244,23 @@ class Search:
             is_free = ~np.isin(np.arange(slots), columns) & bool(signal)
             columns = np.where((columns < 0) & (is_padding | is_free), np.arange(slots), columns)
         return torch.where(torch.from_numpy(columns >= 0), order[columns], -1)
+
+    def _by_use(self, weights: Weights, order: Tensor) -> Tensor | None:
+        """A dense layer over time makes each weight from all steps. Which step does it weigh?"""
+        if "#" not in str(weights.source):
+            return None
+        changes = Changes(STEP_BY_STEP, {weights.source: lambda x: x.detach().requires_grad_()})
+        trace = self._own.call(self._wiring, self._frame, self._embedded, changes)
+        if not (logits := read_logits(trace, self._wiring.outputs, 1)).requires_grad:
+            return None
+        (slope,) = torch.autograd.grad(
+            logits[0, -1], trace[weights.source], create_graph=True, materialize_grads=True
+        )
+        strength = matching.reach(weights.all_hops(slope).sum(0), trace.lookup, order)
+        if (strength == matching.NOTHING).all() or not matching.is_over_tokens(strength):
+            return None
+        columns = matching.match(strength, self.trace)
+        return None if columns is None or (columns < 0).any() else order[columns]
 
     def _two_levels(self, sentences: Weights) -> TwoLevels | None:
         """If each hop that feeds `sentences` has its own tokens, and its own slot there."""

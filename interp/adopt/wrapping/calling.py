@@ -60,8 +60,9 @@ class OwnModule(nn.Module):
         trace = Trace(lookup, changes or Changes(), first_row)
         module = _fresh(self.module, self._encoder(wiring), trace)
         if attribute := wiring.batches.size_attribute:
+            shared = set(self.module.modules())  # An encoder's parts are not copied for the call.
             for part in module.modules():
-                if type(getattr(part, attribute, None)) is int:
+                if part not in shared and type(getattr(part, attribute, None)) is int:
                     vars(part)[attribute] = max(len(frame.values), wiring.batches.least)
         given, inputs = lookup.watch(frame.inputs)
         if letters is not None:

@@ -20,6 +20,7 @@ from interp.errors import InterpError, first_line
 from interp.models.text import require_vocabulary
 
 _MOST_SIZES = 12
+_LIBRARIES = ("torch.", "transformers.")
 
 
 def choose(
@@ -96,7 +97,7 @@ def _stored_numbers(module: nn.Module) -> dict[str, int]:
     """The whole numbers that the user's own classes keep, one of which may be the batch size."""
     found: dict[str, int] = {}
     for part in module.modules():
-        kinds = [kind for kind in type(part).__mro__ if not kind.__module__.startswith("torch.")]
+        kinds = [kind for kind in type(part).__mro__ if not kind.__module__.startswith(_LIBRARIES)]
         if type(part) in kinds:
             for attributes in (*map(vars, kinds[::-1]), vars(part)):
                 found |= {name: value for name, value in attributes.items() if type(value) is int}

@@ -106,9 +106,9 @@ class ModuleNetwork(Network):
 
     @property
     def architecture(self) -> str:
-        module = self.own.module
-        is_foreign = isinstance(module, ForeignModule)
-        return module.architecture if is_foreign else f"the user's own {type(module).__name__}"
+        if isinstance(self.own.module, ForeignModule):
+            return self.own.module.architecture
+        return f"the user's own {type(self.own.module).__name__}"
 
     def stages(self) -> dict[str, list[str]]:
         return self.layers

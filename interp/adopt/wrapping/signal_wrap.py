@@ -103,7 +103,7 @@ def _choose(
     own: OwnModule, readings: Sequence[Reading], options: SignalOptions
 ) -> tuple[ModuleNetwork, Reading]:
     """Short windows are quick, and tell the steps from any other axis. Some modules read none."""
-    refusals = []
+    refusals: list[tuple[bool, InterpError]] = []
     for lengths_near in (_short_lengths, _similar_lengths, _same_length):
         for reading in readings:
             steps = max(map(len, reading.windows))
@@ -112,11 +112,13 @@ def _choose(
                 try:
                     return _discovered(own, working), reading
                 except InterpError as refusal:
-                    refusals.append(_one_step(own, working) or refusal)
-        if refusals and not has_convolution(own):
+                    is_beside = reading.form.window != readings[0].form.window
+                    refusals.append((is_beside, _one_step(own, working) or refusal))
+        # A smaller argument may have been taken for the window only since that was too short.
+        if not (all(is_beside for is_beside, _ in refusals) or has_convolution(own)):
             break
     if refusals:
-        raise refusals[0]
+        raise min(refusals, key=lambda each: each[0])[1]
     steps = max(map(len, readings[0].windows))
     failure = failure_of(own, _wiring(readings[0], _same_length(steps), options))
     assert failure

@@ -35,7 +35,7 @@ def _forms_of(name: str, inputs: Sequence[str], has_letters: bool) -> list[Argum
     if has_letters and LETTERS_NAME.search(name):
         content: Content = "letter counts" if LENGTHS_NAME.search(name) else "letters"
         return [Argument(content, axes=axes) for axes in ((), _TIME_FIRST)]
-    if name == "token_type_ids":
+    if re.search("token_type|segment", name):
         return [Argument("zero for each token", torch.int64)]
     if LENGTHS_NAME.search(name):
         return [Argument("lengths")]
@@ -55,6 +55,13 @@ def templates_for_call(
         Template(args, dict(zip(inputs, forms, strict=True)) | letters, call, takes_sentences)
         for forms in product(*map(_forms_of_input, range(len(inputs))))
     ]
+
+
+def templates_for_encoder() -> list[Template]:
+    """A tokenizer's batch, as one argument or as keywords."""
+    batch = {"input_ids": Argument("words"), "attention_mask": Argument("mask", torch.int64)}
+    with_types = batch | {"token_type_ids": Argument("zero for each token", torch.int64)}
+    return [Template((batch,)), Template((with_types,)), Template((), batch)]
 
 
 def templates_from_names(

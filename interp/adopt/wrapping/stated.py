@@ -14,7 +14,11 @@ from interp.adopt.wrapping.arguments import Call
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.encoders import find_encoder
 from interp.adopt.wrapping.examples import ExampleBatch, letters_in, read_example
-from interp.adopt.wrapping.signatures import templates_for_call, templates_from_names
+from interp.adopt.wrapping.signatures import (
+    templates_for_call,
+    templates_for_encoder,
+    templates_from_names,
+)
 from interp.adopt.wrapping.wiring import Attention, Batches, Outputs, Padding, Wiring
 from interp.data.letters import Letters, Spell, own_width
 from interp.data.tokenizers import Tokenize
@@ -86,7 +90,8 @@ def candidates(own: OwnModule, options: WrapOptions) -> list[Candidate]:
         templates = templates_for_call(options.call, names, takes_sentences, bool(stated.letters))
         found = [Candidate(replace(stated, template=each)) for each in templates]
     elif options.example is None:
-        named = templates_from_names(own.module, names, bool(stated.letters))
+        named = list(templates_from_names(own.module, names, bool(stated.letters)))
+        named += templates_for_encoder() if stated.encoder else []
         found = [Candidate(replace(stated, template=each)) for each in named]
     else:
         found = _from_example(own, stated, options)
