@@ -6,6 +6,7 @@ import sys
 import tomllib
 import zipfile
 from importlib.metadata import packages_distributions
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -163,7 +164,9 @@ def test_help_shows_each_commands_own_defaults(cli):
 
 
 def test_every_imported_package_is_declared():
-    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    requirements = [*project["dependencies"], *extras["keras"], *extras["transformers"]]
     declared = {re.split("[<>=]", each)[0] for each in requirements}
     sources = "\n".join(path.read_text() for path in (ROOT / "interp").rglob("*.py"))
     pattern = r"^ *(?:from (\w+)[\w.]* import |import (\w+)[\w.]*(?: as \w+)?$)"
@@ -171,3 +174,15 @@ def test_every_imported_package_is_declared():
     owners = packages_distributions()
     for name in imported - sys.stdlib_module_names - {"interp"}:
         assert declared & {owner.lower() for owner in owners[name]}, name
+
+
+def test_a_slow_task_says_how_long_it_will_take(monkeypatch, capsys):
+    from interp.cli import output
+
+    clock = iter([0, 4, 20, 40, 90, 100])
+    monkeypatch.setattr(output, "time", SimpleNamespace(monotonic=clock.__next__))
+    with output.progress_bar() as progress:
+        for done in (0, 1, 2, 4, 45, 50):
+            progress("Measuring", done, 50)
+    said = capsys.readouterr().err.splitlines()
+    assert said == ["Measuring", "  2 of 50; about 8 min left", "  45 of 50; about 10 s left"]

@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import cosine_distances
 import interp
 from interp.engine.backend import Backend
 from interp.methods.registry import METHODS
+from interp.methods.surrogates import targets_under
 from tests.helpers import TEXTS, WORDS, distance, encode, model_of, plain_model
 from tests.plain import captum_scores, log_odds
 
@@ -151,3 +152,33 @@ def test_a_method_that_breaks_the_protocol(model):
 
     with pytest.raises(interp.InterpError, match="one score for each token"):
         interp.explain(model, TEXT, [Short()])
+
+
+def test_lime_is_the_ridge_regression_on_its_own_draws(model, monkeypatch):
+    seen = []
+
+    def noted(cases, index, masks):
+        seen.append((masks, targets_under(cases, index, masks)))
+        return seen[-1][1]
+
+    monkeypatch.setattr("interp.methods.lime.SAMPLES", 10)
+    monkeypatch.setattr("interp.methods.lime.targets_under", noted)
+    (result,) = interp.explain(model, "w1 w7 w3 w9 w2 w8", "lime")
+    ((masks, values),) = seen
+    assert len(masks) == 3 * 6 and masks.all(1).tolist() == [True] + [False] * 17
+    kernel = np.sqrt(np.exp(-(cosine_distances(masks, masks[:1])[:, 0] ** 2) / 0.25**2))
+    fit = Ridge(alpha=1).fit(masks, values, sample_weight=kernel)
+    np.testing.assert_allclose(result.scores["lime"], fit.coef_, atol=1e-6)
+
+
+def test_kernel_shap_is_exact_for_two_words_and_draws_pairs(plain, ids, model, monkeypatch):
+    counts = []
+    monkeypatch.setattr(
+        "interp.methods.kernel_shap.targets_under",
+        lambda *given: counts.append(len(given[2])) or targets_under(*given),
+    )
+    (found,) = interp.explain(model, "w1 w7", "kernel-shap")
+    none, first, second, both = (value(plain, x, found) for x in ([], ids[:1], ids[1:2], ids[:2]))
+    expected = np.array([first - none + both - second, second - none + both - first]) / 2
+    np.testing.assert_allclose(found.scores["kernel-shap"], expected, atol=1e-5)
+    assert counts == [2, 4 * 2 + 500]

@@ -141,6 +141,15 @@ class TestHeldOutTexts:
         *_, test, trained_on = self.divided(self.trained(model, self.texts[:340]), self.texts)
         assert test == set(self.texts[340:]) and trained_on == 0
 
+    @pytest.mark.parametrize("known,made_by,expected", [(1, "wrap", 1), (0, "train", 0)])
+    def test_what_is_known_of_the_training_texts(
+        self, known, made_by, expected, model, monkeypatch
+    ):
+        monkeypatch.setattr("interp.repairing.texts.ENOUGH_NEW", 401)
+        test = sorted(self.divided(model, self.texts)[2])
+        seen = replace(model, origin={"made_by": made_by}, trained_on=short_hashes(test[:known]))
+        assert self.divided(seen, self.texts)[-1] == expected
+
     def test_or_else_they_are_not_called_new(self, model):
         assert self.divided(self.trained(model, self.texts), self.texts)[-1] == 100
         assert self.divided(model, self.texts)[-1] is None

@@ -246,3 +246,14 @@ def test_another_tokenizer_function_is_another_run(model, tmp_path):
         interp.analyze(
             reading(model, tokenizer=lambda text: text.split()[::-1]), TEXTS, tmp_path, sample=0
         )
+
+
+def test_progress_counts_the_texts_of_each_block(model, labelled, tmp_path, no_report, monkeypatch):
+    monkeypatch.setattr("interp.runs.analysis.USUAL_SIZE", model.network.size // 24)
+    told = []
+    interp.analyze(
+        model, labelled[:20], tmp_path, sample=5, progress=lambda *each: told.append(each)
+    )
+    sample, rest = ([each[1:] for each in told if word in each[0]] for word in ("sample", "Attrib"))
+    assert sorted(set(sample)) == [(0, 5), (2, 5), (4, 5), (5, 5)]
+    assert sorted(set(rest)) == [(0, 15), (10, 15), (15, 15)]

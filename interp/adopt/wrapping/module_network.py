@@ -110,6 +110,14 @@ class ModuleNetwork(Network):
             return self.own.module.architecture
         return f"the user's own {type(self.own.module).__name__}"
 
+    @property
+    def hidden_units(self) -> int:
+        """An encoder counts as an RNN that keeps as many numbers for its backward pass."""
+        name = self.wiring.encoder
+        parts = self.own.module.get_submodule(name).modules() if name else ()
+        outputs = sum(each.out_features for each in parts if isinstance(each, nn.Linear))
+        return super().hidden_units + outputs // 4
+
     def stages(self) -> dict[str, list[str]]:
         return self.layers
 

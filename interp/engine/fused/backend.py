@@ -36,6 +36,8 @@ class FusedBackend(Backend):
         self.threads = torch.get_num_threads()
         rnns = [part for part in model.network.modules() if isinstance(part, torch.nn.RNNBase)]
         self.can_round = HAS_PAIRS and any(rnn.hidden_size >= LEAST_FOR_PAIRS for rnn in rnns)
+        # An encoder's many layers amplify rounding, which then costs more nodes than it saves.
+        self.can_round &= not model.network.has_encoder
         self._projections: list[Projections] = []
 
     def _project_once_a_word(self, stack: Stack) -> Projections:
