@@ -5,8 +5,11 @@ import pytest
 
 import interp
 from interp.cli.main import main
+from interp.measures import adversary
 from tests.browsers import browser, visit  # noqa: F401
 from tests.helpers import model_of, plain_model, random_texts
+
+ADVERSARY_STEPS = adversary.STEPS
 
 
 class Outcome(NamedTuple):
@@ -33,6 +36,24 @@ def cli(monkeypatch, capsys, tmp_path):
 def no_report(monkeypatch):
     """Figures take most of a small run's time."""
     monkeypatch.setattr("interp.api.analysing.write_run_report", lambda *arguments: [])
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("interp.report.run_page.run_figures", lambda view: {})
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _short_searches():
+    """The search for other attention takes most of a small run. Its own tests undo this."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(adversary, "STEPS", 20)
+        yield
+
+
+@pytest.fixture
+def whole_searches(monkeypatch):
+    monkeypatch.setattr(adversary, "STEPS", ADVERSARY_STEPS)
 
 
 @pytest.fixture(scope="session")

@@ -62,7 +62,7 @@ def test_explain_as_json(cli, checkpoint, model):
     assert json.loads(outcome.out) == json.loads(json.dumps([each.to_dict() for each in expected]))
 
 
-def test_the_demo(cli, tmp_path, monkeypatch):
+def test_the_demo(cli, tmp_path, monkeypatch, no_figures):
     monkeypatch.setattr("interp.api.demo.REVIEWS", 3)
     outcome = cli("demo", "--out", "out")
     assert outcome.code == 0 and "too few texts" in outcome.out

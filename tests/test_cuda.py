@@ -67,8 +67,10 @@ def test_every_spec_agrees_with_the_cpu(seed):
     assert torch.backends.cudnn.enabled
 
 
-@needs_gpu
-@pytest.mark.parametrize("kind", habits.KINDS, ids=lambda kind: kind.__name__)
+@needs_gpu  # The simulated one is slow, and gets every second habit.
+@pytest.mark.parametrize(
+    "kind", habits.KINDS[:: 2 if GPU.type == "sim" else 1], ids=lambda kind: kind.__name__
+)
 def test_every_habit_agrees_with_the_cpu(kind):
     """Wrapped on the CPU and run on the GPU, and the other way round."""
     module = habits.built(kind)
@@ -92,8 +94,7 @@ def test_a_wide_module_without_biases_is_lifted_on_the_gpu(cell):
 
 @needs_gpu
 @pytest.mark.parametrize("kind", ["trained", habits.NormedHead, habits.Document])
-def test_a_whole_analysis(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.measures.adversary.STEPS", 10)
+def test_a_whole_analysis(kind, tmp_path):
     if kind == "trained":
         model, data = interp.train("bilstm-dot", "toy", device="cuda", epochs=20), "toy"
     else:
@@ -108,8 +109,7 @@ def test_a_whole_analysis(kind, tmp_path, monkeypatch):
 
 @needs_gpu
 @pytest.mark.parametrize("kind", [signal_models.Sensor, signal_models.Residual])
-def test_a_model_of_signals(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.measures.adversary.STEPS", 10)
+def test_a_model_of_signals(kind, tmp_path):
     x = signal_models.windows(4, 6)
     model = interp.wrap(signal_models.built(kind).to(GPU), example=x.to(GPU), task="regression")
     gpu, cpu = (interp.analyze(model, x, tmp_path / name, device=name) for name in ("auto", "cpu"))

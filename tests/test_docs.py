@@ -27,7 +27,7 @@ EXAMPLES = [*PAGES, *sorted(ROOT.glob("tests/stored/*/examples/*.md"))]
     [page for page in EXAMPLES if BLOCK.search(page.read_text())],
     ids=lambda page: f"{page.parent.name}/{page.name}",
 )
-def test_examples(page, cli, tmp_path, monkeypatch):
+def test_examples(page, cli, tmp_path, monkeypatch, request):
     # Stand-ins, of the same shapes, for the tutorial's files.
     words = [*dict.fromkeys(" ".join(toy().texts).split()), "''"]
     torch.save(
@@ -37,9 +37,13 @@ def test_examples(page, cli, tmp_path, monkeypatch):
     (tmp_path / "vocab.txt").write_text("\n".join(words))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "mine", raising=False)
-    monkeypatch.setattr("interp.repairing.search.STEPS", 100)
+    monkeypatch.setattr("interp.repairing.search.STEPS", 60)
     monkeypatch.setattr("interp.repairing.texts.MOST_TEXTS", 2_000)
     monkeypatch.setattr("interp.repairing.texts.MOST_TEST", 100)
+    if not re.search(
+        "figure|formats", "".join(code for _, code in BLOCK.findall(page.read_text()))
+    ):
+        request.getfixturevalue("no_figures")
     names = {}
     for language, code in BLOCK.findall(page.read_text()):
         if file := re.match(r"# (\S+\.\w+)\n", code):

@@ -158,7 +158,9 @@ def reviews(count):
     return [" ".join(random.choice(words, random.integers(4, 8))) for _ in range(count)]
 
 
-def test_the_attention_tests_and_a_repair_seldom_run_the_encoder(tmp_path, no_report, monkeypatch):
+def test_the_attention_tests_and_a_repair_seldom_run_the_encoder(
+    tmp_path, no_report, whole_searches
+):
     module, rows = built(AfterBert), []
     module.bert.requires_grad_(True)
     module.bert.encoder.register_forward_pre_hook(lambda _, given: rows.append(len(given[0])))

@@ -43,11 +43,12 @@ UNEVEN = ("SquareBatch", "TwoLevels", "Competition", "MultiHead", "Document", "S
 
 
 @EVERY_KIND
-def test_every_measure_runs(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.measures.adversary.STEPS", 15)
+def test_every_measure_runs(kind, tmp_path):
     module = built(kind)
     methods = "ig,loo,attention-x-value,grad-fixed-attention"
-    run = interp.analyze(wrapped(module, lift=False), rows_for(module), tmp_path, methods=methods)
+    run = interp.analyze(
+        wrapped(module, lift=False), rows_for(module), tmp_path, methods=methods, steps=4
+    )
     assert not run.summary["not_run"] and run.examples["failure"].isna().all()
     assert (
         run.summary["settings"]["engine"] == ("captum" if kind is habits.CellByHand else "fused")

@@ -151,17 +151,22 @@ def test_the_padding_is_tried_where_nothing_states_it():
     expected = model.predict(padded(range(2, 22), "left"), verbose=0)[0]
     np.testing.assert_allclose(result.probabilities, expected, atol=1e-5)
     assert result.tokens == words[-STEPS:] and result.text[slice(*result.spans[0])] == "w8"
+    assert result.passage.pieces[:2] == ["… ", "w8"]
     shown = interp.wrap(model, vocab=WORDS, example=padded([5, 6], "right"))
     assert shown.wiring.padding.side == "right" and not shown.notes
 
 
-def front(x):
+def front(x, activation):
     x = layers.BatchNormalization()(layers.Conv1D(4, 3, padding="same", activation="relu")(x))
-    return own()(layers.MaxPooling1D(2)(x))
+    return own(lambda: both_ways(activation=activation))(layers.MaxPooling1D(2)(x))
 
 
-def test_a_forecaster_with_a_convolution(tmp_path, no_report):
-    (model, attention), x = made(keras.Input((16, 3)), front, 2, None), windows(8).numpy()
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+def test_a_forecaster_with_a_convolution(activation, tmp_path, no_report):
+    (model, attention), x = (
+        made(keras.Input((16, 3)), lambda x: front(x, activation), 2, None),
+        windows(8).numpy(),
+    )
     before = model.get_weights()
     wrapped = interp.wrap(model, example=x, task="regression", channels=NAMES)
     run = interp.analyze(wrapped, x[:3], tmp_path, steps=8)
@@ -252,7 +257,7 @@ def test_the_command_opens_a_file_safely(cli, tmp_path):
     (result,) = json.loads(cli(*command, "--module", "layers.py").out)
     expected = model.predict(padded([3, 4], "left"), verbose=0)[0, 0]
     assert result["probabilities"][1] == pytest.approx(expected, abs=1e-5)
-    assert result["model"] == "mine"
+    assert result["model"] == "mine" and "is a Keras model" in cli("inspect", "mine.keras").err
     keras.Sequential([keras.Input((3,)), layers.Lambda(lambda x: x)]).save("mine.keras")
     assert "Lambda layer, whose code would be run" in cli(*command).err
     (tmp_path / "mine.keras").write_bytes(b"not a model")

@@ -27,6 +27,8 @@ from interp.stats.similarity import SIMILARITIES, similarities
 from tests import habits
 from tests.helpers import TEXTS, WORDS, encode, model_of, plain_model, random_choices
 
+pytestmark = pytest.mark.usefixtures("whole_searches")
+
 
 def between(first, second):
     return dict(

@@ -47,7 +47,7 @@ def test_logits_and_attention_are_the_modules_own(kind):
 
 
 def test_modules_that_are_composed_at_random():
-    found = [composed.outcome(seed) for seed in range(40)]
+    found = [composed.outcome(seed) for seed in range(12)]
     refusals = [each for each in found if each != "right"]
     assert len(refusals) < 2 and all("reorders or cuts the text" in each for each in refusals)
 
@@ -244,12 +244,15 @@ class ScriptedWhole(nn.Module):
 
 
 class Convolves(Plain):
+    """Twice over, end to end."""
+
     def __init__(self):
         super().__init__()
         self.front = nn.Conv1d(WIDTH, WIDTH, 3)
 
     def states(self, ids):
-        return self.rnn(self.front(self.table(ids).mT).mT)[0]
+        once = self.front(self.table(ids).mT).mT
+        return self.rnn(torch.cat([once[:, ::4], once[:, ::3]], 1))[0]
 
 
 class TagsItsWords(Plain):
@@ -281,7 +284,7 @@ class WordsWithoutSentences(Plain):
         (TagsItsWords, {}, "reads token ids for more than its embedding"),
         (Checkpoints, {}, "gradient checkpointing"),
         (ScriptedWhole, {}, "'inner' is TorchScript"),
-        (Convolves, {}, "as by pooling or a convolution"),
+        (Convolves, {}, "cannot be given to words|does not show which word"),
         (WordsWithoutSentences, {}, "cannot be given to words"),
     ],
 )

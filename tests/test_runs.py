@@ -14,6 +14,7 @@ from scipy import stats
 
 import interp
 from interp.engine.fused.spec_backend import SpecBackend
+from interp.measures import adversary
 from interp.records import find
 from interp.runs import folders
 from interp.runs.measuring import Measurer
@@ -145,7 +146,8 @@ def test_after_a_kill_only_the_rest_is_computed(
     run, model, checkpoint, labelled, tmp_path, monkeypatch
 ):
     script = f"""
-import os, interp
+import os, interp, interp.measures.adversary
+interp.measures.adversary.STEPS = {adversary.STEPS}
 def progress(task, done, total):
     if task == "Attributions":
         os.kill(os.getpid(), {int(signal.SIGKILL)})

@@ -63,7 +63,7 @@ def test_as_many_steps_as_channels():
     "kind,engine", [(nets.Forecaster, "fused"), (nets.Residual, "fused"), (nets.Residual, "captum")]
 )
 def test_a_forecast_is_a_value_in_its_unit(kind, engine):
-    module, x = built(kind), windows()
+    module, x = built(kind), windows(steps=6)
     names = [f"t+{ahead + 1}" for ahead in range(module.out.out_features)]
     model = wrapped(module, x, "regression", outputs=names, unit="MW", channels=NAMES)
     (result,) = interp.explain(model, x[:1], target_class="t+2", engine=engine)

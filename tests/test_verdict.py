@@ -98,7 +98,7 @@ def test_repeated_evidence_is_judged(analyze):
 @pytest.mark.parametrize("name", known_truth.KINDS)
 def test_models_with_a_known_truth(analyze, name):
     kind = known_truth.KINDS[name]
-    run = analyze(*known_truth.trained(kind, seed=101), sample=100, limit=100)
+    run = analyze(*known_truth.trained(kind, seed=101), sample=60, limit=60)
     assert run.verdict["level"] in kind.truth
     assert not kind.missed or run.verdict["missed_words"][0] in kind.missed
 

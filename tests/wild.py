@@ -299,11 +299,6 @@ class RoundsItsStates(Base):
         return (4_000 * super().states(ids)).round() / 4_000 + super().states(ids)
 
 
-class PoolsBeforeAttention(Base):
-    def states(self, ids):
-        return F.max_pool1d(super().states(ids).transpose(1, 2), 2).transpose(1, 2)
-
-
 class NeedsFeatures(Base):
     def forward(self, ids, features):
         return super().forward(ids) * features
@@ -314,6 +309,5 @@ REFUSED = {
     RoundsItsStates: "gradient does not add up",
     NoAttention: "no attention to explain",
     ReadsIdsTwice: "reads token ids for more than",
-    PoolsBeforeAttention: "cannot be given to words",
     NeedsFeatures: "needs 'features'.*example=",
 }

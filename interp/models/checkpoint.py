@@ -175,6 +175,11 @@ def _checksum(tensors: Mapping[str, Tensor]) -> str:
 
 
 def locate(source: PathLike) -> Path:
+    if Path(source).suffix.lower() == ".keras":
+        raise InterpError(
+            f"{source} is a Keras model, and no checkpoint. Give it to explain, analyze or repair "
+            "on the command line, or load it with Keras and pass it to interp.wrap."
+        )
     path = BUNDLED.get(source, Path(source)) if isinstance(source, str) else Path(source)
     if not path.is_file():
         raise InterpError(

@@ -35,6 +35,8 @@ def pieces(text: str, tokens: Sequence[str], tail: int = TAIL) -> list[str]:
     for start, stop in places:
         cut += (text[end:start], text[start:stop])
         end = stop
+    if cut and re.search(r"\w", re.sub(r"<br\s*/?>", "", cut[0])):
+        cut[0] = "… "  # The text was cut in front.
     cut.append(text[end : end + tail] + ("…" if len(text) > end + tail else ""))
     return [visible(piece) for piece in cut] if _ACTIVE.search(text) else cut
 

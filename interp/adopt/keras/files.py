@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,10 @@ def load(path: Path, custom_objects: Mapping[str, Any]) -> Any:
 
     require_file(path, "Keras file")
     try:
-        return keras.saving.load_model(path, dict(custom_objects), compile=False, safe_mode=True)
+        with warnings.catch_warnings(action="ignore"):
+            return keras.saving.load_model(
+                path, dict(custom_objects), compile=False, safe_mode=True
+            )
     except Exception as error:
         raise InterpError(f"Could not open {path}. {_cause(error)}") from error
 
@@ -34,7 +38,7 @@ def _cause(error: BaseException) -> str:
     said = str(error)
     if lacking := re.search(r"Could not locate \w+ '([^']+)'", said):
         return (
-            f"It needs your own {lacking[1]!r}. Name the file that has it, with --module FILE.py."
+            f"It needs your own {lacking[1]!r}. Name the file that has it, with `module=FILE.py`."
         )
     if "safe_mode" in said or "unsafe" in said:
         return (
@@ -44,6 +48,6 @@ def _cause(error: BaseException) -> str:
     if "TextVectorization" in said and "tensorflow" in said.lower():
         return (
             "Its TextVectorization layer needs TensorFlow. Save the model from its token ids on, "
-            "and that layer's get_vocabulary() as the file for --vocab."
+            "and that layer's get_vocabulary() as the file for `vocab=`."
         )
     return f"Keras says: {first_line(error)}"

@@ -5,9 +5,10 @@ get our weights for the time of a call, so that the user's stay as they are.
 """
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import keras
 import torch
 from torch import Tensor, nn
 
-from interp.adopt.keras.rnns import TorchRnn, directions_of
+from interp.adopt.keras.rnns import TorchRnn, as_one_step, directions_of, keeps_its_steps
 from interp.adopt.wrapping.foreign import ForeignModule
 from interp.errors import InterpError
 
@@ -106,17 +107,20 @@ def _with_stand_ins(model: Any, rnn_layers: list[Any]) -> Any:
     """A subclass of `keras.Model` has no graph, and runs as it is."""
 
     def swapped(layer: Any) -> Any:
-        if not directions_of(layer):
-            return _with_stand_ins(layer, rnn_layers)
-        rnn_layers.append(layer)
-        return _stand_in(layer, len(rnn_layers) - 1)
+        if directions_of(layer):
+            number = len(rnn_layers)
+            rnn_layers.append(layer)
+            return _stand_in(layer, lambda *given: _RUNNING.get()[number](*given))
+        if keeps_its_steps(layer):
+            return _stand_in(layer, partial(as_one_step, layer))
+        return _with_stand_ins(layer, rnn_layers)
 
     if type(model).__name__ not in ("Sequential", "Functional") or not hasattr(model, "inputs"):
         return model
     return keras.models.clone_model(model, clone_function=swapped)
 
 
-def _stand_in(layer: Any, number: int) -> Any:
+def _stand_in(layer: Any, run: Callable[..., Any]) -> Any:
     class StandIn(keras.layers.Layer):
         def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
             return layer.compute_output_spec(*args, **kwargs)
@@ -130,6 +134,6 @@ def _stand_in(layer: Any, number: int) -> Any:
         ) -> Any:
             given = None if initial_state is None else keras.tree.flatten(initial_state)
             own_mask = None if mask is None else mask.to(torch.bool)
-            return _RUNNING.get()[number](sequences, own_mask, given)
+            return run(sequences, own_mask, given)
 
     return StandIn(name=layer.name)

@@ -10,6 +10,7 @@ import keras
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.overrides import handle_torch_function, has_torch_function
 
 _SUFFIXES = ("_l0", "_l0_reverse")
 _MERGES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -34,6 +35,25 @@ def directions_of(layer: Any) -> list[Any]:
             return []
     forms = {(type(each), each.units, each.use_bias) for each in found}
     return found if len(forms) == 1 else []
+
+
+def keeps_its_steps(layer: Any) -> bool:
+    """Whether it is an RNN that gives one output for each step, in their order."""
+    if isinstance(layer, keras.layers.Bidirectional):
+        return bool(layer.merge_mode) and keeps_its_steps(layer.forward_layer)
+    return isinstance(layer, keras.layers.RNN) and layer.return_sequences and not layer.go_backwards
+
+
+def as_one_step(layer: Any, steps: Tensor, mask: Tensor | None, start: Any) -> Any:
+    """Keras's own loop, which a trace then knows for an RNN and need not watch."""
+
+    def foreign_rnn(steps: Tensor) -> tuple[Tensor, ...]:
+        if has_torch_function((steps,)):
+            return handle_torch_function(foreign_rnn, (steps,), steps)
+        return tuple(keras.tree.flatten(layer.call(steps, start, mask, False)))
+
+    outputs = foreign_rnn(steps)
+    return outputs if layer.return_state else outputs[0]
 
 
 class TorchRnn(nn.Module):

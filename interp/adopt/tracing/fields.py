@@ -13,16 +13,23 @@ MEASURED_SLOTS = 5  # Convolutions and pooling are regular, so a line through th
 _REACHES = 1e-7  # Of the gradient at the field's strongest position.
 
 
-def slot_of_each_position(slots: Tensor, embedded: Tensor) -> NDArray[np.int64] | None:
+def slot_of_each_position(
+    slots: Tensor, embedded: Tensor, is_known: bool
+) -> NDArray[np.int64] | None:
     """-1 for a position that reaches no slot. None unless the fields follow each other evenly.
 
-    `slots` are one example's weights, from a call with the routes `WHOLE_FIELDS`.
+    `slots` are one example's weights, from a call with the routes `WHOLE_FIELDS`. `is_known`
+    says that longer examples have shown them to be pooled.
     """
     fields = _fields(slots, embedded)
     if len(fields) < 2:
         return None
     numbers, firsts, lasts = np.array(fields).T
     reach = (lasts - firsts).max() / 2
+    # A hand-written cell widens each field to an end of the input, or as far as it remembers.
+    inner = (lasts - firsts)[(firsts > firsts.min()) & (lasts < lasts.max())]
+    if not (is_known or (len(inner) and inner.min() >= 2 * reach - 1)):
+        return None
     # The ends of the input cut some fields short.
     middles = np.where(firsts == firsts.min(), lasts - reach, (firsts + lasts) / 2)
     middles = np.where(lasts == lasts.max(), firsts + reach, middles)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from interp.adopt.tracing.placement import RNN_CALLS
+from interp.adopt.tracing.placement import FOREIGN_RNN, RNN_CALLS
 from interp.adopt.tracing.trace import Override, Trace
 
 
@@ -125,7 +125,7 @@ def _product(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any
 
 
 STEP_BY_STEP: dict[str, Override] = {
-    **dict.fromkeys([*RNN_CALLS, *(f"{name}_cell" for name in RNN_CALLS)], _rnn),
+    **dict.fromkeys([FOREIGN_RNN, *RNN_CALLS, *(f"{name}_cell" for name in RNN_CALLS)], _rnn),
     **dict.fromkeys(("conv1d", "conv2d"), _convolution),
     **dict.fromkeys(
         "softmax log_softmax exp normalize avg_pool1d max_pool1d group_norm instance_norm".split(),
@@ -206,6 +206,7 @@ def _own_step(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> An
 WHOLE_FIELDS: dict[str, Override] = {
     **{name: route for name, route in STEP_BY_STEP.items() if "pool" not in name},
     **dict.fromkeys(("conv1d", "conv2d"), _every_tap),
+    "abs": _leaky,
     **dict.fromkeys(("matmul", "bmm"), _own_step),
     **dict.fromkeys(("max", "amax"), _maximum_as_mean),
     **dict.fromkeys("max_pool1d max_pool2d adaptive_max_pool1d".split(), _whole_pool),

@@ -10,6 +10,7 @@ from torch.overrides import TorchFunctionMode
 from interp.devices import is_gpu
 
 RNN_CALLS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+FOREIGN_RNN = "foreign_rnn"  # The name of a function that runs another library's RNN as one step.
 _TAKE_LENGTHS = (*RNN_CALLS, "_pack_padded_sequence", "_pad_packed_sequence")
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from interp.adopt.tracing.lookup import LOOKUPS, Lookup
-from interp.adopt.tracing.placement import RNN_CALLS, Placement, tensors_in
+from interp.adopt.tracing.placement import FOREIGN_RNN, RNN_CALLS, Placement, tensors_in
 from interp.errors import InterpError
 
 Source = str | Callable[[Any], Any]
@@ -68,7 +68,7 @@ class Trace(Placement):
 
     @property
     def has_rnn(self) -> bool:
-        return any(name.removesuffix("_cell") in RNN_CALLS for name in self.counts)
+        return any(name.removesuffix("_cell") in (*RNN_CALLS, FOREIGN_RNN) for name in self.counts)
 
     def __getitem__(self, source: Source) -> Tensor:
         if not isinstance(source, str):

@@ -184,16 +184,17 @@ class Search:
         try:
             positions = self._positions(weights)
         except InterpError:  # It may pool in a way of its own, as by a reshape.
-            if pooled := self._pooled(weights):
+            if self.trace.has_rnn and (pooled := self._pooled(weights)):
                 return pooled
             raise
-        return self._pooled(weights) if positions is None else positions
+        return self._pooled(weights) if positions is None and self.trace.has_rnn else positions
 
     def _pooled(self, weights: Weights) -> Pooled | None:
         routes = WHOLE_FIELDS | (KEYS_ONLY if self._has_queries(weights) else {})
         slots, present = weights.read(self._call(routes)).sum(0), self._frame.present[0].cpu()
-        found = fields.slot_of_each_position(slots, self._embedded)
-        if found is None and self._is_known(weights.source) and len(slots) <= len(present):
+        is_known = self._is_known(weights.source)
+        found = fields.slot_of_each_position(slots, self._embedded, is_known)
+        if found is None and is_known and len(slots) <= len(present):
             found = fields.evenly(len(present), len(slots))  # Each field spans this short input.
         if found is None:
             return None

@@ -1,5 +1,6 @@
 """What a module must do to be explained. Each function raises the reason if it does not."""
 
+import warnings
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import product
@@ -50,7 +51,8 @@ def reads_only_vectors(network: ModuleNetwork, uses: Collection[str]) -> None:
 def same_as_original(network: ModuleNetwork, foreign: ForeignModule) -> None:
     original = OwnModule(foreign.original(), network.own.vectors).to(network.device)
     for frame in probes.usual(network.wiring):
-        ours, theirs = (each.call(network.wiring, frame).output for each in (network.own, original))
+        with warnings.catch_warnings(action="ignore"):  # The user has seen their library's.
+            ours, theirs = (x.call(network.wiring, frame).output for x in (network.own, original))
         pairs = zip(returned(ours), returned(theirs), strict=True)
         if not all(close(first, second) for (_, first), (_, second) in pairs):
             raise InterpError(

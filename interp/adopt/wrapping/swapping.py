@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from interp.adopt.tracing.mapped_rnn import mapped_rnn
-from interp.adopt.tracing.placement import RNN_CALLS
+from interp.adopt.tracing.placement import FOREIGN_RNN, RNN_CALLS
 from interp.adopt.tracing.trace import Changes, Override, Trace
 from interp.adopt.wrapping.attention import Layout, Pooled
 from interp.adopt.wrapping.outputs import operations_to_keep, raw_logits, read_logits
@@ -52,7 +52,7 @@ class Swap:
             self._layout = layout.by_slot if isinstance(layout, Pooled) else layout
             self._raw = raw_logits(self._trace, self._outputs)
             self.weights = self._layout.read(self._trace).detach().double()
-            if sum(self._trace.counts[name] for name in RNN_CALLS) > 1:
+            if sum(self._trace.counts[name] for name in (*RNN_CALLS, FOREIGN_RNN)) > 1:
                 # Forget the RNN calls that read what the attention weighed.
                 self._results.clear()
                 self._one(self.weights.clone().requires_grad_(), self._remember)
@@ -71,7 +71,7 @@ class Swap:
             return self._results.get(number) if self._is_mappable else None
         if number in self._results:  # Copies, since the module may change them in place.
             return tuple(each.clone() for each in self._results[number])
-        if self._is_mappable:
+        if self._is_mappable and function.__name__ != FOREIGN_RNN:
             return mapped_rnn(partial(trace.run, function), args)
         return None
 
@@ -110,4 +110,4 @@ def _numbered(override: Override) -> dict[str, Override]:
     def run(trace: Trace, function: Callable, *args: Any, **kwargs: Any) -> Any:
         return None if kwargs else override(next(numbers), trace, function, *args)
 
-    return dict.fromkeys([*RNN_CALLS, *_READ_OUT], run)
+    return dict.fromkeys([FOREIGN_RNN, *RNN_CALLS, *_READ_OUT], run)
