@@ -101,6 +101,11 @@ class Forecaster(Sensor):
         return super().forward(self.front(x.mT).mT)
 
 
+class Pooling(Sensor):
+    def forward(self, x):
+        return super().forward(nn.functional.avg_pool1d(x.mT, 2).mT)
+
+
 class Residual(Sensor):
     """Forecasts the change from the last load, which so passes the attention by."""
 

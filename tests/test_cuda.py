@@ -108,7 +108,9 @@ def test_a_whole_analysis(kind, tmp_path):
 
 
 @needs_gpu
-@pytest.mark.parametrize("kind", [signal_models.Sensor, signal_models.Residual])
+@pytest.mark.parametrize(
+    "kind", [signal_models.Sensor, signal_models.Residual, signal_models.Pooling]
+)
 def test_a_model_of_signals(kind, tmp_path):
     x = signal_models.windows(4, 6)
     model = interp.wrap(signal_models.built(kind).to(GPU), example=x.to(GPU), task="regression")

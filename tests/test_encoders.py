@@ -300,3 +300,11 @@ def test_letters_go_through_a_whole_analysis(tmp_path, no_report):
 def test_what_letters_need(options, message):
     with pytest.raises(interp.InterpError, match=message):
         interp.wrap(built(WithLetters), vocab=WORDS, tokenizer=str.split, **options)
+
+
+def test_no_word_is_cut_to_an_examples_longest():
+    example = torch.tensor([[3, 1]]), letters_of("w1", "xyxyx")
+    options = {"vocab": WORDS, "tokenizer": str.split, "letters": ALPHABET, "pad_to": 0}
+    model = interp.wrap(built(WithLetters), example=example, **options)
+    with pytest.raises(interp.InterpError, match="'xyxyxy' has more letters than the 5"):
+        interp.explain(model, "w1 xyxyxy")

@@ -24,6 +24,7 @@ class Letters:
     vocabulary: Vocabulary
     spell: Spell
     width: int
+    may_cut: bool = True  # Not if `width` may be only that of an example's longest word.
     pad: int = 0
     _spellings: dict[int, Ids] = field(default_factory=dict, repr=False)
 
@@ -53,12 +54,18 @@ class Letters:
         if code not in self._spellings:
             try:
                 self._spellings[code] = self._spelled(self.vocabulary.tokens[code])
-            except InterpError:  # Only made-up texts hold a token such as <unk>.
+            except InterpError:  # Only made-up texts hold a word that `encode` has not spelled.
                 return np.append(self.pad + 1, np.full(self.width - 1, self.pad))
         return self._spellings[code]
 
     def _spelled(self, word: str) -> Ids:
-        own = spelled(self.spell, word)[: self.width]
+        own = spelled(self.spell, word)
+        if len(own) > self.width and not self.may_cut:
+            raise InterpError(
+                f"{word!r} has more letters than the {self.width} of the example's longest word. "
+                "Make `letters=` a function that pads and cuts each word as in training."
+            )
+        own = own[: self.width]
         return np.append(own, np.full(self.width - len(own), self.pad))
 
 

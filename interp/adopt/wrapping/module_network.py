@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from interp.adopt.tracing.trace import Changes, Override, Trace, close
 from interp.adopt.wrapping import probes
 from interp.adopt.wrapping.attention import Layout, OneLevel, Pooled, TwoLevels, Weights
-from interp.adopt.wrapping.attention_search import Search, usual_positions
+from interp.adopt.wrapping.attention_search import Search
 from interp.adopt.wrapping.calling import OwnModule, word_and_letter_ids
 from interp.adopt.wrapping.encoders import EncoderMemory
 from interp.adopt.wrapping.foreign import ForeignModule
 from interp.adopt.wrapping.outputs import operations_to_keep, read_logits
+from interp.adopt.wrapping.placing import usual_positions
 from interp.adopt.wrapping.swapping import Swap
 from interp.adopt.wrapping.wiring import Wiring
 from interp.data.example import Example

@@ -109,15 +109,15 @@ def _letters(own: OwnModule, options: WrapOptions, vocabulary: Vocabulary) -> Le
         return None
     if options.sentences:
         raise InterpError("A model with both `letters=` and `sentences=` cannot be explained.")
-    width = own_width(options.letters, vocabulary)
-    if width is None and options.example is not None:
-        width = letters_in(own.module, options.example).shape[2]
-    if not width:
+    if width := own_width(options.letters, vocabulary):
+        return Letters(vocabulary, options.letters, width)
+    if options.example is None:
         raise InterpError(
             "How many letters does the module read of each word? Pad them to that number in "
             "`letters=`, or give one batch as `example=`."
         )
-    return Letters(vocabulary, options.letters, width)
+    shown = letters_in(own.module, options.example)
+    return Letters(vocabulary, options.letters, shown.shape[2], may_cut=not shown[..., -1].any())
 
 
 def _padding(size: int | tuple[int, int] | None, side: PadSide) -> Padding:
