@@ -171,7 +171,7 @@ def test_a_lead_within_the_intervals_is_not_claimed():
 
 
 def test_the_figures_of_a_comparison_are_those_of_the_runs(run, labelled, tmp_path, no_report):
-    other = interp.analyze(model_of(plain_model(1), "other"), labelled, tmp_path, sample=10)
+    other = interp.analyze(model_of(plain_model(1), "other"), labelled, tmp_path / "a", sample=10)
     found, shared = Comparison([run, other]).summary, other.examples["sampled"]
     assert (found["shared_sample"], found["aligned_texts"], found["differences"]) == (10, 80, [])
     for name, each in (("tiny", run), ("other", other)):
@@ -186,6 +186,11 @@ def test_the_figures_of_a_comparison_are_those_of_the_runs(run, labelled, tmp_pa
         }
         means = {key: value["mean"] for key, value in found["models"][name].items()}
         assert means == pytest.approx(expected, abs=1e-5)
+    shuffled = interp.analyze(
+        model_of(plain_model(1), "other"), labelled[::-1], tmp_path / "b", sample=0
+    )
+    numbered = Comparison([run, shuffled]).texts["other"]
+    assert numbered["text"].to_dict() == dict(enumerate(text for text, _ in labelled))
     (pair,) = found["pairs"]
     same = run.examples["prediction"] == other.examples["prediction"]
     assert pair["same_prediction"]["mean"] == pytest.approx(same.mean())

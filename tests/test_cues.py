@@ -76,3 +76,16 @@ def test_the_summary_has_the_strongest_of_the_table(model, tmp_path):
     assert cues.index.tolist() == [f"w{word}" for word in range(13, -1, -1)]
     shown = pd.DataFrame(run.summary["cues"]["strongest"])
     assert shown["phrase"].tolist() == cues.index[:10].tolist()
+
+
+def test_the_cues_of_a_model_of_characters_have_no_spaces(model, tmp_path):
+    letters = interp.vocabulary([*WORDS[:2], *"abcdefghijklmnopqrstuvwxyz01"])
+    spelled = reading(model, vocabulary=letters, tokenizer=list)
+    cues, _ = cues_of(spelled, ["cabd", "eabf", "gabh", "ba"], {"a": 1, "b": 1}, tmp_path)
+    assert cues.index.tolist() == ["ab"] and cues["texts"].tolist() == [3]
+
+
+def test_the_pieces_of_a_long_phrase_give_way_to_it(model, tmp_path):
+    pushes = {"w1": 1, "w2": 1, "w3": 1}
+    cues, _ = cues_of(model, among_others("w1 w2 w3"), pushes, tmp_path)
+    assert cues.index.tolist() == ["w1 w2 w3"]

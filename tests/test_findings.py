@@ -184,3 +184,23 @@ def test_seeds_are_pooled(recalls, level, is_borderline):
     assert (pooled["level"], pooled["borderline"]) == (level, is_borderline)
     assert pooled["runs"] == [*map(str, recalls)] and "each seed's 100 texts" in str(pooled)
     assert (pooled["recall"]["lowest"], pooled["recall"]["highest"]) == (min(recalls), max(recalls))
+
+
+@pytest.mark.parametrize("counted,named", [(100, ["a", "b", "c"]), (150, ["a", "c"])])
+def test_a_missed_word_must_recur_in_two_per_cent_or_decide(counted, named):
+    counts = {"a": (3, 0), "b": (2, 0), "c": (1, 1), "d": (1, 0)}
+    missed = [{"word": word, "texts": n, "flips": flips} for word, (n, flips) in counts.items()]
+    assert judge(summary_of(counted=counted, influence={"missed": missed}))["missed_words"] == named
+
+
+@pytest.mark.parametrize(
+    "accuracy,best,caution",
+    [
+        (0.5, 0.71, "may be swapped"),
+        (0.5, 0.69, "Check the weights"),
+        (0.3, 0.69, "Check the weights"),
+    ],
+)
+def test_classes_are_called_swapped_only_for_a_clear_gain(accuracy, best, caution):
+    summary = summary_of(accuracy=near(accuracy), chance={"best_accuracy": best})
+    assert caution in setup_faults(summary)[0]

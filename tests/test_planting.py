@@ -3,7 +3,7 @@ import pytest
 import interp
 from interp.data.shortcuts import CUES, TextShortcut
 from interp.engine.options import Options
-from interp.runs.ground_truth import rank_methods
+from interp.runs.ground_truth import _recommendation, rank_methods
 from tests.constructed import constructed, keyword_texts
 from tests.helpers import WORDS, reading
 
@@ -71,3 +71,22 @@ def test_the_ranking_by_hand():
     assert (
         "None of these" in rank_methods(model, shortcut, texts, methods[:1], Options())["headline"]
     )
+
+
+def test_the_recommendation_names_what_it_cannot_rank():
+    def ranked(**precisions):
+        return [
+            {
+                "method": name,
+                "precision": {"mean": mean, "low": mean - 0.04, "high": mean + 0.04, "n": 50},
+            }
+            for name, mean in precisions.items()
+        ]
+
+    close = _recommendation(ranked(loo=0.9, ig=0.83, attention=0.81))
+    assert close["advice"].endswith(
+        "too few to rank integrated gradients lower. Attention finds 81%."
+    )
+    tied = _recommendation(ranked(loo=0.9, attention=0.9, ig=0.5))
+    assert "they are tied" in tied["headline"] and tied["advice"].endswith('"loo,attention"`).')
+    assert "recommended" not in _recommendation(ranked(ig=0.74))

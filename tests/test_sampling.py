@@ -110,3 +110,19 @@ def test_a_comparison_does_not_take_a_doubt_for_a_yes(tmp_path):
     report = interp.write_report(*runs, out=tmp_path / "both")
     assert "do not settle" in report.conclusion["headline"]
     assert report.pooled[0]["borderline"] and "Borderline" in report.pooled[0]["headline"]
+
+
+def test_no_blind_spot_at_all_is_judged_by_the_usual_interval():
+    """Of 50, Wilson's reaches 7% at 95%, and 14% at 99.5%."""
+    few = simulated(np.random.default_rng(0))[:96].assign(stands_out=np.arange(96) < 50)
+    assert is_settled(few, 0)
+    one = simulated(np.random.default_rng(0))[:96].assign(stands_out=np.arange(96) < 80)
+    one.loc[0, "blind_spot"] = 1.0
+    assert not is_settled(one, 0)
+
+
+def test_more_texts_are_taken_only_while_they_can_help():
+    rows = simulated(np.random.default_rng(0))[:50]
+    assert is_settled(rows.assign(stands_out=False), 0)
+    assert not is_settled(rows.assign(stands_out=np.arange(50) < 5), 0)
+    assert not is_settled(rows[:10].assign(stands_out=False), 0)

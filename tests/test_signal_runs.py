@@ -10,6 +10,9 @@ import pytest
 import torch
 
 import interp
+from interp.repairing.texts import divide
+from interp.runs.cautions import setup_faults
+from interp.runs.comparison import Comparison
 from interp.runs.signal_findings import signal_findings
 from interp.runs.verdict import judge
 from tests.browsers import LAPTOP, PHONE, needs_browser
@@ -48,7 +51,7 @@ def test_attention_on_the_deciding_event_is_faithful(honest):
     assert (verdict["level"], verdict["borderline"]) == ("faithful", False)
     assert verdict["fills"] == {"mean": "faithful", "line": "faithful"} and verdict["beats_latest"]
     assert honest.channels["channel"][0] == "heat" and honest.channels["share"][0] > 0.9
-    assert honest.summary["accuracy"]["mean"] == 1
+    assert honest.summary["accuracy"]["mean"] == 1 and honest.summary["settings"]["span"] == 4
 
 
 def test_attention_on_an_idle_event_is_unfaithful(misleading):
@@ -228,9 +231,48 @@ def test_the_finding_on_the_channels(shares, answer):
 def test_a_regressors_profiles_are_by_output_and_of_any_length(tmp_path, no_report):
     ragged = [X[0, :20], X[1, :40], X[2, :10]]
     model = interp.wrap(Constructed(1, 2), example=X, task="regression")
-    profiles = interp.analyze(model, ragged, tmp_path, methods="ig").summary["profiles"]
+    summary = interp.analyze(model, ragged, tmp_path, methods="ig").summary
+    profiles = summary["profiles"]
+    assert summary["settings"]["span"] is None and summary["data"]["clusters"] is None
     assert profiles["steps"] is None and [each["n"] for each in profiles["groups"]] == [3, 3]
     for group in profiles["groups"]:
         sizes = [np.abs(x.scores["ig"]) for x in interp.explain(model, ragged, "ig")]
         expected = np.mean([each.repeat(40 // len(each)) / each.mean() for each in sizes], 0)
         np.testing.assert_allclose(group["attribution"], expected, atol=0.02)
+
+
+def test_regressors_are_compared_by_their_errors(misleading, tmp_path, no_report):
+    class Off(Constructed):
+        def forward(self, x):
+            return super().forward(x) + 4 * (x[:, :1, 0] > 0)
+
+    model = interp.wrap(Off(2), example=X, task="regression")
+    other = interp.analyze(model, (X[:50], AREAS[:50]), tmp_path, methods="ig", sample=0)
+    found = Comparison([misleading, other]).summary
+    own = {
+        net: net(2)(torch.from_numpy(X[:50]))[:, 0].detach().numpy() for net in (Constructed, Off)
+    }
+    for net, values in own.items():
+        expected = np.sqrt(np.mean((values - AREAS[:50]) ** 2))
+        assert found["models"][net.__name__]["rmse"]["mean"] == pytest.approx(expected, 1e-3)
+    assert found["pairs"][0]["same_prediction"]["mean"] == pytest.approx((X[:50, 0, 0] <= 0).mean())
+    assert "Constructed is more accurate than Off" in " ".join(found["conclusion"]["sentences"])
+    assert "lacks them: 10 windows of Constructed." in found["differences"][-1]
+
+
+def test_the_windows_of_one_recording_stay_on_one_side_of_a_repair():
+    x, model = events(200)[0], constructed(1)
+    source = interp.Data({"x": x, "subject": np.arange(200) // 10})
+    division = divide(model, model.domain.read(source, "train"), source, None)
+    tuning, validation, test = ([each.cluster for each in part] for part in division[:3])
+    assert not set(test) & {*tuning, *validation} and len(set(tuning) & set(validation)) <= 1
+    assert len(set(test[:10])) > 2  # So that the first few are a fair sample.
+
+
+@pytest.mark.parametrize(
+    "r_squared,count,warns", [(-0.1, 30, True), (0.1, 30, False), (-1, 29, False)]
+)
+def test_a_regressor_that_is_worse_than_the_mean(r_squared, count, warns, misleading):
+    errors = misleading.summary["errors"][0] | {"r_squared": r_squared, "rmse": near(2.5, n=count)}
+    faults = setup_faults(misleading.summary | {"errors": [errors]})
+    assert ["2.5" in each and "labels' mean" in each for each in faults] == [True] * warns

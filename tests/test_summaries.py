@@ -196,6 +196,10 @@ def test_agreement_by_group(run):
             chosen = texts["prediction"] == (each["group"] == "positive")
         own = taus[chosen.fillna(False).to_numpy(bool)]
         assert (each["mean"], each["n"]) == pytest.approx((own.mean(), len(own)), abs=1e-5)
+    by_length = [each["group"].split()[0].split("–") for each in splits if each["by"] == "length"]
+    edges = np.quantile(texts["length"].astype(int), [0.25, 0.5, 0.75, 1], method="lower")
+    assert [int(last) for _, last in by_length] == sorted(set(edges))
+    assert [int(first) for first, _ in by_length] == [texts["length"].min(), *edges[:3] + 1]
     assert pd.DataFrame(splits).groupby("by")["n"].sum().tolist() == [31, 30, 31, 31]
 
 
