@@ -238,3 +238,22 @@ def test_how_far_attention_follows_the_words(model):
     encoded = [encode(model, " ".join(words))]
     rows = influence_rows(classify(checked_backend(model, Options(), encoded), Options(), encoded))
     assert rows["follows_words"][0] == pytest.approx(np.abs(own - rotated).sum() / 2, 1e-4)
+
+
+@pytest.mark.parametrize("shared,counted", [(1, 5), (8, 8), (20, 10)])
+def test_repeats_count_for_their_shared_effect_and_at_least_for_one(shared, counted):
+    """Two repeats of 5 and a lone word of 6, among 40. The top 2, 4 and 8 are looked at."""
+    evidence = made([0, 0, 6] + [0] * 37, [5, 5] + [0] * 38, shared=shared)
+    repeats, lone = (recall_of(np.roll([2, 1] + [0] * 38, by), evidence) for by in (0, 2))
+    # Both maps also hold their share of the tied rest, and so does chance.
+    assert (repeats > lone) == (counted > 6)
+    best = min(11, 6 + counted) + 2 * (6 + counted)
+    held, chance = 3 * counted + 6 * (2 + 6) / 38, 16 * 14 / 40
+    assert repeats == pytest.approx((held - chance) / (best - chance), abs=0.02)
+
+
+def test_evidence_is_summed_over_the_words_that_share_a_weight():
+    blocks = made([1, -3, 2, 0.5], [0, 0, 1, 1], decides=[3]).in_blocks(np.array([0, 0, 1, 1]))
+    assert (blocks.removed.tolist(), blocks.put_back.tolist()) == ([4, 2.5], [0, 2])
+    assert blocks.opposes.tolist() == [True, False]
+    assert blocks.decides_removed.tolist() == blocks.decides_put_back.tolist() == [False, True]

@@ -206,3 +206,18 @@ def test_the_table_of_a_repair(trained_on, score, row):
     outcome |= {"trained_on": trained_on, "texts": 100, "noun": "text", "score": score}
     assert table_rows(outcome)[-2:] == [row, ["predictions changed", "", "2.0% of 100 texts"]]
     assert ("neither model" in caption(outcome)) == (trained_on == 0)
+
+
+@pytest.mark.parametrize(
+    "score,fit,asks", [("R²", None, True), ("R²", 0.8, False), ("accuracy", None, False)]
+)
+def test_only_a_regressor_without_labels_is_told_to_give_some(score, fit, asks):
+    same = judgement(0.3) | {"accuracy": fit}
+    outcome = {"before": same, "after": same, "history": [], "rounds": 0, "helped": False}
+    assert ("Give labels" in conclusion(outcome | {"noun": "window", "score": score})) == asks
+
+
+def test_a_measured_loss_is_told_in_points():
+    before, after = (judgement(x, 0.5) | {"accuracy": y} for x, y in ((0.3, 0.95), (0.9, 0.35)))
+    outcome = {"before": before, "after": after, "helped": True, "noun": "text", "score": "R²"}
+    assert "cost about 60 points of R²" in conclusion(outcome)
