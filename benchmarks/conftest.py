@@ -7,7 +7,7 @@ import interp
 from benchmarks.grid import chosen_grid
 from benchmarks.subjects import PRESET_OF
 from benchmarks.timing import Timer
-from interp.bench.cases import Subject
+from interp.bench.cases import PADDED, Subject
 
 
 def pytest_addoption(pluginmanager):
@@ -27,11 +27,11 @@ def module_cases(config, grid):
     return [
         pytest.param(
             subject,
-            choice,
-            id="-".join([subject.name(choice.part), str(subject.spec.hidden_size), *choice]),
+            contest,
+            id="-".join([subject.name(contest.part), str(subject.spec.hidden_size), *contest[:2]]),
         )
         for subject in subjects
-        for choice in subject.choices(optional)
+        for contest in subject.contests(optional)
     ]
 
 
@@ -52,7 +52,7 @@ def pytest_generate_tests(metafunc):
             if batch * length <= grid.most_tokens * (1 if device == "cpu" else 32)
         ]
         metafunc.parametrize("device,batch,length", sizes)
-        metafunc.parametrize("subject,choice", module_cases(metafunc.config, grid))
+        metafunc.parametrize("subject,contest", module_cases(metafunc.config, grid))
     elif "device" in wanted and not metafunc.definition.get_closest_marker("cpu_only"):
         metafunc.parametrize(
             "device", [pytest.param(name, marks=marks) for name, marks in devices.items()]
@@ -60,6 +60,7 @@ def pytest_generate_tests(metafunc):
     extra = metafunc.config.getoption("checkpoint")
     axes = {
         "hidden": grid.hidden,
+        "signal_units": grid.signal_units,
         "text_length": grid.long_texts,
         "checkpoint": ["imdb-bilstm", "imdb-bigru", *extra],
     }
@@ -104,10 +105,10 @@ def pytest_terminal_summary(terminalreporter, config):
 
 
 def lowest_speedups(table):
-    """Each job, and for the modules the range over their grid."""
+    """Each job, and for the modules the range over their grid. The padded RNN counts as a peer."""
     from interp.bench.timings import LABELS, MODULES, over_fastest_peer
 
-    rows = over_fastest_peer(table)
+    rows = over_fastest_peer(table.replace({"contender": {PADDED: "padded"}}))
     rows = rows.assign(length=rows["length"].where(~rows["suite"].isin(MODULES), 0))
     groups = rows.groupby([*LABELS, "hidden", "length"], sort=False)["speedup"]
     return groups.agg(lowest="min", median="median", highest="max").reset_index()

@@ -17,6 +17,9 @@ class Grid:
     analysed: int
     trained: int
     long_texts: tuple[int, ...]
+    windows: int = 64
+    window_steps: int = 100
+    signal_units: tuple[int, ...] = (32, 64)
     review_tokens: int = 1_000
     module_hidden: tuple[int, ...] = (128,)
     thorough: bool = True  # Whether to time the slower way of using Captum, and jobs with no peer.
@@ -33,6 +36,9 @@ GRIDS = {
         4,
         8,
         (20,),
+        windows=2,
+        window_steps=12,
+        signal_units=(8,),
         review_tokens=12,
         module_hidden=(8,),
         patience=Patience(1, 0, 0),
@@ -49,7 +55,10 @@ GRIDS = {
         5_000,
         640,
         (3, 30, 300, 1_000, 3_000, 10_000),
-        patience=Patience(3, 0.2, 3),
+        windows=256,
+        signal_units=(24, 32, 64, 128),
+        module_hidden=(32, 128),
+        patience=Patience(3, 0.02, 3),
     ),
 }
 

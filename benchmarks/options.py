@@ -15,6 +15,7 @@ def pytest_addoption(parser):
     add("--threads", type=int, help="Default: torch's.")
     add("--contenders", default="packed", help="Of packed, bfloat16 and compile. Default: packed.")
     add("--checkpoint", action="append", default=[], help="Also time this IMDB model.")
+    add("--earlier", help="A checkout of an earlier release, to time whole jobs against.")
 
 
 def pytest_configure(config):

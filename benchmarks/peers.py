@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from captum.attr import IntegratedGradients
 from scipy import stats
 from scipy.spatial.distance import jensenshannon
 from torch.nn.utils.rnn import pad_sequence
@@ -13,11 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 from tests.plain import captum_scores, log_odds, predicted
 
 
-def captum_loop(plain, texts, steps):
-    """One unpadded text a call, on torch's threads."""
-    if plain.words.weight.is_cuda:
+def captum_loop(plain, inputs, *arguments, call=captum_scores):
+    """A call for each input, on torch's threads. By default that is one unpadded text."""
+    if plain.rnn.weight_hh_l0.is_cuda:
         plain.rnn.train()  # Keeps cuDNN on; the RNN has no dropout.
-    return [captum_scores(plain, ids, steps) for ids in texts]
+    return [call(plain, each, *arguments) for each in inputs]
 
 
 def _start_worker():
@@ -30,12 +31,24 @@ def _workers(count):
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker)
 
 
-def captum_workers(plain, texts, steps):
-    """One single-threaded process a core, already running, with the longest texts first."""
+def captum_workers(plain, inputs, *arguments, call=captum_scores):
+    """One single-threaded process a core, already running, with the longest inputs first."""
     pool = _workers(torch.get_num_threads())
-    order = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
-    jobs = {index: pool.submit(captum_scores, plain, texts[index], steps) for index in order}
-    return [jobs[index].result() for index in range(len(texts))]
+    order = sorted(range(len(inputs)), key=lambda index: -len(inputs[index]))
+    jobs = {index: pool.submit(call, plain, inputs[index], *arguments) for index in order}
+    return [jobs[index].result() for index in range(len(inputs))]
+
+
+def captum_windows(net, windows, means, steps, together):
+    """Integrated gradients of each prediction's log-odds, with so many windows in a call."""
+    found, device = [], net.rnn.weight_hh_l0.device
+    for some in torch.from_numpy(windows).to(device).split(together):
+        with torch.no_grad():
+            signs = 2.0 * net(some).argmax(1) - 1
+        ig = IntegratedGradients(lambda x, sign: sign * net(x).diff()[:, 0])
+        start = torch.from_numpy(means).to(device).expand_as(some)
+        found.append(ig.attribute(some, start, additional_forward_args=signs, n_steps=steps))
+    return torch.cat(found).cpu().numpy()
 
 
 CAPTUM = {"Captum, threads": captum_loop, "Captum, a worker a core": captum_workers}

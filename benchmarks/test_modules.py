@@ -6,14 +6,15 @@ from interp.bench.cases import Workload
 from interp.bench.timings import FORWARD, OURS
 
 
-def test_module(timer, subject, choice, device, batch, length):
+def test_module(timer, subject, contest, device, batch, length):
     workload = Workload(subject, torch.device(device), batch, length)
-    result = timer.time(workload.case(choice))
-    if choice.phase != FORWARD:
-        assert result[0].isfinite().all() and result[0].any()
-    elif "inexact" in choice.contender:
-        assert result.isfinite().all()
-    else:
-        real = workload.present if choice.part == "rnn" else slice(None)
-        expected = torch.no_grad()(workload.way(choice.part, OURS)[0])()
-        torch.testing.assert_close(result[real], expected[real], atol=2e-3, rtol=0)
+    part, phase, contenders = contest
+    results = timer.time([workload.case(part, phase, name) for name in contenders])
+    real = workload.present if part == "rnn" else slice(None)
+    for name, result in results.items():
+        if phase != FORWARD:
+            assert result[0].isfinite().all() and result[0].any()
+        elif "inexact" in name:
+            assert result.isfinite().all()
+        else:
+            torch.testing.assert_close(result[real], results[OURS][real], atol=2e-3, rtol=0)

@@ -1,9 +1,8 @@
-"""Times a case with the product's stopwatch, and hands the rounds to pytest-benchmark."""
+"""Times contenders with the product's stopwatch, and hands the rounds to pytest-benchmark."""
 
-import pytest
 import torch
 
-from interp.bench.stopwatch import Case, Patience, time_case
+from interp.bench.stopwatch import Case, Patience, time_cases
 
 LONG_JOB_TOKENS = 100_000
 
@@ -12,30 +11,44 @@ class Timer:
     def __init__(self, benchmark, grid, device):
         self.benchmark, self.grid, self.device = benchmark, grid, torch.device(device)
 
-    def __call__(self, work, *, tokens, flop=None, warm_up=None, **labels):
-        """Time `work()` and return its result."""
-        return self.time(Case(labels, work, tokens, flop, warm_up=warm_up))
+    def __call__(self, ways, inputs, *, size, short=None, samples=None, flop=None, **labels):
+        """Time `way(inputs)` for each contender, and return their results by name.
 
-    def time(self, case):
+        `size(inputs)` counts tokens. A long job warms up on `short` inputs. A contender that is
+        named in `samples` is timed on so many of the inputs.
+        """
+
+        def case(name, way):
+            own = inputs[: (samples or {}).get(name)]
+            warm_up = None if short is None else lambda: way(short)
+            named = {"batch": len(inputs), "timed_texts": len(own), "contender": name} | labels
+            tokens = size(own)
+            return Case(named, lambda: way(own), tokens, flop and flop * tokens, warm_up=warm_up)
+
+        return self.time([case(name, way) for name, way in ways.items()])
+
+    def time(self, cases):
+        names = [case.labels["contender"] for case in cases]
         if self.benchmark.disabled:
-            return self.benchmark(lambda: case.work(*case.prepare()))
-        patience = self.grid.patience
-        if case.warm_up and case.tokens > LONG_JOB_TOKENS:
-            patience = Patience(1, 0, 0)
-        timing = time_case(case, self.device, patience)
-        self.benchmark.group = "{suite}: {case}".format(**case.labels)
-        self.benchmark.extra_info.update(timing.facts)
-        # pytest-benchmark has no public way to go on until the rounds are steady.
+            results = self.benchmark(lambda: [case.work(*case.prepare()) for case in cases])
+            return dict(zip(names, results, strict=True))
+        is_long = cases[0].warm_up and cases[0].tokens > LONG_JOB_TOKENS
+        timings = time_cases(
+            cases, self.device, Patience(1, 0, 0) if is_long else self.grid.patience
+        )
+        # pytest-benchmark has no public way to record rounds that were timed elsewhere.
         self.benchmark._mode = "stopwatch"
-        rounds = self.benchmark._make_stats(1)
-        for seconds in timing.seconds:
-            rounds.update(seconds)
-        return timing.result
+        for name, timing in zip(names, timings, strict=True):
+            entry = self.benchmark._make_stats(1)
+            entry.name, entry.fullname = f"{entry.name} {name}", f"{entry.fullname} {name}"
+            entry.group, entry.extra_info = "{suite}: {case}".format(**timing.facts), timing.facts
+            for seconds in timing.seconds:
+                entry.update(seconds)
+        return {name: timing.result for name, timing in zip(names, timings, strict=True)}
 
-    def require_useful(self, contender, texts):
-        """Of the two ways to run Captum, skips one that cannot be the faster here."""
-        shared = self.device.type == "cpu" and texts > 1 and self.grid.patience.seconds
-        if "worker" in contender and not shared:
-            pytest.skip("Worker processes are timed on several texts on the CPU, in a real grid")
-        if "threads" in contender and shared and not self.grid.thorough:
-            pytest.skip("On several texts a worker a core is faster; --grid full times both")
+    def ways_of_captum(self, ways, texts):
+        """Of the two ways to run Captum, those that can be the faster here."""
+        threads, workers = ways.items()
+        if self.device.type != "cpu" or texts == 1 or not self.grid.patience.at_most:
+            return dict([threads])
+        return ways if self.grid.thorough else dict([workers])

@@ -15,7 +15,7 @@ import interp
 from interp.bench import answers
 from interp.bench.cases import Subject, Workload
 from interp.bench.changes import changes_between
-from interp.bench.stopwatch import Case, Patience, time_case
+from interp.bench.stopwatch import Case, Patience, time_cases
 from interp.bench.timings import OURS, results_table
 from tests import habits
 from tests.helpers import ROOT, model_of, plain_model, random_choices
@@ -42,8 +42,8 @@ def test_the_fastest_exact_variant_and_where_throughput_stops_growing():
     assert large.subject == "RNN: BiGRU, 128 units, on CPU" and len(small.cells) == 1
     assert {size[0]: (cell["names"], cell["seconds"]) for size, cell in large.cells.items()} == {
         1: (["packed"], 0.004),
-        8: (["unpacked (attn-interp)", "packed"], 0.01),
-        32: (["unpacked (attn-interp)"], 0.038),
+        8: (["fused (attn-interp)", "packed"], 0.01),
+        32: (["fused (attn-interp)"], 0.038),
     }
     assert large.saturation == {256: 8} and small.saturation == {256: None}
 
@@ -93,24 +93,36 @@ def test_each_time_is_traceable_to_its_file(tmp_path, quick):
     assert times.to_dict() == {"old/benchmark.json": [10, 3], "new/benchmark.json": [7]}
 
 
-def test_a_noisy_case_is_repeated(monkeypatch):
-    def rounds(durations):
-        ticks = iter(tick for seconds in durations for tick in (0, seconds))
-        monkeypatch.setattr("interp.bench.stopwatch.time.perf_counter", lambda: next(ticks))
-        return time_case(Case({}, tuple, 1), torch.device("cpu"), Patience(3, 0, 100)).seconds
+def test_contenders_take_turns_until_none_is_noisy(monkeypatch):
+    def rounds(first, second, turn=0):
+        clock, order = [0], []
+        monkeypatch.setattr("interp.bench.stopwatch.time.perf_counter", lambda: clock[0])
 
-    assert rounds([9, 1, 1, 1]) == [1, 1, 1]
-    assert rounds([9, 1, 3, 1, 1, 1]) == [1, 3, 1, 1, 1]
+        def case(name, durations):
+            def work():
+                order.append(name)
+                clock[0] += durations.pop(0)
+
+            return Case({}, work, 1)
+
+        cases = [case("a", [9, *first]), case("b", [9, *second])]
+        timings = time_cases(cases, torch.device("cpu"), Patience(3, turn, 100))
+        return "".join(order[2:]), *(each.seconds for each in timings)
+
+    assert rounds([1, 1, 1], [2, 2, 2]) == ("ababab", [1, 1, 1], [2, 2, 2])
+    assert rounds([2] * 5, [1, 3, 1, 1, 1]) == ("ab" * 5, [2] * 5, [1, 3, 1, 1, 1])
+    assert rounds([3, 1, 1] * 3, [5] * 3, turn=5) == ("aaab" * 3, [1, 1, 1], [5, 5, 5])
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_every_exact_contender_computes_what_the_model_does(seed):
     subject = Subject.of_model(model_of(plain_model(seed, **random_choices(seed))))
     workload = Workload(subject, torch.device("cpu"), 3, 7)
-    for part, contender, _ in subject.choices(["packed"]):
-        if "inexact" not in contender:
-            real = workload.present if part == "rnn" else slice(None)
-            theirs, ours = (workload.way(part, name)[0]()[real] for name in (contender, OURS))
+    for part, _, contenders in subject.contests(["packed"]):
+        real = workload.present if part == "rnn" else slice(None)
+        exact = [name for name in contenders if "inexact" not in name]
+        ours, *others = (workload.way(part, name)[0]()[real] for name in exact)
+        for theirs in others:
             torch.testing.assert_close(theirs, ours, atol=1e-5, rtol=0)
 
 

@@ -12,9 +12,9 @@ from interp import defaults, limits
 from interp.api.entry import entry_point
 from interp.api.reporting import Report
 from interp.bench.answers import contender_name
-from interp.bench.cases import OPTIONAL, Subject, Workload
+from interp.bench.cases import OPTIONAL, Contest, Subject, Workload
 from interp.bench.page import write_benchmarks
-from interp.bench.stopwatch import Patience, time_case
+from interp.bench.stopwatch import Case, Patience, time_cases
 from interp.bench.timings import results_table
 from interp.devices import find_device
 from interp.errors import InterpError, first_line, require_choice
@@ -62,18 +62,30 @@ def benchmark(
         for done, (subject, device, batch, length) in enumerate(workloads):
             progress("Timing", done, len(workloads))
             workload = Workload(subject, device, batch, length)
-            for choice in subject.choices(contenders):
-                try:
-                    cases.append(time_case(workload.case(choice), device, Patience()).as_json())
-                except (InterpError, RuntimeError) as error:  # Such as no memory, or no compiler.
-                    name = contender_name(choice.part, choice.contender)
-                    left_out[f"{name}, on {device} ({first_line(error)})."] = None
+            for contest in subject.contests(contenders):
+                if runnable := _runnable(workload, contest, left_out):
+                    cases += [each.as_json() for each in time_cases(runnable, device, Patience())]
         progress("Timing", len(workloads), len(workloads))
         if not cases:
             raise InterpError(f"Nothing could be timed: {next(iter(left_out))}")
         write_text(draft.path / RESULTS, json.dumps({"benchmarks": cases}, indent=1))
         advice = write_benchmarks({RESULTS: results_table(cases)}, draft, list(left_out))
     return Report(folder / PAGE, [*(f"Not timed: {each}" for each in left_out), *advice])
+
+
+def _runnable(workload: Workload, contest: Contest, left_out: dict[str, None]) -> list[Case]:
+    """The contenders' cases that run here. `left_out` is told why the others do not."""
+    cases = []
+    for contender in contest.contenders:
+        try:
+            trial = workload.case(contest.part, contest.phase, contender)
+            trial.work(*trial.prepare())
+            # A new one, or buffers that the trial has left would not count as its memory.
+            cases.append(workload.case(contest.part, contest.phase, contender))
+        except (InterpError, RuntimeError) as error:  # Such as no memory, or no compiler.
+            name = contender_name(contest.part, contender)
+            left_out[f"{name}, on {workload.device} ({first_line(error)})."] = None
+    return cases
 
 
 def _subjects(

@@ -20,7 +20,7 @@ def subject_name(suite: str, case: str, hidden: int, device: str = "") -> str:
 
 
 def contender_name(suite: str, contender: str) -> str:
-    ours = {"attention": "bmm", "rnn": "unpacked", "classifier": "unpacked"}
+    ours = {"attention": "bmm", "rnn": "fused", "classifier": "fused"}
     if contender == timings.OURS:
         return f"{ours[suite]} (attn-interp)" if suite in ours else "attn-interp"
     return {"compiled": "torch.compile", "sdpa": "scaled dot product"}.get(contender, contender)

@@ -1,6 +1,5 @@
 """The timed cases of a model, for `interp bench` and the benchmark suite alike."""
 
-import copy
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +14,7 @@ from interp.bench import contenders
 from interp.bench.stopwatch import Case
 from interp.bench.timings import BACKWARD, BOTH, FORWARD, OURS
 from interp.data.example import Example
+from interp.engine.choosing import for_training
 from interp.errors import InterpError
 from interp.models.batch import Frame
 from interp.models.classifier import Classifier, skeleton
@@ -25,7 +25,7 @@ from interp.models.spec import Spec, checked_settings
 
 PACKED, PADDED, BFLOAT16, COMPILED = "packed", "padded (inexact)", "bfloat16 (inexact)", "compiled"
 OPTIONAL = {"packed": PACKED, "bfloat16": BFLOAT16, "compile": COMPILED}
-OWN_MODULE = "your module"
+OWN_MODULE, UNPACKED = "your module", "unpacked"
 PASSES = {FORWARD: 1, BACKWARD: 2, BOTH: 3}  # Each with its matrix products, in forward passes.
 SENTENCE_TOKENS = 20
 RAGGED: dict = {"pad_to": 0, "pad_side": "right", "packed": True, "masked": True}
@@ -34,10 +34,10 @@ Way = tuple[Callable[[], Tensor], list[Tensor]]
 """A forward pass, and what a backward pass differentiates by."""
 
 
-class Choice(NamedTuple):
+class Contest(NamedTuple):
     part: str
-    contender: str
     phase: str
+    contenders: list[str]
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,12 @@ class Subject:
         whole = self.module.name if self.module else f"{rnn} with {spec.score} attention"
         return {"attention": spec.score, "rnn": rnn, "classifier": whole}[part]
 
-    def choices(self, optional: Collection[str]) -> Iterator[Choice]:
+    def contests(self, optional: Collection[str]) -> Iterator[Contest]:
         further = [OPTIONAL[name] for name in optional]
         anywhere = [name for name in further if name != PACKED]
         parts = {
             "classifier": [OWN_MODULE, *anywhere] if self.module else [OURS, *further],
-            "rnn": [OURS, PADDED, *further],
+            "rnn": [OURS, UNPACKED, PADDED, *further],
             "attention": [
                 OURS,
                 "einsum",
@@ -93,7 +93,7 @@ class Subject:
             del parts["rnn"], parts["attention"]
         for part, names in parts.items():
             for phase in PASSES if part == "rnn" else (FORWARD, BOTH):
-                yield from (Choice(part, name, phase) for name in names)
+                yield Contest(part, phase, names)
 
 
 def preset_spec(name: str, **changes: object) -> Spec:
@@ -144,6 +144,8 @@ class Workload:
     def _encoder(self, contender: str) -> nn.Module:
         if contender in (PACKED, PADDED):
             return contenders.OneRnn(self.classifier.encoder, contender == PACKED)
+        if contender == OURS:
+            return for_training(self.classifier).get_submodule("encoder")
         return self.classifier.encoder
 
     def _rnn(self, contender: str) -> Way:
@@ -154,8 +156,8 @@ class Workload:
     def _classifier(self, contender: str) -> Way:
         if self.subject.module:
             return self._own_module(self.subject.module)
-        network, frame = copy.copy(self.classifier), Frame(self.values, self.present)
-        network._modules = network._modules | {"encoder": self._encoder(contender)}
+        network = self.classifier.with_encoder(self._encoder(contender))
+        frame = Frame(self.values, self.present)
         return lambda: network(frame).logits, list(network.parameters())
 
     def _own_module(self, model: Model) -> Way:
@@ -182,8 +184,7 @@ class Workload:
             texts.append(Example(ids, groups))
         return texts
 
-    def case(self, choice: Choice) -> Case:
-        part, contender, phase = choice
+    def case(self, part: str, phase: str, contender: str) -> Case:
         forward, inputs = self.way(part, contender)
 
         def backward(output: Tensor) -> object:

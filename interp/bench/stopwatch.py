@@ -1,9 +1,9 @@
-"""Times one case soundly, and records what is needed to judge the figure."""
+"""Times the contenders of a case soundly, and records what is needed to judge the figures."""
 
 import contextlib
 import ctypes
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -16,7 +16,6 @@ import torch
 from interp.bench.timings import NOISY, SPEED
 
 _STATUS = Path("/proc/self/status")
-MOST_ROUNDS = 200
 
 
 @dataclass(frozen=True)
@@ -32,10 +31,13 @@ class Case:
 
 
 class Patience(NamedTuple):
-    """A case gets `rounds` and `seconds`, and while it is noisy, more of both up to `at_most`."""
+    """Contenders get `rounds` turns, and while one is noisy, more of them up to `at_most` seconds.
+
+    A turn repeats the work for `turn` seconds, since the first call finds the caches cold.
+    """
 
     rounds: int = 3
-    seconds: float = 0.03
+    turn: float = 0.01
     at_most: float = 0.5
 
 
@@ -51,27 +53,52 @@ class Timing(NamedTuple):
         return {"extra_info": self.facts, "stats": stats | {"rounds": len(self.seconds)}}
 
 
-def time_case(case: Case, device: torch.device, patience: Patience) -> Timing:
-    def once() -> tuple[float, Any]:
-        arguments = case.prepare()
-        _wait(device)
-        start = time.perf_counter()
-        result = case.work(*arguments)
-        _wait(device)
-        return time.perf_counter() - start, result
+def time_cases(cases: Sequence[Case], device: torch.device, patience: Patience) -> list[Timing]:
+    """The cases take turns, so that whatever else the machine does slows them all alike."""
+    peaks = []
+    for case in cases:
+        held = _reset_peak(device)
+        case.warm_up() if case.warm_up else _once(case, device)
+        peak = _peak(device)
+        peaks.append(None if peak is None or held is None or case.warm_up else peak - held)
+    seconds: list[list[float]] = [[] for _ in cases]
+    results, spent = [None] * len(cases), 0.0
+    while not _is_enough(seconds, spent / len(cases), patience):
+        for at, case in enumerate(cases):
+            turn: list[float] = []
+            while not turn or sum(turn) < patience.turn:
+                taken, results[at] = _once(case, device)
+                turn.append(taken)
+            seconds[at].append(float(np.median(turn)))
+            spent += sum(turn)
+    return [
+        Timing(own, _facts(case, float(np.median(own)), peak, device), result)
+        for case, own, peak, result in zip(cases, seconds, peaks, results, strict=True)
+    ]
 
-    held = _reset_peak(device)
-    (case.warm_up or once)()
-    seconds: list[float] = []
-    while not _is_enough(seconds, patience):
-        taken, result = once()
-        seconds.append(taken)
-    median, peak = float(np.median(seconds)), _peak(device)
-    facts = {
+
+def _once(case: Case, device: torch.device) -> tuple[float, Any]:
+    arguments = case.prepare()
+    _wait(device)
+    start = time.perf_counter()
+    result = case.work(*arguments)
+    _wait(device)
+    return time.perf_counter() - start, result
+
+
+def _is_enough(seconds: list[list[float]], spent: float, patience: Patience) -> bool:
+    if len(seconds[0]) < patience.rounds:
+        return False
+    low, median, high = np.quantile(seconds, [0.25, 0.5, 0.75], axis=1)
+    return spent >= patience.at_most or bool((high - low <= NOISY * median).all())
+
+
+def _facts(case: Case, seconds: float, peak: int | None, device: torch.device) -> dict[str, Any]:
+    return {
         **case.labels,
-        SPEED: case.tokens / median,
-        "gflops": case.flop and case.flop / median / 1e9,
-        "peak_memory_bytes": None if peak is None or held is None else peak - held,
+        SPEED: case.tokens / seconds,
+        "gflops": case.flop and case.flop / seconds / 1e9,
+        "peak_memory_bytes": peak,
         **_machine(device),
         "threads": torch.get_num_threads(),
         "tf32": {
@@ -79,16 +106,6 @@ def time_case(case: Case, device: torch.device, patience: Patience) -> Timing:
             "rnn": torch.backends.cudnn.rnn.fp32_precision,  # type: ignore[attr-defined]
         },
     }
-    return Timing(seconds, facts, result)
-
-
-def _is_enough(seconds: list[float], patience: Patience) -> bool:
-    if len(seconds) < patience.rounds:
-        return False
-    if len(seconds) >= MOST_ROUNDS or sum(seconds) >= patience.at_most:
-        return True
-    low, median, high = np.quantile(seconds, [0.25, 0.5, 0.75])
-    return sum(seconds) >= patience.seconds and high - low <= NOISY * median
 
 
 @cache

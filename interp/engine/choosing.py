@@ -52,6 +52,15 @@ def backend_on(device: torch.device, model: Model, options: Options) -> Backend:
     return SpecBackend(model.on(device), options)
 
 
+def for_training(network: Network) -> Network:
+    """The same network, with its RNNs on the kernels if they can run there."""
+    if _obstacle_to_kernels(network, network.device):
+        return network
+    from interp.engine.fused.trainable import with_kernels
+
+    return with_kernels(network)
+
+
 def _obstacle_to_kernels(network: Network, device: torch.device) -> str | None:
     if device != CPU:
         return "The fused engine runs on the CPU."

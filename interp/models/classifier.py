@@ -1,5 +1,6 @@
 """The classifier that a spec describes."""
 
+import copy
 from collections.abc import Iterable
 
 import numpy as np
@@ -58,6 +59,12 @@ class Classifier(Network):
 
     def extra_repr(self) -> str:
         return repr(self.spec)
+
+    def with_encoder(self, encoder: nn.Module) -> "Classifier":
+        """A classifier that shares every other part with this one."""
+        other = copy.copy(self)
+        other._modules = self._modules | {"encoder": encoder}
+        return other
 
     def stages(self) -> dict[str, list[str]]:
         names = list(self.state_dict())

@@ -15,6 +15,7 @@ from interp.data.example import Example
 from interp.data.labels import Truth
 from interp.devices import CPU
 from interp.engine.backend import Backend, PathPoints
+from interp.engine.choosing import for_training
 from interp.engine.target import Targets
 from interp.errors import InterpError
 from interp.models.batch import Batch
@@ -39,7 +40,9 @@ class Tuner:
         self.original, self.texts, self.random = original, texts, np.random.default_rng(seed)
         model = original.model
         network = detached_copy(model.wrapped or model.network, model.device).for_tuning()
-        self.model: Model = replace(model, network=network)
+        self._network, self.model = network, replace(model, network=network)
+        if original.name == "fused":  # The check has then shown that the kernels fit the module.
+            self.model = replace(model, network=for_training(network))
         self.weights = [each.requires_grad_() for each in network.trainable()]
         if not self.weights:
             raise InterpError("Every layer after the embedding is frozen, so nothing can be tuned.")
@@ -131,6 +134,6 @@ class Tuner:
 
     def snapshot(self) -> Model:
         """The model as it is now, frozen."""
-        network = detached_copy(self.model.network, CPU)
+        network = detached_copy(self._network, CPU)
         network.requires_grad_(False).zero_grad()
         return with_tuned(self.original.model, network)

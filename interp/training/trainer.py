@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from interp.data.example import Example
+from interp.engine.choosing import for_training
 from interp.errors import InterpError
 from interp.models.batch import Frame
 from interp.models.model import Model
@@ -20,7 +22,7 @@ MEMORISED_LOSS, MEMORISED_FOR, MOST_EPOCHS = 0.001, 30, 10_000
 
 class Trainer:
     def __init__(self, model: Model, recipe: Recipe) -> None:
-        self.model, self.recipe = model, recipe
+        self.model, self.recipe = replace(model, network=for_training(model.network)), recipe
         self.random = np.random.default_rng(recipe.seed)
         self.optimiser = torch.optim.Adam(
             model.network.parameters(), recipe.learning_rate, fused=True

@@ -9,10 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from interp.engine.fused.memory import Floats
+from interp.engine.fused.matmul import Packed
+from interp.engine.fused.memory import EMPTY, Floats
 
 TAPE_BLOCKS = 5
-"""A row of the tape keeps this many vectors of a state's size; each cell says which."""
+"""A row of the tape keeps this many vectors of a state's size; each cell says which.
+
+For the weights' gradients it has one more: the hidden state before the step.
+"""
 
 
 class Inputs(NamedTuple):
@@ -41,6 +45,7 @@ class Sweep(NamedTuple):
     stop: int
     step: int
     active: NDArray[np.int64]
+    span: int  # Steps whose input vectors share a product.
 
 
 class Columns(NamedTuple):
@@ -50,6 +55,19 @@ class Columns(NamedTuple):
     first: int
 
 
+class Vectors(NamedTuple):
+    """A vector for each position, or the gradient by it, and the weights between it and the gates.
+
+    An empty array stands for none.
+    """
+
+    array: Floats  # [time * rows, size]
+    weights: Packed
+
+
+NO_VECTORS = Vectors(EMPTY, Packed(EMPTY[None]))
+
+
 class Gradients(NamedTuple):
     """The backward pass's buffers."""
 
@@ -57,4 +75,6 @@ class Gradients(NamedTuple):
     carried: State  # Given by the final state, and carried back to the first.
     gates: Floats  # [rows, gates]; by one step's recurrent product.
     alpha: Floats  # [time, rows]; the result is added to it.
+    inputs: Vectors
+    adds_to_inputs: bool  # The second direction adds to what the first has left there.
     keep: bool  # Whether those by the input's share of the gates replace the tape's first blocks.

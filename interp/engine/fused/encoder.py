@@ -5,13 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from interp.engine.fused.buffers import TAPE_BLOCKS, Columns, Gradients, Inputs, State, Sweep
-from interp.engine.fused.matmul import matmul
-from interp.engine.fused.memory import Floats, Workspace, zeros
+from interp.engine.fused.buffers import (
+    NO_VECTORS,
+    TAPE_BLOCKS,
+    Columns,
+    Gradients,
+    Inputs,
+    State,
+    Sweep,
+    Vectors,
+)
+from interp.engine.fused.matmul import BLOCK_ROWS
+from interp.engine.fused.memory import EMPTY, Floats, Workspace, zeros
 from interp.engine.fused.recurrence import run_backward, run_forward
+from interp.engine.fused.weight_gradients import NOT_WANTED, WeightGradients
 from interp.engine.fused.weights import Stack
 
 FORWARD, BACKWARD = 0, 1
+
+LayerInputs = Floats | Sequence[Inputs]
+"""A vector for each position, [time * rows, size]; or each direction's projected words."""
 
 
 class EncoderPass:
@@ -21,6 +34,8 @@ class EncoderPass:
     `states` [time * rows, directions * size] are the last layer's. `carried` is the hidden and the
     cell state, [2, layers, directions, rows, size]: the first before a pass, the final after it.
     """
+
+    _tape_blocks = TAPE_BLOCKS
 
     def __init__(
         self,
@@ -36,47 +51,52 @@ class EncoderPass:
         self.rounded = workspace if rounded else None
         self._slots = self.time * self.rows
         self._active = (lengths > np.arange(self.time)[:, None]).sum(1)
+        self._span = max(1, BLOCK_ROWS // self.rows)
         self._starts = [0, self.time - 1]
-        self._inputs: list[Sequence[Inputs]] = []
-        self.states = workspace.take("states", self._slots, stack.size * stack.directions)
+        self._inputs: dict[tuple[int, int], Inputs] = {}
+        self.states = self._states(len(stack.layers) - 1)
         shape = (2, len(stack.layers), stack.directions, self.rows, stack.size)
         self.carried = zeros(shape)
 
+    def _states(self, layer: int) -> Floats:
+        width = self.stack.size * self.stack.directions
+        return self._workspace.take(f"states {layer % 2}", self._slots, width)
+
     def _tape(self, layer: int, side: int) -> Floats:
-        width = TAPE_BLOCKS * self.stack.size
+        width = self._tape_blocks * self.stack.size
         if self._record:
             return self._workspace.take(f"tape {layer} {side}", self._slots, width)
         return self._workspace.take("step", self.rows, width)
 
-    def project(self, values: Floats, layer: int = 0) -> list[Inputs]:
-        """A layer's inputs, from a vector for each position, [time * rows, size]."""
-        index = np.arange(self._slots).reshape(self.time, self.rows)
-        inputs = []
-        for side, direction in enumerate(self.stack.layers[layer]):
-            projection = direction.incoming
-            table = self._workspace.take(f"table {layer} {side}", self._slots, projection.outputs)
-            matmul(self._slots, values, projection.forward(self.rounded), table, 0, False)
-            inputs.append(Inputs(direction.base, table, index, np.ones(index.shape, np.float32)))
-        return inputs
+    def _sweep(self, start: int, step: int) -> Sweep:
+        return Sweep(start, self.time if step > 0 else -1, step, self._active, self._span)
 
-    def forward(self, inputs: Sequence[Inputs]) -> None:
-        """`inputs` are the first layer's, one for each direction."""
-        sweeps = (
-            Sweep(self._starts[FORWARD], self.time, 1, self._active),
-            Sweep(self._starts[BACKWARD], -1, -1, self._active),
-        )
+    def _projected(self, given: LayerInputs, layer: int, side: int) -> tuple[Inputs, Vectors]:
+        if not isinstance(given, np.ndarray):
+            return given[side], NO_VECTORS
+        direction, span_rows = self.stack.layers[layer][side], self._span * self.rows
+        table = self._workspace.take("table", span_rows, direction.incoming.outputs)
+        steps = np.arange(self.time)[:, None] % self._span
+        index = steps * self.rows + np.arange(self.rows)
+        inputs = Inputs(direction.base, table, index, np.ones(index.shape, np.float32))
+        return inputs, Vectors(given, direction.incoming.forward(self.rounded))
+
+    def forward(self, given: LayerInputs) -> None:
         for layer, directions in enumerate(self.stack.layers):
-            self._inputs.append(self.project(self.states, layer) if layer else inputs)
+            states = self._states(layer)
             for side, direction in enumerate(directions):
+                self._inputs[layer, side], vectors = self._projected(given, layer, side)
                 run_forward(
                     self.stack.is_lstm,
                     direction.recurrent.forward(self.rounded),
-                    sweeps[side],
-                    self._inputs[layer][side],
+                    self._sweep(self._starts[side], 1 if side == FORWARD else -1),
+                    self._inputs[layer, side],
+                    vectors,
                     State(*self.carried[:, layer, side]),
-                    Columns(self.states, side * self.stack.size),
+                    Columns(states, side * self.stack.size),
                     self._tape(layer, side),
                 )
+            given = states
 
     def history(self) -> Floats:
         """Of a recorded single row and layer: the state before each token was read.
@@ -105,50 +125,46 @@ class EncoderPass:
             states[last:, :, size:] = history[0, BACKWARD, last:-1, None]
             self.carried[:, 0, BACKWARD] = history[:, BACKWARD, last, None]
 
-    def backward(self, d_states: Floats, d_carried: Floats, to_inputs: bool) -> Floats:
-        """The derivative by each alpha, [time, rows], or by each input, [time, rows, size].
+    def backward(
+        self,
+        d_states: Floats,
+        d_carried: Floats,
+        to_inputs: bool,
+        d_weights: WeightGradients = NOT_WANTED,
+    ) -> Floats:
+        """The derivative by each alpha, [time, rows], or by each input, [time, rows, padded size].
 
         Directions share the columns of a `d_states` that is one state wide. `d_carried` is given
         by the final states, and left by the first ones.
         """
-        size = self.stack.size
-        sweeps = Sweep(self.time - 1, -1, -1, self._active), Sweep(0, self.time, 1, self._active)
-        d_gates = self._workspace.take("d_gates", self.rows, 4 * size)
+        size, take = self.stack.size, self._workspace.take
+        sweeps = self._sweep(self.time - 1, -1), self._sweep(0, 1)
         for layer, directions in reversed(list(enumerate(self.stack.layers))):
-            d_alpha = np.zeros((self.time, self.rows), np.float32)
-            goes_on = layer > 0 or to_inputs
+            d_alpha, d_inputs = np.zeros((self.time, self.rows), np.float32), EMPTY
+            if goes_on := layer > 0 or to_inputs:
+                d_inputs = take(f"d_inputs {layer % 2}", self._slots, directions[0].incoming.inputs)
             for side, direction in enumerate(directions):
                 gradients = Gradients(
                     states=Columns(d_states, side * size % d_states.shape[1]),
                     carried=State(*d_carried[:, layer, side]),
-                    gates=d_gates,
+                    gates=take("d_gates", self.rows, 4 * size),
                     alpha=d_alpha,
-                    keep=goes_on,
+                    inputs=Vectors(d_inputs, direction.incoming.backward(self.rounded))
+                    if goes_on
+                    else NO_VECTORS,
+                    adds_to_inputs=side == BACKWARD,
+                    keep=goes_on or d_weights is not NOT_WANTED,
                 )
                 run_backward(
                     self.stack.is_lstm,
                     direction.recurrent.backward(self.rounded),
                     sweeps[side],
-                    self._inputs[layer][side],
+                    self._inputs[layer, side],
                     self._tape(layer, side),
                     gradients,
+                    d_weights,
                 )
-            if goes_on:
-                d_states = self._input_gradient(layer)
+            d_states = d_inputs
         if to_inputs:
-            return d_states.reshape(self.time, self.rows, -1)[..., : self.stack.input_size]
+            return d_states.reshape(self.time, self.rows, -1)
         return d_alpha
-
-    def _input_gradient(self, layer: int) -> Floats:
-        projections = [direction.incoming for direction in self.stack.layers[layer]]
-        d_inputs = self._workspace.take("d_inputs", self._slots, projections[0].inputs)
-        for side, projection in enumerate(projections):
-            matmul(
-                self._slots,
-                self._tape(layer, side),
-                projection.backward(self.rounded),
-                d_inputs,
-                0,
-                side > 0,
-            )
-        return d_inputs

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from interp.compiling import compiled
-from interp.engine.fused.memory import CACHE_LINE, Floats, aligned
+from interp.engine.fused.memory import CACHE_LINE, EMPTY, Floats, aligned
 from interp.engine.fused.pairs import HAS_PAIRS, WHOLE, add_products, round_rows
 from interp.engine.fused.simd import (
     LANES,
@@ -35,22 +35,31 @@ FEW_ROWS = 2  # Up to here, only a tile of four vectors has enough sums to keep 
 
 Stretch = tuple[int, int]  # An address, and a number of bytes.
 NOTHING = (0, 0)
-NO_PAIRS = np.empty((0, 0), np.float32)
 
 
 class Packed(NamedTuple):
     """Weights. If they are 16-bit pairs, `pairs` is room for a block of rows in that form."""
 
     strips: Floats
-    pairs: Floats = NO_PAIRS
+    pairs: Floats = EMPTY
 
 
 def pack(weights: NDArray) -> Floats:
     """[inputs, outputs] to strips [outputs / LANES, inputs, LANES]."""
     inputs, outputs = weights.shape
     strips = aligned((outputs // LANES, inputs, LANES))
-    np.copyto(strips, weights.reshape(inputs, -1, LANES).swapaxes(0, 1))
+    _fill_strips(weights, strips)
     return strips
+
+
+@compiled(types.void(types.float32[:, :], types.float32[:, :, ::1]), LANES)
+def _fill_strips(weights: Floats, strips: Floats) -> None:
+    """Training packs its weights at every step, and NumPy takes several times as long."""
+    for strip in range(len(strips)):
+        columns = weights[:, strip * LANES :]
+        for row in range(len(weights)):
+            for lane in range(LANES):
+                strips[strip, row, lane] = columns[row, lane]
 
 
 def _forbid_unrolling(module: Any, branch: Any) -> None:

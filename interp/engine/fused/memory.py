@@ -1,7 +1,6 @@
 """Aligned buffers, reused from one batch to the next."""
 
 import math
-import threading
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ Floats = NDArray[np.float32]
 
 CACHE_LINE = 64
 KEPT_BYTES = 2**28
+EMPTY = np.empty((0, 0), np.float32)
 
 
 def aligned(shape: tuple[int, ...]) -> Floats:
@@ -27,8 +27,8 @@ def zeros(shape: tuple[int, ...]) -> Floats:
     return array
 
 
-class Workspace(threading.local):
-    """Each thread's named buffers. Fresh pages would cost more than the arithmetic on them."""
+class Workspace:
+    """Named buffers. Fresh pages would cost more than the arithmetic on them."""
 
     def __init__(self) -> None:
         self._buffers: dict[str, Floats] = {}

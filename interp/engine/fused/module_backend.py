@@ -56,7 +56,7 @@ class ModuleBackend(FusedBackend):
 
         def note(trace: Trace, function: Callable, *args: Any) -> None:
             call = RnnCall.of(function.__name__, args)
-            is_new = call is not None and call.key not in self._by_word
+            is_new = call is not None and call.is_fixed and call.key not in self._by_word
             if call and is_new and trace.lookup.vector_origins.of(call.inputs) is not None:
                 self._by_word[call.key] = self._project_once_a_word(self._stack(call))
 
@@ -90,7 +90,7 @@ class ModuleBackend(FusedBackend):
         recorded = count(-1, -1)  # A call keeps its buffers until its backward pass.
 
         def run_rnn(trace: Trace, function: Callable, *args: Any) -> Any:
-            if (call := RnnCall.of(function.__name__, args)) is None:
+            if (call := RnnCall.of(function.__name__, args)) is None or not call.is_fixed:
                 return None
             is_recorded, number = (
                 torch.is_grad_enabled(),

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from interp.data.example import Example
 from interp.engine.backend import Backend, PathPoints
-from interp.engine.fused.buffers import Inputs
-from interp.engine.fused.encoder import EncoderPass
+from interp.engine.fused.encoder import LayerInputs
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.spec_backend import SpecBackend
 from interp.engine.fused.weights import widen
@@ -20,13 +19,13 @@ class SignalBackend(SpecBackend):
         network = self.model.network
         self._offset, self._scale = (network.get_buffer(x).numpy() for x in ("offset", "scale"))
 
-    def _inputs(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats) -> list[Inputs]:
+    def _inputs(self, batch: Batch, alphas: float | Floats) -> LayerInputs:
         values = batch.values.swapaxes(0, 1)
         if np.ndim(alphas):
             baseline = self.baseline.numpy()
             values = baseline + np.reshape(alphas, (-1, 1)) * (values - baseline)
         scaled = ((values - self._offset) / self._scale).reshape(-1, values.shape[2])
-        return encoder.project(np.ascontiguousarray(widen(scaled, values.shape[2])))
+        return np.ascontiguousarray(widen(scaled, values.shape[2]))
 
     def _backward(
         self, points: PathPoints, to_embedding: bool, hold: bool

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from interp.data.example import Example
 from interp.engine.backend import PathPoints
 from interp.engine.fused.backend import FusedBackend, alphas_by_position
-from interp.engine.fused.buffers import Inputs
-from interp.engine.fused.encoder import EncoderPass
+from interp.engine.fused.encoder import EncoderPass, LayerInputs
 from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.readout import ReadoutPass, ReadoutWeights
@@ -39,11 +38,11 @@ class SpecBackend(FusedBackend):
         lengths = (batch.present | (not self.spec.packed)).sum(1)
         return EncoderPass(self.stack, WORKSPACE, lengths, record, batch.values.shape[1], rounded)
 
-    def _inputs(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats) -> list[Inputs]:
+    def _inputs(self, batch: Batch, alphas: float | Floats) -> LayerInputs:
         return self.projections.inputs(batch.values.T, alphas_by_position(batch, alphas))
 
     def _run(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats = 1.0) -> ReadoutPass:
-        encoder.forward(self._inputs(batch, encoder, alphas))
+        encoder.forward(self._inputs(batch, alphas))
         visible = batch.present | (not self.spec.masked)
         return ReadoutPass(self.readout, WORKSPACE, encoder, visible)
 
@@ -69,6 +68,7 @@ class SpecBackend(FusedBackend):
         readout = self._run(points.batch, encoder, points.alphas)
         values = points.targets(readout.logits(differentiable=True))
         gradient = encoder.backward(*readout.backward(values, hold), to_embedding)
+        gradient = gradient[..., : self.stack.input_size] if to_embedding else gradient
         return values.detach().float().numpy(), gradient.swapaxes(0, 1)
 
     def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
@@ -88,7 +88,7 @@ class SpecBackend(FusedBackend):
     def _delete_each(self, text: Example, groups: list[NDArray[np.intp]], out: Floats) -> None:
         whole = self.model.batch([text])
         original = self._encoder(whole, record=True)
-        original.forward(self._inputs(whole, original, 1.0))
+        original.forward(self._inputs(whole, 1.0))
         history, offset = original.history(), int(whole.scored.argmax())
         for group in groups:
             batch = self.model.batch([self.model.without(text, at) for at in group])

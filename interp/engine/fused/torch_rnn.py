@@ -36,16 +36,16 @@ class RnnCall(NamedTuple):
             :7
         ]
         is_plain = len(parameters) == layers * (1 + both) * (2 + 2 * has_biases)
-        is_fixed = all(
-            isinstance(each, nn.Parameter) and not each.requires_grad for each in parameters
-        )
-        if not (is_plain and is_fixed and args[0].dtype == torch.float32) or (
-            dropout and is_training
-        ):
+        if not (is_plain and args[0].dtype == torch.float32) or (dropout and is_training):
             return None
         first = [first] if isinstance(first, Tensor) else first
         sizes, batch_first = (args[1], False) if is_packed else (None, args[8])
         return cls(args[0], sizes, first, parameters, layers, 1 + both, batch_first)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether its weights can be packed once for all calls."""
+        return all(isinstance(x, nn.Parameter) and not x.requires_grad for x in self.parameters)
 
     @property
     def key(self) -> tuple[int, ...]:
@@ -120,7 +120,7 @@ class _Recurrence(torch.autograd.Function):
         carried[:] = first.detach().numpy()
         if inputs is None:
             vectors = widen(values.detach().flatten(0, 1).numpy(), encoder.stack.input_size)
-            encoder.forward(encoder.project(np.ascontiguousarray(vectors)))
+            encoder.forward(np.ascontiguousarray(vectors))
         else:
             encoder.forward(inputs)
         states = narrow(encoder.states, size).reshape(encoder.time, encoder.rows, -1)
@@ -134,6 +134,7 @@ class _Recurrence(torch.autograd.Function):
         d_first[:] = d_finals.numpy()
         wide = widen(d_states.contiguous().flatten(0, 1).numpy(), encoder.stack.hidden_size)
         d_values = encoder.backward(wide, d_carried, context.to_inputs)
+        d_values = d_values[..., : encoder.stack.input_size] if context.to_inputs else d_values
         return torch.from_numpy(d_values.copy()), torch.from_numpy(d_first), None, None
 
 

@@ -1,6 +1,7 @@
 """The threads that run the kernels. They and their buffers outlive a call, to serve the next."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -12,7 +13,12 @@ from threadpoolctl import ThreadpoolController
 from interp.engine.backend import Item, Result
 from interp.engine.fused.memory import Workspace
 
-WORKSPACE = Workspace()
+
+class _OnePerThread(Workspace, threading.local):
+    pass
+
+
+WORKSPACE = _OnePerThread()
 
 
 def _start_worker(openmp: ThreadpoolController) -> None:
