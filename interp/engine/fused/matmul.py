@@ -52,14 +52,14 @@ def pack(weights: NDArray) -> Floats:
     return strips
 
 
-@compiled(types.void(types.float32[:, :], types.float32[:, :, ::1]), LANES)
+@kernel
 def _fill_strips(weights: Floats, strips: Floats) -> None:
     """Training packs its weights at every step, and NumPy takes several times as long."""
     for strip in range(len(strips)):
-        columns = weights[:, strip * LANES :]
         for row in range(len(weights)):
+            given = weights[row][strip * LANES :]
             for lane in range(LANES):
-                strips[strip, row, lane] = columns[row, lane]
+                strips[strip, row, lane] = given[lane]
 
 
 def _forbid_unrolling(module: Any, branch: Any) -> None:

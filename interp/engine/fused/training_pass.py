@@ -22,7 +22,7 @@ from interp.engine.fused.weight_gradients import NOT_WANTED, WeightGradients, ne
 from interp.engine.fused.weights import Stack, narrow, padded
 from interp.engine.fused.workers import in_parallel
 
-SHARED_WORK = 2**22  # Positions times weights below which a thread costs more than it saves.
+SHARED_WORK = 2**24  # Positions times weights below which a thread costs more than it saves.
 
 
 class Sequences(NamedTuple):
@@ -160,7 +160,7 @@ class _Layer(torch.autograd.Function):
             if d_values is not None:
                 d_vectors = job.d_vectors.reshape(job.positions.size, -1)
                 _scatter_add(d_vectors, context.shape[-1], job.positions.ravel(), d_values, 0)
-            for at, part in enumerate(
+            for at, part in enumerate( 
                 map(torch.from_numpy, share[: context.each]), job.side * context.each
             ):
                 d_weights[at] = part if (earlier := d_weights[at]) is None else earlier + part

@@ -13,6 +13,8 @@ from threadpoolctl import ThreadpoolController
 from interp.engine.backend import Item, Result
 from interp.engine.fused.memory import Workspace
 
+SOFT_PAUSE = 1  # The threads come back with torch's next operation.
+
 
 class _OnePerThread(Workspace, threading.local):
     pass
@@ -32,8 +34,19 @@ def _start_worker(openmp: ThreadpoolController) -> None:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process too, since a forked child inherits the pool but not its threads."""
-    openmp = ThreadpoolController().select(user_api="openmp")
-    return ThreadPoolExecutor(threads, "interp", _start_worker, (openmp,))
+    return ThreadPoolExecutor(threads, "interp", _start_worker, (_openmp(),))
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _rest_torchs_threads() -> None:
+    """After each operation they spin for some milliseconds, on cores that the workers need."""
+    for library in _openmp().lib_controllers:
+        if pause := getattr(library.dynlib, "omp_pause_resource_all", None):  # From OpenMP 5 on.
+            pause(SOFT_PAUSE)
 
 
 def in_parallel(
@@ -50,4 +63,5 @@ def in_parallel(
             if len(started) == len(jobs):  # This thread will find no further job.
                 WORKSPACE.trim()
 
+    _rest_torchs_threads()
     return list(_pool(threads, os.getpid()).map(tidily, jobs))
