@@ -21,10 +21,13 @@ def _source_digest(folder: Path) -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()
 
 
-def compiled(signature: Any = None, variant: object = None) -> Callable[[Callable], Any]:
+def compiled(
+    signature: Any = None, variant: object = None, any_order: bool = False
+) -> Callable[[Callable], Any]:
     """A decorator for functions that allocate nothing, and call only into their own folder.
 
     `variant` stands for any setting that decides the code and is not in the source.
+    With `any_order`, sums may be added up in another order, which lets them use vectors.
     """
 
     def decorate(function: Callable) -> Any:
@@ -32,7 +35,8 @@ def compiled(signature: Any = None, variant: object = None) -> Callable[[Callabl
         settings = (sources, variant, config.BOUNDSCHECK, llvmlite.__version__)
         function.__qualname__ += "_" + hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
         options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-        return njit(signature, cache=_can_cache(function), **options)(function)
+        freedoms = {"reassoc"} if any_order else False
+        return njit(signature, cache=_can_cache(function), fastmath=freedoms, **options)(function)
 
     return decorate
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from interp.adopt.wrapping.module_network import TOLERANCE, ModuleNetwork
+from interp.adopt.wrapping.module_network import SHARING, TOLERANCE, ModuleNetwork
 from interp.checking.padding_check import check_padding, padding_of
 from interp.data.example import Example
 from interp.devices import CPU
@@ -26,7 +26,7 @@ from interp.models.network import Output
 from interp.progress import Progress, silent
 from interp.records import ModuleCheck
 
-BLOCK, SHARING, BATCHED = 250, 16, 8
+BLOCK, BATCHED = 250, 8
 PATH_POINTS, PATH_TOLERANCE = np.array([0.15, 0.5, 0.85], np.float32), 5e-4
 
 Results = list[tuple[Example, Output]]
@@ -194,7 +194,7 @@ def _compare_paths(backend: Backend, module: ModuleNetwork, texts: Sequence[Exam
         targets = backend.targets(np.zeros(len(PATH_POINTS), np.int64))
         batch, own = backend.model.batch([text]), np.empty(len(PATH_POINTS))
         for at, alpha in enumerate(PATH_POINTS[:, None]):
-            vectors, _ = PathPoints(batch, alpha, targets).embedded(module, backend.baseline)
+            vectors = PathPoints(batch, alpha, targets).embedded(module, backend.baseline)
             with torch.no_grad():
                 own[at] = targets[at](module.run(vectors, batch.frame(CPU))).item()
         ours, _ = backend.gradients([text] * len(own), targets, PATH_POINTS)

@@ -37,14 +37,23 @@ class PathPoints(NamedTuple):
     targets: Targets
     rounded: bool = False  # Whether 16-bit products will do.
 
-    def embedded(self, network: Network, baseline: Tensor) -> tuple[Tensor, Tensor]:
-        """The vectors at those points, and the paths' directions. Padding and markers stay."""
-        device = network.device
-        ends = network.embed(torch.from_numpy(self.batch.values).to(device)).detach()
-        scored = torch.from_numpy(self.batch.scored[..., None]).to(device)
-        alphas = torch.from_numpy(self.alphas[:, None, None]).to(device)
-        directions = (ends - baseline.to(device)) * scored
-        return torch.where(scored, baseline.to(device) + alphas * directions, ends), directions
+    def embedded(self, network: Network, baseline: Tensor) -> Tensor:
+        """The vectors at those points."""
+        alphas = torch.from_numpy(alphas_by_position(self.batch, self.alphas)).to(network.device)
+        return torch.lerp(baseline.to(network.device), self._ends(network), alphas[..., None])
+
+    def slopes(self, gradient: Tensor, network: Network, baseline: Tensor) -> Tensor:
+        """From a gradient by those vectors to the derivative by each position's alpha."""
+        directions = self._ends(network) - baseline.to(network.device)
+        return (gradient * directions).sum(2) * torch.from_numpy(self.batch.scored).to(gradient)
+
+    def _ends(self, network: Network) -> Tensor:
+        return network.embed(torch.from_numpy(self.batch.values).to(network.device)).detach()
+
+
+def alphas_by_position(batch: Batch, alphas: float | NDArray) -> NDArray[np.float32]:
+    """[rows, time]. Padding and markers stay where they are, at 1."""
+    return np.where(batch.scored, np.reshape(alphas, (-1, 1)), 1).astype(np.float32)
 
 
 class Backend(ABC):
@@ -193,7 +202,9 @@ class Backend(ABC):
             if alphas is None or not self.model.domain.channel_names:
                 return self._backward(path, alphas is None, hold)
             values, gradient = self._backward(path, True, hold)
-            return values, gradient * (batch.values - self.baseline.cpu().numpy())
+            # NumPy is slow to repeat a short last axis, such as a few channels.
+            starts = np.tile(self.baseline.cpu().numpy(), (batch.values.shape[1], 1))
+            return values, np.ascontiguousarray(gradient) * (batch.values - starts)
 
         return self._rows_and_tokens(texts, True, work)
 

@@ -41,7 +41,7 @@ class CaptumBackend(Backend):
     ) -> tuple[NDArray, NDArray]:
         network, device = self.model.network, self.model.device
         frame = points.batch.frame(device)
-        vectors, directions = points.embedded(network, self.baseline)
+        vectors = points.embedded(network, self.baseline)
         values = []
 
         def target(inputs: Tensor) -> Tensor:
@@ -53,5 +53,5 @@ class CaptumBackend(Backend):
             gradient = IntegratedGradients(target, multiply_by_inputs=False).attribute(
                 vectors, baselines=vectors, n_steps=1
             )
-        result = gradient if to_embedding else (gradient * directions).sum(2)
+        result = gradient if to_embedding else points.slopes(gradient, network, self.baseline)
         return values[0].detach().float().cpu().numpy(), result.detach().float().cpu().numpy()

@@ -39,7 +39,7 @@ def weigh_panels(nodes: NDArray, values: NDArray, integrand: NDArray) -> tuple[N
     return shares[0], errors
 
 
-@compiled()
+@compiled(any_order=True)
 def _divided_differences(nodes: NDArray, table: NDArray, sums: NDArray, norms: NDArray) -> None:
     """Entry [k, i] sums over tokens the difference of order k that starts at node i."""
     for order in range(len(sums)):

@@ -62,11 +62,13 @@ def _follow(rule: Rule, known: Samples | None = None) -> Plan:
     nodes, samples = next(rule), dict(known or {})
     while True:
         new = nodes[[node not in samples for node in nodes]]
-        if len(new):
-            samples |= _by_node(new, (yield Request(new, False)))
-        try:
+        answer = (yield Request(new, False)) if len(new) else (np.empty(0), np.empty(0))
+        if len(new) < len(nodes):
+            samples |= _by_node(new, answer)
             values, integrand = zip(*map(samples.pop, nodes), strict=True)
-            nodes = rule.send((np.array(values), np.array(integrand)))
+            answer = np.array(values), np.array(integrand)
+        try:
+            nodes = rule.send(answer)
         except StopIteration as finished:
             result: Integral = finished.value
             return result

@@ -63,7 +63,7 @@ def _captum_scores(
 
     batch = model.batch([text])
     frame, at_baseline = batch.frame(CPU), PathPoints(batch, np.zeros(1, np.float32), targets)
-    start, _ = at_baseline.embedded(model.network, baseline)
+    start = at_baseline.embedded(model.network, baseline)
 
     def target(vectors: Tensor) -> Tensor:
         same_text = frame.rows(torch.zeros(len(vectors), dtype=torch.long))

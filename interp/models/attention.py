@@ -59,7 +59,9 @@ class _DotAttention(torch.autograd.Function):
     the two, which takes most of the time. Here one product gives their sum."""
 
     @staticmethod
-    def forward(context: Any, states: Tensor, query: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        context: Any, states: Tensor, query: Tensor, visible: Tensor
+    ) -> tuple[Tensor, Tensor]:
         query, keys = query.unsqueeze(1), states.mT
         weights = _weights(torch.bmm(query, keys), visible)
         context.save_for_backward(states, keys, query, weights)
@@ -73,7 +75,9 @@ class _DotAttention(torch.autograd.Function):
         """`given` is the gradient by the weights, from a loss on the attention itself."""
         states, keys, query, weights = context.saved_tensors
         d_contexts = torch.zeros_like(query) if d_contexts is None else d_contexts
-        d_weights = torch.bmm(d_contexts, keys) if given is None else given.baddbmm(d_contexts, keys)
+        d_weights = (
+            torch.bmm(d_contexts, keys) if given is None else given.baddbmm(d_contexts, keys)
+        )
         d_scores = torch._softmax_backward_data(d_weights, weights, 2, weights.dtype)
         factors, vectors = torch.cat([weights, d_scores], 1), torch.cat([d_contexts, query], 1)
         return torch.bmm(factors.mT, vectors), torch.bmm(d_scores, states).squeeze(1), None

@@ -44,4 +44,6 @@ class Batch:
 
     def per_example(self, values: NDArray) -> list[NDArray]:
         """Cut [rows, time, ...] down to the scored positions of each row."""
+        if self.scored.all():
+            return list(values.copy())
         return [row[scored] for row, scored in zip(values, self.scored, strict=True)]

@@ -183,7 +183,8 @@ class Network(nn.Module, ABC):
         if values.is_floating_point():
             return values
         vectors = nn.functional.embedding(values.clamp(min=0), self.vectors)
-        return vectors * (values != BLANK)[..., None]
+        is_word = values != BLANK
+        return vectors if is_word.all() else vectors * is_word[..., None]
 
     def forward(self, frame: Frame) -> Output:
         return self.attend(self.embed(frame.values), frame)

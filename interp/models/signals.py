@@ -148,9 +148,12 @@ def pad_windows(examples: Sequence[Example]) -> Batch:
     """With zeros, at the end."""
     lengths = np.array([len(each) for each in examples])
     present = np.arange(lengths.max()) < lengths[:, None]
-    values = np.zeros((*present.shape, examples[0].values.shape[1]), np.float32)
-    for row, example in zip(values, examples, strict=True):
-        row[: len(example)] = example.values
+    steps = np.concatenate([each.values for each in examples], dtype=np.float32)
+    if present.all():
+        values = steps.reshape(*present.shape, -1)
+    else:
+        values = np.zeros((*present.shape, steps.shape[1]), np.float32)
+        values[present] = steps
     inputs = tuple(map(np.stack, zip(*(each.inputs for each in examples), strict=True)))
     return Batch(values, present, present, None, inputs)
 

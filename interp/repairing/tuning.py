@@ -117,12 +117,11 @@ class Tuner:
         At the text itself, a confident model's gradient is flat just where the evidence is.
         """
         network, alphas = self.model.network, self.random.random(len(batch.values), np.float32)
-        vectors, directions = PathPoints(batch, alphas, margins).embedded(
-            network, self.original.baseline
-        )
+        points, baseline = PathPoints(batch, alphas, margins), self.original.baseline
+        vectors = points.embedded(network, baseline)
         logits = network.run(vectors.requires_grad_(), batch.frame(network.device))
         (gradient,) = torch.autograd.grad(margins(logits).sum(), vectors)
-        sizes = (gradient * directions).sum(2).abs()
+        sizes = points.slopes(gradient, network, baseline).abs()
         sizes = (sizes / sizes.amax(1, keepdim=True).clamp(min=1e-30)) ** SHARPNESS
         return sizes / sizes.sum(1, keepdim=True).clamp(min=1)
 

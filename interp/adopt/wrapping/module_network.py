@@ -28,6 +28,9 @@ from interp.models.network import BLANK, Levels, Network, Output
 
 TOLERANCE = 1e-4  # See `Output.distance`.
 REMEMBERED_LAYOUTS = 1_024
+# The check calls the module on this many texts at most. A back end reads the attention from larger
+# batches only, so that a module that mixes up its rows cannot be wrong in both in the same way.
+SHARING = 16
 _ONLY_RETURNED = "The module returns or computes its attention where it cannot be replaced."
 
 
@@ -202,7 +205,7 @@ class ModuleNetwork(Network):
         ]
         slots = max((each.slots for each in pooled), default=time)
         trace = self.trace(embedded, frame)
-        logits = read_logits(trace, self.wiring.outputs, rows)
+        logits = read_logits(trace, self.wiring.outputs, rows).clone()
         parts = [Weights(source, axis).read(trace) for source, axis in usual.axes.items()]
         if not logits.isfinite().all() or any(p.shape[1] != slots or len(p) % rows for p in parts):
             return None

@@ -10,13 +10,11 @@ from interp.data.example import Example
 from interp.engine.backend import Backend, Item, Result
 from interp.engine.fused.buffers import TAPE_BLOCKS
 from interp.engine.fused.matmul import TILE_ROWS
-from interp.engine.fused.memory import Floats
 from interp.engine.fused.pairs import HAS_PAIRS
 from interp.engine.fused.projections import Projections
 from interp.engine.fused.weights import LEAST_FOR_PAIRS, Stack
 from interp.engine.fused.workers import in_parallel
 from interp.engine.options import Options
-from interp.models.batch import Batch
 from interp.models.batching import by_length
 from interp.models.model import Model
 from interp.models.network import BLANK
@@ -73,10 +71,3 @@ class FusedBackend(Backend):
             # Several batches a thread let all threads end together.
             slots = min(slots, max(sum(lengths) // (2 * self.threads), slots // 4))
         return by_length(texts, network, slots, most, tile)
-
-
-def alphas_by_position(batch: Batch, alphas: float | Floats) -> Floats:
-    """[time, rows]. Padding and markers stay where they are, at 1."""
-    spread = np.ones(batch.scored.shape[::-1], np.float32)
-    np.copyto(spread, alphas, where=batch.scored.T)
-    return spread

@@ -53,6 +53,7 @@ class Columns(NamedTuple):
 
     array: Floats
     first: int
+    size: int  # It may lack the padding that the kernels' own state has.
 
 
 class Vectors(NamedTuple):

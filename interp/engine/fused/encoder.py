@@ -29,7 +29,8 @@ LayerInputs = Floats | Sequence[Inputs]
 
 class EncoderPass:
     """`lengths` descend. With `record`, a backward pass may follow the forward one.
-    With `rounded`, the products may be in 16 bits.
+    With `rounded`, the products may be in 16 bits. Without `padded`, `states` and the gradient by
+    them have the RNN's own size, as in torch.
 
     `states` [time * rows, directions * size] are the last layer's. `carried` is the hidden and the
     cell state, [2, layers, directions, rows, size]: the first before a pass, the final after it.
@@ -45,7 +46,9 @@ class EncoderPass:
         record: bool,
         time: int,
         rounded: bool = False,
+        padded: bool = True,
     ) -> None:
+        self._padded = padded
         self.stack, self._workspace, self._record = stack, workspace, record
         self.time, self.rows = time, len(lengths)
         self.rounded = workspace if rounded else None
@@ -58,8 +61,12 @@ class EncoderPass:
         shape = (2, len(stack.layers), stack.directions, self.rows, stack.size)
         self.carried = zeros(shape)
 
+    def _state_size(self, layer: int) -> int:
+        is_last = layer == len(self.stack.layers) - 1
+        return self.stack.hidden_size if is_last and not self._padded else self.stack.size
+
     def _states(self, layer: int) -> Floats:
-        width = self.stack.size * self.stack.directions
+        width = self._state_size(layer) * self.stack.directions
         return self._workspace.take(f"states {layer % 2}", self._slots, width)
 
     def _tape(self, layer: int, side: int) -> Floats:
@@ -83,7 +90,7 @@ class EncoderPass:
 
     def forward(self, given: LayerInputs) -> None:
         for layer, directions in enumerate(self.stack.layers):
-            states = self._states(layer)
+            states, size = self._states(layer), self._state_size(layer)
             for side, direction in enumerate(directions):
                 self._inputs[layer, side], vectors = self._projected(given, layer, side)
                 run_forward(
@@ -93,7 +100,7 @@ class EncoderPass:
                     self._inputs[layer, side],
                     vectors,
                     State(*self.carried[:, layer, side]),
-                    Columns(states, side * self.stack.size),
+                    Columns(states, side * size, size),
                     self._tape(layer, side),
                 )
             given = states
@@ -137,17 +144,18 @@ class EncoderPass:
         Directions share the columns of a `d_states` that is one state wide. `d_carried` is given
         by the final states, and left by the first ones.
         """
-        size, take = self.stack.size, self._workspace.take
+        take = self._workspace.take
         sweeps = self._sweep(self.time - 1, -1), self._sweep(0, 1)
         for layer, directions in reversed(list(enumerate(self.stack.layers))):
             d_alpha, d_inputs = np.zeros((self.time, self.rows), np.float32), EMPTY
+            size = self._state_size(layer)
             if goes_on := layer > 0 or to_inputs:
                 d_inputs = take(f"d_inputs {layer % 2}", self._slots, directions[0].incoming.inputs)
             for side, direction in enumerate(directions):
                 gradients = Gradients(
-                    states=Columns(d_states, side * size % d_states.shape[1]),
+                    states=Columns(d_states, side * size % d_states.shape[1], size),
                     carried=State(*d_carried[:, layer, side]),
-                    gates=take("d_gates", self.rows, 4 * size),
+                    gates=take("d_gates", self.rows, 4 * self.stack.size),
                     alpha=d_alpha,
                     inputs=Vectors(d_inputs, direction.incoming.backward(self.rounded))
                     if goes_on

@@ -45,7 +45,7 @@ def backward(t: int, rows: int, inputs: Inputs, tape: Floats, d: Gradients) -> N
         for j in range(0, size, LANES):
             reset, update = load(tape, at, reset_at + j), load(tape, at, update_at + j)
             new, recurrent = load(tape, at, new_at + j), load(tape, at, recurrent_at + j)
-            d_hidden = load(d.carried.hidden, row, j) + load(d.states.array, at, d.states.first + j)
+            d_hidden = load(d.carried.hidden, row, j)
             d_earlier = d_hidden * update
             d_new = d_hidden * (one - update) * (one - new * new)
             d_recurrent = d_new * reset

@@ -51,7 +51,7 @@ def backward(t: int, rows: int, inputs: Inputs, tape: Floats, d: Gradients) -> N
             input_gate, forget_gate = load(tape, at, input_at + j), load(tape, at, forget_at + j)
             candidate, output_gate = load(tape, at, candidate_at + j), load(tape, at, output_at + j)
             earlier, squashed = load(tape, at, earlier_at + j), load(d.gates, row, j)
-            d_hidden = load(d.carried.hidden, row, j) + load(d.states.array, at, d.states.first + j)
+            d_hidden = load(d.carried.hidden, row, j)
             d_squashed = d_hidden * output_gate
             d_cell = load(d.carried.cell, row, j) + d_squashed * (one - squashed * squashed)
             d_written, d_earlier = d_cell * input_gate, d_cell * forget_gate

@@ -11,15 +11,16 @@ from torch import Tensor, nn
 
 from interp.adopt.tracing.trace import Trace
 from interp.adopt.wrapping import probes
-from interp.adopt.wrapping.module_network import ModuleNetwork
+from interp.adopt.wrapping.module_network import SHARING, ModuleNetwork
 from interp.data.example import Example
 from interp.devices import CPU
-from interp.engine.backend import PathPoints
-from interp.engine.fused.backend import MOST_ROWS, FusedBackend, alphas_by_position
+from interp.engine.backend import PathPoints, alphas_by_position
+from interp.engine.fused.backend import MOST_ROWS, FusedBackend
 from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.projections import Projections
 from interp.engine.fused.torch_functions import faster_functions
+from interp.engine.fused.torch_products import Products
 from interp.engine.fused.torch_rnn import RnnCall
 from interp.engine.fused.weights import Linear, Stack
 from interp.engine.fused.workers import WORKSPACE
@@ -39,7 +40,7 @@ class _Path(NamedTuple):
 
     @classmethod
     def at(cls, batch: Batch, alphas: float | Floats) -> "_Path":
-        spread = alphas_by_position(batch, alphas).T.copy()
+        spread = alphas_by_position(batch, alphas)
         return cls(torch.from_numpy(batch.values), torch.from_numpy(spread))
 
 
@@ -109,12 +110,15 @@ class ModuleBackend(FusedBackend):
             by_word = self._by_word[call.key], words
             return call.run(self._stack(call), workspace, alphas, by_word, rounded)
 
-        overrides = faster_functions(self._linears, WORKSPACE if rounded else None)
+        overrides = faster_functions(Products(self._linears, rounded))
         return self._module.through(overrides | {"lstm": run_rnn, "gru": run_rnn})
 
     @torch.no_grad()
     def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
-        logits, attention = self._network(_Path.at(batch, 1.0))(batch.frame(CPU))
+        network, frame = self._network(_Path.at(batch, 1.0)), batch.frame(CPU)
+        is_shared = len(batch.values) > SHARING and batch.present.all()
+        attend = network.attend_together if is_shared else network.attend
+        logits, attention = attend(network.embed(frame.values), frame)
         return logits.numpy(), attention.transpose(1, 2).numpy()
 
     def _logits(self, batch: Batch) -> NDArray:
@@ -123,7 +127,7 @@ class ModuleBackend(FusedBackend):
     def _backward(
         self, points: PathPoints, to_embedding: bool, hold: bool
     ) -> tuple[NDArray, NDArray]:
-        vectors, directions = points.embedded(self._module, self.baseline)
+        vectors = points.embedded(self._module, self.baseline)
         path = _Path.at(points.batch, points.alphas)
         inputs = vectors.requires_grad_(), path.alphas.requires_grad_()
         network = self._network(None if to_embedding else path, points.rounded)
@@ -133,5 +137,6 @@ class ModuleBackend(FusedBackend):
             result = torch.zeros_like(vectors) if by_points is None else by_points
         else:
             result = torch.zeros_like(path.alphas) if by_alphas is None else by_alphas
-            result = result if by_points is None else result + (by_points * directions).sum(2)
+            if by_points is not None:
+                result = result + points.slopes(by_points, self._module, self.baseline)
         return values.detach().float().numpy(), result.numpy()

@@ -29,6 +29,29 @@ def _span_around(t: int, sweep: Sweep, rows: int) -> tuple[int, int]:
 
 
 @kernel
+def _write_states(hidden: Floats, active: int, out: Columns, at: int) -> None:
+    """A row that has ended gets zeros."""
+    in_vectors = out.size - out.size % LANES
+    for row in range(len(hidden)):
+        for j in range(0, in_vectors, LANES):
+            state = load(hidden, row, j) if row < active else splat(0.0)
+            store(out.array, at + row, out.first + j, state)
+        for j in range(in_vectors, out.size):
+            out.array[at + row, out.first + j] = hidden[row, j] if row < active else 0
+
+
+@kernel
+def _add_given(given: Columns, at: int, active: int, d_hidden: Floats) -> None:
+    in_vectors = given.size - given.size % LANES
+    for row in range(active):
+        for j in range(0, in_vectors, LANES):
+            both = load(d_hidden, row, j) + load(given.array, at + row, given.first + j)
+            store(d_hidden, row, j, both)
+        for j in range(in_vectors, given.size):
+            d_hidden[row, j] += given.array[at + row, given.first + j]
+
+
+@kernel
 def run_forward(
     is_lstm: bool,
     weights: Packed,
@@ -65,10 +88,7 @@ def run_forward(
             lstm.forward(t, active, inputs, state, tape, first)
         else:
             gru.forward(t, active, inputs, state, tape, first)
-        for row in range(rows):
-            for j in range(0, size, LANES):
-                hidden = load(state.hidden, row, j) if row < active else splat(0.0)
-                store(out.array, t * rows + row, out.first + j, hidden)
+        _write_states(state.hidden, active, out, t * rows)
 
 
 @kernel
@@ -85,6 +105,7 @@ def run_backward(
     rows, size = d.carried.hidden.shape
     for t in range(sweep.start, sweep.stop, sweep.step):
         active, upcoming = sweep.active[t], (t + sweep.step) * rows
+        _add_given(d.states, t * rows, active, d.carried.hidden)
         if is_lstm:
             lstm.backward(t, active, inputs, tape, d)
         else:

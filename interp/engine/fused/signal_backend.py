@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from interp.data.example import Example
 from interp.engine.backend import Backend, PathPoints
 from interp.engine.fused.encoder import LayerInputs
-from interp.engine.fused.memory import Floats
+from interp.engine.fused.memory import Floats, zeros
 from interp.engine.fused.spec_backend import SpecBackend
-from interp.engine.fused.weights import widen
+from interp.engine.fused.weights import padded
 from interp.models.batch import Batch
 
 
@@ -20,18 +20,22 @@ class SignalBackend(SpecBackend):
         self._offset, self._scale = (network.get_buffer(x).numpy() for x in ("offset", "scale"))
 
     def _inputs(self, batch: Batch, alphas: float | Floats) -> LayerInputs:
-        values = batch.values.swapaxes(0, 1)
+        values, (rows, time, channels) = batch.values, batch.values.shape
+        # NumPy is slow to repeat a short last axis, such as a few channels.
+        start, offset, scale = (
+            np.tile(each, (time, 1)) for each in (self.baseline.numpy(), self._offset, self._scale)
+        )
         if np.ndim(alphas):
-            baseline = self.baseline.numpy()
-            values = baseline + np.reshape(alphas, (-1, 1)) * (values - baseline)
-        scaled = ((values - self._offset) / self._scale).reshape(-1, values.shape[2])
-        return np.ascontiguousarray(widen(scaled, values.shape[2]))
+            values = start + np.reshape(alphas, (-1, 1, 1)) * (values - start)
+        vectors = zeros((time, rows, padded(channels)))
+        vectors[..., :channels] = ((values - offset) / scale).swapaxes(0, 1)
+        return vectors.reshape(time * rows, -1)
 
     def _backward(
         self, points: PathPoints, to_embedding: bool, hold: bool
     ) -> tuple[NDArray, NDArray]:
         values, gradient = super()._backward(points, True, hold)
-        return values, gradient / self._scale
+        return values, gradient.copy() / np.tile(self._scale, (gradient.shape[1], 1))
 
     def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
         return Backend.leave_one_out(self, texts)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from interp.data.example import Example
-from interp.engine.backend import PathPoints
-from interp.engine.fused.backend import FusedBackend, alphas_by_position
+from interp.engine.backend import PathPoints, alphas_by_position
+from interp.engine.fused.backend import FusedBackend
 from interp.engine.fused.encoder import EncoderPass, LayerInputs
 from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
@@ -39,7 +39,7 @@ class SpecBackend(FusedBackend):
         return EncoderPass(self.stack, WORKSPACE, lengths, record, batch.values.shape[1], rounded)
 
     def _inputs(self, batch: Batch, alphas: float | Floats) -> LayerInputs:
-        return self.projections.inputs(batch.values.T, alphas_by_position(batch, alphas))
+        return self.projections.inputs(batch.values.T, alphas_by_position(batch, alphas).T.copy())
 
     def _run(self, batch: Batch, encoder: EncoderPass, alphas: float | Floats = 1.0) -> ReadoutPass:
         encoder.forward(self._inputs(batch, alphas))

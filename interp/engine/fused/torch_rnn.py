@@ -11,7 +11,7 @@ from interp.engine.fused.buffers import Inputs
 from interp.engine.fused.encoder import EncoderPass
 from interp.engine.fused.memory import Workspace, zeros
 from interp.engine.fused.projections import Projections
-from interp.engine.fused.weights import Stack, narrow, widen
+from interp.engine.fused.weights import Stack, widen
 from interp.models.network import BLANK
 
 
@@ -91,7 +91,7 @@ class RnnCall(NamedTuple):
             inputs = projections.inputs(time_first(words, BLANK).numpy(), alphas)
         first = torch.stack(list(self.first))
         record = torch.is_grad_enabled() and (values.requires_grad or first.requires_grad)
-        encoder = EncoderPass(stack, workspace, lengths, record, len(values), rounded)
+        encoder = EncoderPass(stack, workspace, lengths, record, len(values), rounded, False)
         states, finals = _Recurrence.apply(values, first, encoder, inputs)
         if taken is None:
             states = states.transpose(0, 1) if self.batch_first else states
@@ -111,11 +111,7 @@ class _Recurrence(torch.autograd.Function):
         inputs: list[Inputs] | None,
     ) -> tuple[Tensor, Tensor]:
         """`values` have time first. `first` is [hidden and cell, layers * sides, rows, size]."""
-        context.encoder, context.to_inputs, size = (
-            encoder,
-            inputs is None,
-            encoder.stack.hidden_size,
-        )
+        context.encoder, context.to_inputs = encoder, inputs is None
         carried = _like(first, encoder.carried)
         carried[:] = first.detach().numpy()
         if inputs is None:
@@ -123,8 +119,8 @@ class _Recurrence(torch.autograd.Function):
             encoder.forward(np.ascontiguousarray(vectors))
         else:
             encoder.forward(inputs)
-        states = narrow(encoder.states, size).reshape(encoder.time, encoder.rows, -1)
-        return torch.from_numpy(np.ascontiguousarray(states)), torch.from_numpy(carried.copy())
+        states = encoder.states.reshape(encoder.time, encoder.rows, -1)
+        return torch.from_numpy(states), torch.from_numpy(carried.copy())
 
     @staticmethod
     def backward(context: Any, d_states: Tensor, d_finals: Tensor) -> tuple[Tensor | None, ...]:
@@ -132,8 +128,8 @@ class _Recurrence(torch.autograd.Function):
         d_carried = zeros(encoder.carried.shape)
         d_first = _like(d_finals, d_carried)
         d_first[:] = d_finals.numpy()
-        wide = widen(d_states.contiguous().flatten(0, 1).numpy(), encoder.stack.hidden_size)
-        d_values = encoder.backward(wide, d_carried, context.to_inputs)
+        given = d_states.contiguous().flatten(0, 1).numpy()
+        d_values = encoder.backward(given, d_carried, context.to_inputs)
         d_values = d_values[..., : encoder.stack.input_size] if context.to_inputs else d_values
         return torch.from_numpy(d_values.copy()), torch.from_numpy(d_first), None, None
 

@@ -160,7 +160,7 @@ class _Layer(torch.autograd.Function):
             if d_values is not None:
                 d_vectors = job.d_vectors.reshape(job.positions.size, -1)
                 _scatter_add(d_vectors, context.shape[-1], job.positions.ravel(), d_values, 0)
-            for at, part in enumerate( 
+            for at, part in enumerate(
                 map(torch.from_numpy, share[: context.each]), job.side * context.each
             ):
                 d_weights[at] = part if (earlier := d_weights[at]) is None else earlier + part

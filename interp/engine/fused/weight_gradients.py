@@ -33,7 +33,7 @@ NOT_WANTED = WeightGradients(EMPTY, _NO_SUM, _NO_SUM)
 
 
 def new_sum(workspace: Workspace, inputs: int, gates: int, positions: int) -> Sum:
-    room = math.ceil(positions / math.ceil(positions / TOGETHER))  # So the last product is full too.
+    room = math.ceil(positions / math.ceil(positions / TOGETHER))  # The last product is full too.
     waiting_inputs = workspace.take("waiting inputs", inputs + 1, room)
     waiting_inputs[-1] = 1
     d_gates = workspace.take("waiting gates", gates, room).reshape(-1, room, LANES)

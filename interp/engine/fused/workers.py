@@ -29,6 +29,9 @@ def _start_worker(openmp: ThreadpoolController) -> None:
     # Gradients fade along a long text, and arithmetic on denormal numbers is very slow.
     torch.set_flush_denormal(True)
     np.seterr(all="ignore")  # A text whose result is not finite is reported by the caller.
+    # glibc hands freed memory back at once, until it has seen a block this large come and go.
+    # Every batch's tensors would then be fresh pages.
+    np.empty(31 * 2**20, np.uint8)
 
 
 @cache
