@@ -1,5 +1,7 @@
 """The `interp` command. Everything heavy is imported inside the command that needs it."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -47,6 +49,15 @@ def _root(
     ] = False,
 ) -> None:
     """Does the attention of a BiLSTM or BiGRU model show what drives its predictions?"""
+
+
+def program() -> None:
+    """The installed command, which has its process to itself."""
+    # Importing torch makes a million objects that stay. Searching them for garbage, over and over
+    # and again at the exit, would take a fifth of a short command's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
+    atexit.register(gc.freeze)
+    main()
 
 
 def main() -> None:

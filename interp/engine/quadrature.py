@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import roots_legendre
 
 from interp.engine.options import FIRST_NODES
 from interp.engine.panels import weigh_panels
@@ -90,7 +90,7 @@ def _worst_panels(nodes: Doubles, errors: Doubles, allowed: float) -> NDArray[np
 @cache
 def fixed_nodes(steps: int) -> tuple[Doubles, Doubles]:
     """Gauss-Legendre's nodes and weights, as in Captum, after the baseline with no weight."""
-    nodes, weights = roots_legendre(steps)
+    nodes, weights = scipy.special.roots_legendre(steps)
     return np.append(0.0, (nodes + 1) / 2), np.append(0.0, weights / 2)
 
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
-from scipy.special import expit, softmax
 from torch import Tensor, nn
 
 from interp.data.corpus import Corpus
@@ -77,7 +76,7 @@ class SingleLabel(Classification):
         return logits
 
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
-        return softmax(logits.astype(np.float64), axis=-1)
+        return torch.from_numpy(logits.astype(np.float64)).softmax(-1).numpy()
 
     def predictions(self, logits: NDArray) -> tuple[int, ...]:
         return (int(logits.argmax()),)
@@ -114,7 +113,7 @@ def _chance(shares: NDArray, classes: Sequence[str]) -> Chance:
     """`shares` are of the texts with each prediction and label."""
     predicted, labelled = shares.sum(1), shares.sum(0)
     has_one_class = np.count_nonzero(labelled) == 1
-    outputs, labels = linear_sum_assignment(shares, maximize=True)
+    outputs, labels = scipy.optimize.linear_sum_assignment(shares, maximize=True)
     return Chance(
         accuracy=1 / len(classes) if has_one_class else float(predicted @ labelled),
         best_order=[classes[label] for label in labels],
@@ -138,7 +137,7 @@ class MultiLabel(Classification):
         return torch.stack([torch.zeros_like(own), own], -1)
 
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
-        return expit(logits.astype(np.float64))
+        return torch.from_numpy(logits.astype(np.float64)).sigmoid().numpy()
 
     def predictions(self, logits: NDArray) -> tuple[int, ...]:
         return tuple(np.argsort(-logits, kind="stable")[: (logits > 0).sum()].tolist())

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+import scipy
 
 from interp.data.shortcuts import Shortcut
 from interp.engine.choosing import make_backend
@@ -59,7 +59,9 @@ def rank_methods(
         for index, scores in enumerate(scored[method.name]):
             cue = cues[kept[index]]
             found = cases.places(index, scores)[cue] < cue.sum()
-            rows.append({"precision": found.mean(), "rank": rankdata(-scores)[cue].mean()})
+            rows.append(
+                {"precision": found.mean(), "rank": scipy.stats.rankdata(-scores)[cue].mean()}
+            )
         table = pd.DataFrame(rows)
         means = estimates(table, options.seed) | {"precision": proportion(table["precision"])}
         result["methods"].append({"method": method.name, **means})

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from interp.records import Estimate, KeyedEstimate
 
@@ -69,7 +69,11 @@ def estimates(
 def _widening(clusters: Any, confidence: float) -> Any:
     """Student's interval against the normal one, for so few clusters."""
     count, tail = np.maximum(clusters, 2), (1 + confidence) / 2
-    return np.sqrt(count / (count - 1)) * stdtrit(count - 1, tail) / ndtri(tail)
+    return (
+        np.sqrt(count / (count - 1))
+        * scipy.special.stdtrit(count - 1, tail)
+        / scipy.special.ndtri(tail)
+    )
 
 
 def _effective_count(known: pd.Series, clusters: pd.Series, confidence: float) -> float:
@@ -94,7 +98,7 @@ def proportion(
     if not count:
         return Estimate(mean=None, low=None, high=None, n=0, missing=missing)
     effective = count if clusters is None else _effective_count(known, clusters, confidence)
-    share, pull = float(known.mean()), ndtri((1 + confidence) / 2) ** 2 / effective
+    share, pull = float(known.mean()), scipy.special.ndtri((1 + confidence) / 2) ** 2 / effective
     middle = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     low, high = (rounded(round(middle + sign * reach, 12)) for sign in (-1, 1))

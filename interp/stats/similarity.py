@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from interp.compiling import compiled
 
@@ -29,7 +29,7 @@ def top_membership(scores: NDArray, count: int) -> NDArray:
 
 def kendall(scores: NDArray) -> NDArray:
     """Scores [methods, tokens] to τ-b, [methods, methods]; NaN where undefined."""
-    return _kendall(rankdata(np.abs(scores), axis=1))
+    return _kendall(scipy.stats.rankdata(np.abs(scores), axis=1))
 
 
 def _kendall(ranks: NDArray) -> NDArray:
@@ -44,7 +44,7 @@ def _kendall(ranks: NDArray) -> NDArray:
 def similarities(scores: NDArray) -> NDArray:
     """Scores [methods, tokens] to [similarities, methods, methods]; NaN where undefined."""
     sizes = np.abs(scores).astype(np.float64)
-    ranks, tokens = rankdata(sizes, axis=1), sizes.shape[1]
+    ranks, tokens = scipy.stats.rankdata(sizes, axis=1), sizes.shape[1]
     taus = _kendall(ranks)
     varies = np.isfinite(taus.diagonal())
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from interp.adopt.tracing.lookup import Lookup
@@ -121,7 +121,7 @@ def match(strength: NDArray, trace: Trace) -> NDArray | None:
         return None
     may_reverse = "flip" in trace.counts or not trace.has_rnn
     found, anyhow = _best_run(strength, [0, tokens - slots], may_reverse), np.full(slots, -1)
-    rows, columns = linear_sum_assignment(strength, maximize=True)
+    rows, columns = scipy.optimize.linear_sum_assignment(strength, maximize=True)
     anyhow[rows] = np.where(strength[rows, columns] > NOTHING, columns, -1)
 
     def gain(rival: NDArray) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from interp import limits
 from interp.errors import InterpError, listing
@@ -85,7 +85,7 @@ class Channels:
 
     def _require_order(self, steps: NDArray) -> None:
         distances = self._distances(steps)
-        _, order = linear_sum_assignment(distances)
+        _, order = scipy.optimize.linear_sum_assignment(distances)
         moved = np.flatnonzero(order != np.arange(len(self)))
         best = distances[moved, order[moved]]
         if len(moved) and best.max() < ALIKE and distances[moved, moved].max() > UNLIKE:
