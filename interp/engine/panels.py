@@ -1,14 +1,19 @@
 """Integrates between neighbouring nodes, at any spacing, and estimates each panel's error.
 
 A panel is integrated under the polynomial through its ends and its nearest other nodes, built up
-in Newton's form. Its error has two terms. The L1 size of the last Newton term finds errors that
-cancel in the sum over tokens. The distance of that sum from the target's own change across the
-panel finds a spike that no node hit. Each panel takes the degree at which the error is least.
+in Newton's form. Summed over tokens, the integral should be the target's change across the panel.
+What it lacks is the *miss*. Each panel takes the rule and the degree with the least error.
 
-Where an RNN's state tips from one attractor to another, a spike can be narrower than float32
-resolves. Inside it the integrand changes in size but not in direction, so its integral is the
-target's change, shared among the tokens in that direction.
+The plain rule's error has two terms. The L1 size of the last Newton terms finds errors that cancel
+in the sum over tokens. The miss finds a spike that no node hit.
+
+The other rule is for spikes, where an RNN's state tips from one attractor to another. There the
+integrand changes in size, but hardly in direction. So this rule shares the miss among the tokens in
+the direction of the last divided difference, and the spike's shape need not be resolved. Its error
+is how far the result moves when any one node is left out.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,74 +24,123 @@ from interp.engine.options import FIRST_NODES
 DEGREE = FIRST_NODES - 1
 ROUNDING = 5e-7  # Of the target's value, which comes from float32 arithmetic.
 MISS_FACTOR = 3  # Tokens' errors have both signs, so their sum understates them.
-SPIKE_WIDTH = 2.0**-12  # The widest panel that is taken to hold a single spike.
-SPIKE_SLOPE = 30  # Times the target's total variation along the path.
+LEFT_OUT_FACTOR = 1 / 3  # With all of its nodes, a rule is better than without its best one.
+EXPLAINED = 4  # A miss of up to so many times the last Newton term is what too few nodes cause.
 
 _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(DEGREE // 2 + 1)
 
 
-def weigh_panels(nodes: NDArray, values: NDArray, integrand: NDArray) -> tuple[NDArray, NDArray]:
+class _Differences(NamedTuple):
+    """Entry [k, i] is about the divided difference of order k that starts at node i."""
+
+    sums: NDArray  # Over tokens.
+    norms: NDArray  # L1.
+    turns: NDArray  # Its distance from the direction of order k - 1, times that order's sum.
+
+
+class _Newton(NamedTuple):
+    """One panel's Newton form, with an entry for each order."""
+
+    firsts: NDArray  # The node at which its divided difference starts.
+    factors: NDArray  # The integral of its basis polynomial,
+    sizes: NDArray  # and of that polynomial's absolute value.
+    misses: NDArray
+
+
+def weigh_panels(
+    nodes: NDArray, values: NDArray, integrand: NDArray, shares_misses: bool = True
+) -> tuple[NDArray, NDArray]:
     """A weight for each node, and an error for each panel."""
-    count, integrand = len(nodes), np.ascontiguousarray(integrand, np.float64)
-    sums, norms, shares = np.zeros((3, min(DEGREE + 1, count), count))
-    _divided_differences(nodes, integrand.copy(), sums, norms)
-    changes = np.diff(values.astype(np.float64))
-    errors, peaks = np.full(count - 1, np.inf), np.full(count - 1, -1)
-    steep = SPIKE_SLOPE * np.abs(changes).sum()
-    _find_spikes(nodes, changes, integrand, sums[0], steep, peaks, errors)
-    noise, scratch = ROUNDING * float(np.abs(values).max()), np.empty((5, DEGREE + 1))
-    _choose_rules(nodes, changes, noise, sums, norms, peaks, scratch, shares, errors)
+    count, orders = len(nodes), min(DEGREE + 1, len(nodes))
+    differences, shares = _Differences(*np.zeros((3, orders, count))), np.zeros((orders, count))
+    _divide_differences(nodes, np.array(integrand, np.float64, order="C"), differences)
+    changes, errors = np.diff(values.astype(np.float64)), np.full(count - 1, np.inf)
+    noise = ROUNDING * float(np.abs(values).max())
+    newton = _Newton(np.empty(orders, np.int64), *np.empty((3, orders)))
+    _choose_rules(nodes, changes, noise, shares_misses, differences, newton, shares, errors)
     return shares[0], errors
 
 
 @compiled(any_order=True)
-def _divided_differences(nodes: NDArray, table: NDArray, sums: NDArray, norms: NDArray) -> None:
-    """Entry [k, i] sums over tokens the difference of order k that starts at node i."""
-    for order in range(len(sums)):
+def _divide_differences(nodes: NDArray, table: NDArray, out: _Differences) -> None:
+    for order in range(len(out.sums)):
         for first in range(len(nodes) - order):
             if order:
+                own, following, turn = table[first], table[first + 1], 0.0
+                own_sum, following_sum = out.sums[order - 1, first], out.sums[order - 1, first + 1]
                 scale = 1 / (nodes[first + order] - nodes[first])
-                for token in range(table.shape[1]):
-                    table[first, token] = (table[first + 1, token] - table[first, token]) * scale
+                for token in range(len(own)):
+                    turn += abs(following[token] * own_sum - own[token] * following_sum)
+                    own[token] = (following[token] - own[token]) * scale
+                out.turns[order, first] = turn * scale
             signed = absolute = 0.0
             for token in range(table.shape[1]):
                 signed += table[first, token]
                 absolute += abs(table[first, token])
-            sums[order, first], norms[order, first] = signed, absolute
+            out.sums[order, first], out.norms[order, first] = signed, absolute
 
 
 @compiled()
-def _find_spikes(
-    nodes: NDArray,
-    changes: NDArray,
-    integrand: NDArray,
-    slopes: NDArray,
-    steep: float,
-    peaks: NDArray,
-    errors: NDArray,
-) -> None:
-    """For each panel inside a spike: its steeper end, and the error of following its direction.
+def _basis_integrals(
+    nodes: NDArray, panel: int, first: int, last: int, without: int
+) -> tuple[float, float]:
+    """Of the polynomial that is zero at the nodes `first` to `last` but one, and of its size."""
+    middle, half = (nodes[panel] + nodes[panel + 1]) / 2, (nodes[panel + 1] - nodes[panel]) / 2
+    signed = absolute = 0.0
+    for point in range(len(_GAUSS_NODES)):
+        value = _GAUSS_WEIGHTS[point] * half
+        for node in range(first, last + 1):
+            if node != without:
+                value *= middle + half * _GAUSS_NODES[point] - nodes[node]
+        signed, absolute = signed + value, absolute + abs(value)
+    return signed, absolute
 
-    The direction is compared with those of the next nodes, up to one that is at most half as
-    steep. Whatever is not part of the spike weighs at least twice as much there.
-    """
-    for panel in range(len(errors)):
-        width = nodes[panel + 1] - nodes[panel]
-        step = 1 if abs(slopes[panel]) > abs(slopes[panel + 1]) else -1
-        peak = panel if step == 1 else panel + 1
-        if width > SPIKE_WIDTH or not abs(slopes[peak]) > steep:
-            continue
-        other, worst = peak + step, 0.0
-        while 0 <= other < len(nodes) and slopes[other]:
-            apart, ratio = 0.0, slopes[peak] / slopes[other]
-            for token in range(integrand.shape[1]):
-                apart += abs(integrand[peak, token] - ratio * integrand[other, token])
-            worst = apart if apart > worst else worst
-            if abs(ratio) >= 2:
-                peaks[panel] = peak
-                errors[panel] = worst * (abs(changes[panel] / slopes[peak]) + width)
-                break
-            other += step
+
+@compiled()
+def _build_up(nodes: NDArray, panel: int, change: float, sums: NDArray, out: _Newton) -> None:
+    middle, first, miss = (nodes[panel] + nodes[panel + 1]) / 2, panel, change
+    for order in range(len(sums)):
+        newest = first + order
+        if order > 1 and (
+            newest == len(nodes) or (first and middle - nodes[first - 1] < nodes[newest] - middle)
+        ):
+            first = newest = first - 1
+        factor, size = _basis_integrals(nodes, panel, first, first + order, newest)
+        miss -= factor * sums[order, first]
+        out.firsts[order], out.factors[order], out.sizes[order] = first, factor, size
+        out.misses[order] = miss
+
+
+@compiled()
+def _plain_error(order: int, noise: float, norms: NDArray, newton: _Newton) -> float:
+    miss = abs(newton.misses[order])
+    error = 0.0 if miss < noise else MISS_FACTOR * miss
+    # One term can be small by chance, so the next one counts too.
+    for term in range(order, min(order + 2, len(norms))):
+        error += newton.sizes[term] * norms[term, newton.firsts[term]]
+    return error
+
+
+@compiled()
+def _sharing_error(
+    nodes: NDArray, panel: int, order: int, variation: float, known: _Differences, newton: _Newton
+) -> float:
+    """`variation` is the target's total variation along the path."""
+    first, miss, sums = newton.firsts[order], newton.misses[order], known.sums
+    last, highest, moved = first + order, sums[order, first], 0.0
+    if highest == 0:
+        return np.inf
+    for node in range(first, last + 1):
+        lower = sums[order - 1, first] + (nodes[last] - nodes[node]) * highest  # Without `node`.
+        factor, _ = _basis_integrals(nodes, panel, first, last, node)
+        if lower == 0:
+            return np.inf
+        moved = max(moved, known.turns[order, first] * abs((miss / highest + factor) / lower))
+    # Any more of a miss may be a jump, or a wrong gradient. It passes for a spike only as far as a
+    # node is so steep that nothing else shows in its direction.
+    unexplained = max(abs(miss) - EXPLAINED * newton.sizes[order] * abs(highest), 0.0)
+    steepness = max(abs(sums[0, panel]), abs(sums[0, panel + 1])) / variation
+    return LEFT_OUT_FACTOR * moved + MISS_FACTOR * unexplained / max(steepness, 1.0)
 
 
 @compiled()
@@ -94,47 +148,34 @@ def _choose_rules(
     nodes: NDArray,
     changes: NDArray,
     noise: float,
-    sums: NDArray,
-    norms: NDArray,
-    peaks: NDArray,
-    scratch: NDArray,
+    shares_misses: bool,
+    known: _Differences,
+    newton: _Newton,
     shares: NDArray,
     errors: NDArray,
 ) -> None:
     """Lower `errors`, and fill `shares[k, i]` with the factor on each divided difference."""
-    basis, factors, firsts = scratch[0], scratch[1], scratch[2]
-    terms, misses = scratch[3], scratch[4]
+    orders, variation = len(shares), 0.0
+    for change in changes:
+        variation += abs(change)
     for panel in range(len(errors)):
-        middle, half = (nodes[panel] + nodes[panel + 1]) / 2, (nodes[panel + 1] - nodes[panel]) / 2
-        first, newest, integral, degree = panel, nodes[panel], 0.0, -1
-        for order in range(len(sums)):
-            factor = size = 0.0
-            for point in range(len(_GAUSS_NODES)):
-                offset = middle + half * _GAUSS_NODES[point] - newest
-                basis[point] = basis[point] * offset if order else 1.0
-                factor += basis[point] * _GAUSS_WEIGHTS[point] * half
-                size += abs(basis[point]) * _GAUSS_WEIGHTS[point] * half
-            last = first + order
-            if order > 1 and (
-                last == len(nodes) or (first and middle - nodes[first - 1] < nodes[last] - middle)
-            ):
-                first -= 1
-                last = first
-            newest, factors[order], firsts[order] = nodes[last], factor, first
-            integral += factor * sums[order, first]
-            terms[order], misses[order] = size * norms[order, first], abs(integral - changes[panel])
-        for order in range(1, len(sums)):
-            # One term can be small by chance, so the next one counts too.
-            error = terms[order] + (terms[order + 1] if order + 1 < len(sums) else 0.0)
-            error += 0.0 if misses[order] < noise else MISS_FACTOR * misses[order]
+        _build_up(nodes, panel, changes[panel], known.sums, newton)
+        degree, is_shared = 0, False
+        for order in range(1, orders):
+            error = _plain_error(order, noise, known.norms, newton)
             if not error >= errors[panel]:  # Takes NaN too, which then reaches the scores.
                 degree, errors[panel] = order, error
+        for order in range(2, orders if shares_misses else 0):
+            error = _sharing_error(nodes, panel, order, variation, known, newton)
+            if error < errors[panel]:
+                degree, errors[panel], is_shared = order, error, True
         for order in range(degree + 1):
-            shares[order, int(firsts[order])] += factors[order]
-        if degree < 0 and peaks[panel] >= 0:
-            shares[0, peaks[panel]] += changes[panel] / sums[0, peaks[panel]]
+            shares[order, newton.firsts[order]] += newton.factors[order]
+        if is_shared:
+            first = newton.firsts[degree]
+            shares[degree, first] += newton.misses[degree] / known.sums[degree, first]
     # Unwinding the differences turns their factors into weights on the nodes, in row 0.
-    for order in range(len(sums) - 1, 0, -1):
+    for order in range(orders - 1, 0, -1):
         for first in range(len(nodes) - order):
             share = shares[order, first] / (nodes[first + order] - nodes[first])
             shares[order - 1, first + 1] += share

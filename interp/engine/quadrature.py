@@ -62,7 +62,7 @@ def adaptive(tolerance: float, budget: int, has_kinks: bool = False) -> Rule:
     values, integrand = yield nodes
     while True:
         weights, errors = weigh_panels(nodes, values, integrand)
-        errors = factor * errors
+        errors = factor * _caution(nodes) * errors
         scores = weighted_sum(weights, integrand)
         error = _relative(errors.sum(), scores)
         allowed = tolerance * np.abs(scores).sum()
@@ -77,6 +77,13 @@ def adaptive(tolerance: float, budget: int, has_kinks: bool = False) -> Rule:
         nodes = nodes[order]
         values = np.concatenate([values, new_values])[order]
         integrand = np.concatenate([integrand, new_integrand])[order]
+
+
+def _caution(nodes: Doubles) -> Doubles:
+    """A wide panel can hide more. The first is often steep, and has nodes on one side only."""
+    factors = 1 + 4 * np.diff(nodes)
+    factors[0] *= 2
+    return factors
 
 
 def _worst_panels(nodes: Doubles, errors: Doubles, allowed: float) -> NDArray[np.intp]:
@@ -105,6 +112,6 @@ def fixed_integral(values: NDArray, integrand: NDArray, end: float, tolerance: f
     nodes, weights = fixed_nodes(len(values) - 1)
     scores = weighted_sum(weights[1:], integrand[1:])
     residual = float(scores.sum() - (end - values[0]))
-    between_nodes = weigh_panels(nodes, values, integrand)[1].sum()
+    between_nodes = weigh_panels(nodes, values, integrand, shares_misses=False)[1].sum()
     error = _relative(max(abs(residual), between_nodes), scores)
     return Integral(scores, nodes[1:], weights[1:], error, residual, error <= tolerance)
