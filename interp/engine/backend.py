@@ -13,7 +13,7 @@ from torch import Tensor
 
 from interp.data.example import Example
 from interp.devices import full_precision, is_out_of_memory
-from interp.engine.options import Options
+from interp.engine.options import TIGHT, Options
 from interp.engine.target import Targets
 from interp.errors import InterpError
 from interp.models.batch import Batch
@@ -24,6 +24,7 @@ from interp.records import ModuleCheck
 
 VALUES_AT_ONCE = 2**22
 FROZEN_TOGETHER = 2_400  # Positions.
+FAINT_EFFECTS = 0.02  # In logits. Where no removal does more, rounding could reorder them.
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -71,10 +72,15 @@ class Backend(ABC):
     _rows_that_fit = sys.maxsize  # Lowered whenever memory runs out.
 
     def __init__(self, model: Model, options: Options) -> None:
-        self.model = model
+        self.model, self._tolerance = model, options.tolerance
         self.baseline = model.domain.baseline(options.baseline, model.network).vector
         self.target_name = model.task.target_name(options.target, model.network.one_logit)
         self.checked: dict[bytes, tuple[NDArray, NDArray]] = {}  # What `forward` gave in the check.
+
+    @property
+    def rounds_copies(self) -> bool:
+        """Whether altered copies may run in 16 bits. How finely values are read is not known."""
+        return self.can_round and self._tolerance >= TIGHT and not self.model.task.has_values
 
     def targets(self, explained: NDArray, against: NDArray | None = None) -> Targets:
         return Targets(self.model.task, self.target_name, explained, against)
@@ -115,6 +121,10 @@ class Backend(ABC):
     @abstractmethod
     def _forward(self, batch: Batch) -> tuple[NDArray, NDArray]:
         """Logits [rows, classes] and attention [rows, time, channels]."""
+
+    @abstractmethod
+    def _logits(self, batch: Batch, rounded: bool) -> NDArray:
+        """The same without the attention, and if `rounded` with 16-bit products."""
 
     @abstractmethod
     def _backward(
@@ -175,11 +185,13 @@ class Backend(ABC):
             return np.array(logits), list(attention)
         return self._rows_and_tokens(texts, False, lambda _, batch: self._forward(batch))
 
-    def logits(self, texts: Sequence[Example]) -> NDArray:
-        return np.array(self._each_text(texts, False, lambda _, batch: self._logits(batch)))
-
-    def _logits(self, batch: Batch) -> NDArray:
-        return self._forward(batch)[0]
+    def logits(self, texts: Sequence[Example], rounded: bool = False) -> NDArray:
+        """If `rounded`, only the close calls are in float32."""
+        found = self._each_text(texts, False, lambda _, batch: self._logits(batch, rounded))
+        logits = np.array(found)
+        if rounded and len(again := np.flatnonzero(self.model.task.is_close_call(logits))):
+            logits[again] = self.logits([texts[row] for row in again.tolist()])
+        return logits
 
     def gradients(
         self,
@@ -219,22 +231,32 @@ class Backend(ABC):
 
     def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
         """For each text, the logits [spans, outputs] with each of its spans removed in turn."""
+        found = self._without_each(texts, self.rounds_copies)
+        for text, logits in zip(texts, found, strict=True) if self.rounds_copies else ():
+            if np.ptp(logits - logits.mean(1, keepdims=True), axis=0).max() < FAINT_EFFECTS:
+                (logits[:],) = self._without_each([text], False)
+        return found
+
+    def _without_each(self, texts: Sequence[Example], rounded: bool) -> list[NDArray]:
         without, spans = self.model.without, self.model.domain.spans
         return [
-            self.logits_in_pieces(without(text, span) for span in spans(text).each())
+            self._in_pieces((without(text, span) for span in spans(text).each()), rounded)
             for text in texts
         ]
 
     def logits_in_pieces(self, texts: Iterable[Example]) -> NDArray:
         """For altered copies, since all those of a long text would not fit in memory at once."""
+        return self._in_pieces(texts, self.rounds_copies)
+
+    def _in_pieces(self, texts: Iterable[Example], rounded: bool) -> NDArray:
         found, piece, size = [np.empty((0, len(self.model.classes)), np.float32)], [], 0
         for text in texts:
             piece.append(text)
             size += text.values.size
             if size > VALUES_AT_ONCE:
-                found.append(self.logits(piece))
+                found.append(self.logits(piece, rounded))
                 piece, size = [], 0
-        return np.concatenate([*found, self.logits(piece)] if piece else found)
+        return np.concatenate([*found, self.logits(piece, rounded)] if piece else found)
 
 
 def _alike_neighbours(texts: Sequence[Example], network: Network) -> list[list[int]]:

@@ -31,7 +31,7 @@ class CaptumBackend(Backend):
         return logits.cpu().numpy(), attention.transpose(1, 2).float().cpu().numpy()
 
     @torch.no_grad()
-    def _logits(self, batch: Batch) -> NDArray:
+    def _logits(self, batch: Batch, rounded: bool) -> NDArray:
         network, frame = self.model.network, batch.frame(self.model.device)
         with full_precision(self.model.device):
             return network.run(network.embed(frame.values), frame).cpu().numpy()

@@ -12,6 +12,7 @@ TargetName = Literal["log-odds", "logit", "probability"]
 EngineName = Literal["auto", "fused", "captum"]
 
 FillName = Literal["mean", "line"]
+TIGHT = 0.005  # Below this tolerance, everything is in float32.
 FIRST_NODES = 7  # The adaptive rule starts with these, so no budget can be smaller.
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from interp.engine import quadrature
-from interp.engine.options import Options
+from interp.engine.options import TIGHT, Options
 from interp.engine.quadrature import Doubles, Integral, Rule
 
-TIGHT = 0.005  # Below this tolerance, everything is in float32.
 FINEST = 2.0**-16  # Between nodes closer than this, the rounding is all that one sees.
 NEAR_SPIKE = 2.0**-12  # Rounding moves a spike along the path, but by less than this.
 MOST_ROUNDED_NODES = 96  # An adaptive rule that needs more is probably chasing the rounding.

@@ -3,7 +3,9 @@
 After ERASER (DeYoung et al. 2020). Counts are rounded up.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice, pairwise
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ AOPC_PERCENTS = (1, 5, 10, 20, 50)
 CURVE_PERCENTS = (1, 5, 10, 20, 30, 50, 70, 90)
 ONE_BY_ONE = 50  # Further removals go in steps of 1% of the units, which keeps the time linear.
 SPAN_PERCENTS = (*range(1, 10), *range(10, 101, 5))  # Where a single unit means little.
+FLIPPED, SAFE_LEADS, GAPS_AT_ONCE = -1.0, 100, 2
 
 Trial = tuple[int, NDArray[np.bool_]]
 """The index of a ranking, and the units to remove from its example."""
@@ -112,9 +115,13 @@ def removal_effects(
     table = pd.DataFrame(np.column_stack([confidence, confidences]), columns=without + only)
     removed = table[[f"without_{percent}" for percent in AOPC_PERCENTS]]
     known = [
-        {top_count(len(rank), k): flips for k, flips in zip(CURVE_PERCENTS, curve, strict=False)}
-        for rank, curve in zip(ranks, changed, strict=True)
+        {0: whole}
+        | {top_count(len(rank), k): z for k, z in zip(CURVE_PERCENTS, curve, strict=False)}
+        for rank, whole, curve in zip(
+            ranks, _leads(confidence, np.False_), _leads(confidences, changed), strict=True
+        )
     ]
+    counts = counts or [_counts_to_try(Spans(len(rank))) for rank in ranks]
     return table.assign(
         comprehensiveness=confidence - removed.mean(axis=1, skipna=False),
         sufficiency=confidence - table[only].mean(axis=1, skipna=False),
@@ -122,34 +129,49 @@ def removal_effects(
     )
 
 
+def _leads(confidence: NDArray, changed: NDArray | np.bool_) -> NDArray:
+    """The answer's log-odds, or `FLIPPED`. A value has none, and so counts as about to change."""
+    probability = np.nan_to_num(confidence).clip(0.5, 1 - 1e-9)
+    return np.where(changed, FLIPPED, np.log(probability / (1 - probability)))
+
+
 def share_to_flip(
     react: React,
     ranks: Sequence[NDArray],
-    known: Sequence[Mapping[int, bool]],
-    to_try: Sequence[NDArray] = (),
+    leads: Sequence[dict[int, float]],
+    counts: Sequence[NDArray],
 ) -> NDArray:
     """The share removed, in rank order, when the answer first changes; NaN if it never does.
 
-    `known` says for each ranking whether some numbers of removals change it.
+    `leads` has the answer's lead after some numbers of removals, for each ranking. Others of its
+    `counts` are added.
     """
-    shares = np.full(len(ranks), np.nan)
-    pending = {}
-    for index, (rank, tried) in enumerate(zip(ranks, known, strict=True)):
-        counts = to_try[index] if to_try else _counts_to_try(Spans(len(rank)))
-        if flipping := [count for count, flips in tried.items() if flips]:
-            shares[index], counts = min(flipping) / len(rank), counts[counts < min(flipping)]
-        if len(untried := np.setdiff1d(counts, list(tried))):
-            pending[index] = untried
-    ahead = 3  # Good rankings flip within a few units, and poor ones not for a long time.
-    while pending:
-        sizes = [(index, count) for index, counts in pending.items() for count in counts[:ahead]]
-        changed = react([(index, ranks[index] < count) for index, count in sizes]).changed
-        for (index, count), flips in zip(sizes, changed, strict=True):
-            if flips and index in pending:
-                shares[index] = count / len(ranks[index])
-                del pending[index]
-        pending = {
-            index: counts[ahead:] for index, counts in pending.items() if len(counts) > ahead
-        }
-        ahead = min(2 * ahead, 8)
-    return shares
+    unsettled = list(range(len(ranks)))
+    while trials := [
+        (index, count)
+        for index in unsettled
+        for count in islice(_worth_trying(leads[index], counts[index]), GAPS_AT_ONCE)
+    ]:
+        found = _leads(*react([(index, ranks[index] < count) for index, count in trials]))
+        for (index, count), lead in zip(trials, found, strict=True):
+            leads[index][count] = lead
+        unsettled = list(dict.fromkeys(index for index, _ in trials))
+    flips = ([count for count, lead in own.items() if lead == FLIPPED] for own in leads)
+    return np.array([min(own, default=np.nan) for own in flips]) / [len(rank) for rank in ranks]
+
+
+def _worth_trying(leads: Mapping[int, float], counts: NDArray) -> Iterator[int]:
+    """The middle of each gap before the first known flip, unless the answer is safe in it.
+
+    A random walk from one lead to another seldom touches zero if their product is large beside
+    its variance, which grows with the share of the remaining units that the gap removes.
+    """
+    units = int(counts[-1])
+    for (first, before), (last, after) in pairwise([*sorted(leads.items()), (units + 1, 0.0)]):
+        if before == FLIPPED:
+            return
+        low, high = bisect_right(counts, first), bisect_left(counts, last)
+        if low < high:
+            is_safe = before * after > SAFE_LEADS * (last - first) / (units - first)
+            if units <= ONE_BY_ONE or not is_safe:
+                yield int(counts[(low + high) // 2])

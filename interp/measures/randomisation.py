@@ -10,8 +10,7 @@ import torch
 from torch import nn
 
 from interp.engine.choosing import backend_on
-from interp.engine.options import Options
-from interp.engine.precision import TIGHT
+from interp.engine.options import TIGHT, Options
 from interp.measures.protocol import Block, Measure, Setup, TableRows, Totals
 from interp.measures.tables import Tables
 from interp.methods.scoring import reclassify, run_method

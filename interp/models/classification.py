@@ -17,6 +17,8 @@ from interp.models.task import Task, value_at
 from interp.records import Chance
 from interp.stats.intervals import proportion
 
+CLOSE_CALL = 0.02  # In logits. Rounding moves a review's by 0.001 at most.
+
 
 class Classification(Task):
     confidence_name = "probability"
@@ -74,6 +76,9 @@ class SingleLabel(Classification):
 
     def _answer_logits(self, logits: Tensor, explained: Tensor) -> Tensor:
         return logits
+
+    def is_close_call(self, logits: NDArray) -> NDArray[np.bool_]:
+        return np.diff(np.sort(logits))[:, -1] < CLOSE_CALL
 
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         return torch.from_numpy(logits.astype(np.float64)).softmax(-1).numpy()
@@ -135,6 +140,9 @@ class MultiLabel(Classification):
     def _answer_logits(self, logits: Tensor, explained: Tensor) -> Tensor:
         own = value_at(logits, explained)
         return torch.stack([torch.zeros_like(own), own], -1)
+
+    def is_close_call(self, logits: NDArray) -> NDArray[np.bool_]:
+        return np.abs(logits).min(1) < CLOSE_CALL
 
     def probabilities(self, logits: NDArray) -> NDArray[np.float64]:
         return torch.from_numpy(logits.astype(np.float64)).sigmoid().numpy()

@@ -83,6 +83,10 @@ class Task(ABC):
     def has_changed(self, logits: Tensor, explained: Tensor, answers: Tensor) -> Tensor:
         """[rows, ...]: whether the logits give another answer than each row's."""
 
+    def is_close_call(self, logits: NDArray) -> NDArray[np.bool_]:
+        """[rows]: whether 16-bit products could change an answer. Not asked of values."""
+        return np.ones(len(logits), bool)
+
     @abstractmethod
     def differ(self, first: NDArray, second: NDArray) -> NDArray[np.bool_]:
         """[rows]: whether two sets of logits give different answers about any output."""

@@ -17,7 +17,7 @@ def aligned(shape: tuple[int, ...]) -> Floats:
     """Uninitialised, and starting on a cache line."""
     size = math.prod(shape)
     raw = np.empty(size + CACHE_LINE // 4, np.float32)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % CACHE_LINE // 4
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE // 4
     return raw[skip : skip + size].reshape(shape)
 
 

@@ -121,8 +121,8 @@ class ModuleBackend(FusedBackend):
         logits, attention = attend(network.embed(frame.values), frame)
         return logits.numpy(), attention.transpose(1, 2).numpy()
 
-    def _logits(self, batch: Batch) -> NDArray:
-        return self._network(_Path.at(batch, 1.0)).logits(batch.frame(CPU)).numpy()
+    def _logits(self, batch: Batch, rounded: bool) -> NDArray:
+        return self._network(_Path.at(batch, 1.0), rounded).logits(batch.frame(CPU)).numpy()
 
     def _backward(
         self, points: PathPoints, to_embedding: bool, hold: bool

@@ -37,5 +37,5 @@ class SignalBackend(SpecBackend):
         values, gradient = super()._backward(points, True, hold)
         return values, gradient.copy() / np.tile(self._scale, (gradient.shape[1], 1))
 
-    def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
-        return Backend.leave_one_out(self, texts)
+    def _without_each(self, texts: Sequence[Example], rounded: bool) -> list[NDArray]:
+        return Backend._without_each(self, texts, rounded)

@@ -51,6 +51,9 @@ class SpecBackend(FusedBackend):
         attention = readout.attention.mean(1).astype(np.float32)
         return readout.logits().float().numpy(), attention[..., None]
 
+    def _logits(self, batch: Batch, rounded: bool) -> NDArray:
+        return self._run(batch, self._encoder(batch, rounded=rounded)).logits().float().numpy()
+
     def freeze(self, texts: Sequence[Example], explained: NDArray) -> Iterable[Frozen]:
         def pool(_: NDArray, batch: Batch) -> Iterable[Pooled]:
             readout, size = self._run(batch, self._encoder(batch)), self.spec.hidden_size
@@ -71,10 +74,10 @@ class SpecBackend(FusedBackend):
         gradient = gradient[..., : self.stack.input_size] if to_embedding else gradient
         return values.detach().float().numpy(), gradient.swapaxes(0, 1)
 
-    def leave_one_out(self, texts: Sequence[Example]) -> list[NDArray]:
+    def _without_each(self, texts: Sequence[Example], rounded: bool) -> list[NDArray]:
         # In a second layer every state depends on every token, and padding moves with a deletion.
         if self.spec.layers > 1 or self.spec.pad_to or any(t.units != len(t) for t in texts):
-            return super().leave_one_out(texts)
+            return super()._without_each(texts, rounded)
         share = -(-4 * self.threads // len(texts))  # Each of a few texts is shared among threads.
         results = [np.empty((len(text), len(self.model.classes)), np.float32) for text in texts]
         jobs = []
@@ -82,17 +85,22 @@ class SpecBackend(FusedBackend):
             # Both directions rerun the stretch between a group's deletions, so groups are small.
             groups = list(self._groups([text] * len(text), False, most=4 * TILE_ROWS))
             jobs += [(text, groups[part::share], out) for part in range(min(share, len(groups)))]
-        self._map(lambda job: self._delete_each(*job), jobs, texts)
+        self._map(lambda job: self._delete_each(*job, rounded), jobs, texts)
+        for text, logits in zip(texts, results, strict=True) if rounded else ():
+            if len(again := np.flatnonzero(self.model.task.is_close_call(logits))):
+                logits[again] = self.logits([self.model.without(text, at) for at in again.tolist()])
         return results
 
-    def _delete_each(self, text: Example, groups: list[NDArray[np.intp]], out: Floats) -> None:
+    def _delete_each(
+        self, text: Example, groups: list[NDArray[np.intp]], out: Floats, rounded: bool
+    ) -> None:
         whole = self.model.batch([text])
         original = self._encoder(whole, record=True)
         original.forward(self._inputs(whole, 1.0))
         history, offset = original.history(), int(whole.scored.argmax())
         for group in groups:
             batch = self.model.batch([self.model.without(text, at) for at in group])
-            encoder = self._encoder(batch)
+            encoder = self._encoder(batch, rounded=rounded)
             if len(text) > 1:
                 encoder.skip_shared(history, offset + int(group[0]), offset + int(group[-1]))
             out[group] = self._run(batch, encoder).logits().numpy()
