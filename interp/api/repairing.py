@@ -32,7 +32,8 @@ from interp.repairing.search import search
 from interp.repairing.texts import divide
 from interp.repairing.tuning import Tuner
 
-CHECKED_TUNING_TEXTS, VALIDATION_SAMPLE = 1_000, 60
+CHECKED_TUNING_TEXTS = 1_000
+VALIDATION_SAMPLES = (20, 60)  # The first is enough to show that the original needs a repair.
 
 
 @entry_point
@@ -79,14 +80,14 @@ def repair(
         examples, truths = [x.encoded.example for x in tuning], [x.truth for x in tuning]
         tuner = Tuner(original, examples, seed, truths)
         choice = search(
-            tuner, Evaluator(original, validation, [VALIDATION_SAMPLE]), rounds, progress
+            tuner, Evaluator(original, validation, VALIDATION_SAMPLES), rounds, progress
         )
     judging = model.domain.nouns.fill("Judging on held-out {examples}")
     progress(judging, 0, 1)
     evaluator = Evaluator(original, tested, stages_for(len(tested)))
     final = evaluator.backend_for(choice.model)
-    before = evaluator.judge(original)
-    after = evaluator.judge(final) if choice.rounds else before
+    after = evaluator.judge(final if choice.rounds else original)
+    before = evaluator.judge_original(after) if choice.rounds else after
     progress(judging, 1, 1)
     outcome = Outcome(
         helped=has_helped(before, after),

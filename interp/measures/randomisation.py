@@ -17,7 +17,7 @@ from interp.methods.scoring import reclassify, run_method
 from interp.models.model import Model
 from interp.models.network import detached_copy
 from interp.stats.intervals import keyed_estimates, wide
-from interp.stats.similarity import SIMILARITIES, similarities
+from interp.stats.similarity import spearman
 
 KEYS = ("stage", "method")
 LOOSER = 5  # Times IG's tolerance. At 5%, the mean correlation moves by about 0.002.
@@ -46,8 +46,9 @@ class Randomisation(Measure):
             for method in methods:
                 scores = block.scores[method.name], run_method(method, altered)
                 for example, *both in zip(block.examples, *scores, strict=True):
-                    found = similarities(np.nan_to_num(both))[SIMILARITIES.index("spearman")]
-                    records.append((example, stage, method.name, found[0, 1]))
+                    records.append(
+                        (example, stage, method.name, spearman(np.nan_to_num(both))[0, 1])
+                    )
         return {self.name: pd.DataFrame(records, columns=["example", *KEYS, "spearman"])}
 
     def summarise(self, tables: Tables, setup: Setup) -> Totals:

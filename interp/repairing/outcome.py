@@ -2,10 +2,10 @@
 
 from typing import TypedDict
 
-from interp.repairing.judging import Judgement, recall_of
+from interp.repairing.judging import LEAST_GAIN, Judgement, recall_of
 from interp.runs.wording import counted, level_name, share, with_interval
 
-LEAST_GAIN, NOTABLE_LOSS = 0.05, 0.02
+NOTABLE_LOSS = 0.02
 
 
 class Outcome(TypedDict):

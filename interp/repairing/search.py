@@ -1,10 +1,11 @@
 """Chooses the weight and the stopping point of a repair, on the validation texts."""
 
+from functools import partial
 from typing import NamedTuple
 
 from interp.models.model import Model
 from interp.progress import Progress
-from interp.repairing.judging import Evaluator, Judgement, recall_of
+from interp.repairing.judging import Evaluator, Judgement, is_surely_under, recall_of
 from interp.repairing.tuning import Tuner
 
 FIRST_WEIGHT, LEARNING_RATE, STEPS = 0.1, 0.006, 250
@@ -48,7 +49,8 @@ def search(tuner: Tuner, validation: Evaluator, rounds: int, progress: Progress)
     """The weight doubles while recall is low, and halves when it is ample or predictions drift."""
     original, weight, task = tuner.original, FIRST_WEIGHT, "Repairing"
     history: list[str] = []
-    best, best_found = Choice(original.model, 0, 0.0, history), validation.judge(original)
+    best = Choice(original.model, 0, 0.0, history)
+    best_found = validation.judge(original, partial(is_surely_under, LEAST_RECALL))
     for number in range(rounds):
         if recall_of(best_found) >= LEAST_RECALL and best_found["expected_loss"] <= SMALL_LOSS:
             break
@@ -57,7 +59,7 @@ def search(tuner: Tuner, validation: Evaluator, rounds: int, progress: Progress)
         for share in tuner.round(STEPS, weight, rate):
             progress(task, int((number + share) * STEPS), rounds * STEPS)
         model = tuner.snapshot()
-        found = validation.judge(validation.backend_for(model))
+        found = validation.judge(validation.backend_for(model), lambda rows: False)
         objection = _objection(found, best_found, model.task.score_name)
         history.append(f"Round {number + 1}: recall {recall_of(found):.2f}; {objection or 'kept'}.")
         if not objection:

@@ -3,6 +3,7 @@ do without the words that get no attention."""
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,17 @@ STEADINESS = 2
 PASSES = 10  # Over fewer examples, where a large encoder would otherwise run in every step.
 
 
+@contextmanager
+def _frozen(weights: Sequence[Tensor]) -> Iterator[None]:
+    for each in weights:
+        each.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for each in weights:
+            each.requires_grad_()
+
+
 class Tuner:
     """Trains a copy of the `original` back end's model; of a wrapped one, the module itself."""
 
@@ -46,7 +58,7 @@ class Tuner:
         self.weights = [each.requires_grad_() for each in network.trainable()]
         if not self.weights:
             raise InterpError("Every layer after the embedding is frozen, so nothing can be tuned.")
-        self.optimiser = torch.optim.Adam(self.weights)
+        self.optimiser = torch.optim.Adam(self.weights, fused=True)
         self._passes = PASSES if network.has_encoder else 1
         self._guides: dict[tuple[Example, ...], tuple[Tensor, list[Example]]] = {}
 
@@ -60,7 +72,7 @@ class Tuner:
         self.model = replace(self.model, network=self.model.network.remembering())
         self._guides.clear()
         truths = [self._truths.get(text) for text in texts]
-        goals = self.model.task.tuning_goals(self.original.logits(texts), truths)
+        goals = self.model.task.tuning_goals(self.original.logits_in_pieces(texts), truths)
         wanted = torch.from_numpy(goals).float().to(self.model.device)
         groups = list(by_length(texts, self.model.network, 2**20, BATCH))
         done, gathered, total = 0, 0, self._passes * len(texts)
@@ -119,7 +131,8 @@ class Tuner:
         network, alphas = self.model.network, self.random.random(len(batch.values), np.float32)
         points, baseline = PathPoints(batch, alphas, margins), self.original.baseline
         vectors = points.embedded(network, baseline)
-        logits = network.run(vectors.requires_grad_(), batch.frame(network.device))
+        with _frozen(self.weights):  # Or the kernels would form the weights' gradients too.
+            logits = network.run(vectors.requires_grad_(), batch.frame(network.device))
         (gradient,) = torch.autograd.grad(margins(logits).sum(), vectors)
         sizes = points.slopes(gradient, network, baseline).abs()
         sizes = (sizes / sizes.amax(1, keepdim=True).clamp(min=1e-30)) ** SHARPNESS

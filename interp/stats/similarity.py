@@ -32,6 +32,12 @@ def kendall(scores: NDArray) -> NDArray:
     return _kendall(scipy.stats.rankdata(np.abs(scores), axis=1))
 
 
+def spearman(scores: NDArray) -> NDArray:
+    """The same for ρ."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return _normalised(_covariance(scipy.stats.rankdata(np.abs(scores), axis=1)))
+
+
 def _kendall(ranks: NDArray) -> NDArray:
     count, tokens = ranks.shape
     concordance = np.empty((count, count))
