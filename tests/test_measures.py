@@ -117,6 +117,22 @@ def test_a_flip_that_does_not_last_counts_and_long_texts_go_in_steps():
     assert in_order(brief, long)["tokens_to_flip"].tolist() == [1 / 33, 0.61]
 
 
+def test_the_first_flip_of_long_texts_is_found_without_trying_every_count():
+    random, tried = np.random.default_rng(0), []
+    texts = [random.normal(0.02, 0.2, size) for size in random.integers(60, 600, 200)]
+    react, confidence = adding(*texts)
+    ranks = [np.arange(len(each)) for each in texts]
+    found = removal_effects(lambda x: tried.append(len(x)) or react(x), ranks, confidence)
+    every = [_counts_to_try(Spans(len(each))) for each in texts]
+    flips = [
+        counts[react([(at, ranks[at] < count) for count in counts]).changed]
+        for at, counts in enumerate(every)
+    ]
+    expected = [min(own, default=np.nan) / len(x) for own, x in zip(flips, texts, strict=True)]
+    np.testing.assert_array_equal(found["tokens_to_flip"], expected)
+    assert sum(tried[1:]) < sum(map(len, every)) / 4
+
+
 def frozen_text(values, weights):
     """A text whose log-odds is the weighted mean of `values`."""
     model = model_of(plain_model(hidden_size=1, directions="forward", outputs=1))

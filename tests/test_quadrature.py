@@ -79,3 +79,29 @@ def test_a_true_jump_ends_unconverged_at_the_narrowest_panel():
 def test_a_flat_path_converges_to_zero():
     result, _ = solve(quadrature.adaptive(0.01, 1000), np.ones_like, np.zeros_like)
     assert result.converged and result.scores == 0
+
+
+def test_a_spike_is_not_traced_where_its_direction_is_known():
+    result, truth = solve(quadrature.adaptive(0.01, 1000), *spiky(1e-2))
+    assert distance(result.scores, truth) < 0.002 and len(result.nodes) <= 20
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_spikes_close_together_keep_their_own_directions(seed):
+    random = np.random.default_rng(seed)
+    smooth, steps = random.normal(size=12), random.normal(0.3, 1, size=(3, 12))
+    centres = random.uniform(0.1, 0.9) + random.normal(size=3) * 10 ** random.uniform(-3, -1.5)
+    widths = 10 ** random.uniform(-4, -1.5, 3)
+    result, truth = solve(
+        quadrature.adaptive(0.01, 1000),
+        lambda a: smooth * np.sin(2 * a) + np.arctan((a - centres) / widths) @ steps,
+        lambda a: 2 * smooth * np.cos(2 * a) + widths / (widths**2 + (a - centres) ** 2) @ steps,
+    )
+    assert result.converged and distance(result.scores, truth) < 0.01
+
+
+@pytest.mark.parametrize("width", [1e-3, 1e-1])
+def test_a_gradient_that_lacks_a_part_does_not_converge(width):
+    values, slopes = spiky(width)
+    result, _ = solve(quadrature.adaptive(0.01, 300), lambda a: values(a) + 0.2 * a**2, slopes)
+    assert not result.converged and result.residual == pytest.approx(-0.6, abs=0.1)

@@ -85,7 +85,7 @@ def test_the_search(results, chosen, weights):
         round=lambda steps, weight, rate: tried.append((weight, rate)) or [],
         snapshot=lambda: snapshot(len(tried)),
     )
-    validation = SimpleNamespace(judge=lambda _: judgement(*next(found)), backend_for=id, texts=[])
+    validation = SimpleNamespace(judge=lambda *_: judgement(*next(found)), backend_for=id, texts=[])
     choice = search(tuner, validation, 3, silent)
     assert choice.model.rounds == choice.rounds == chosen and choice.weight == [0, *weights][chosen]
     np.testing.assert_allclose(tried, [(each, min(0.006, 0.06 * each)) for each in weights])
@@ -136,6 +136,14 @@ def test_a_model_is_judged_beside_the_original():
     assert after["expected_loss"] == pytest.approx((2 * np.sum(negative) - 15) / 30)
 
 
+@pytest.mark.parametrize("recall,sampled", [(2.0, 8), (0.0, 25)])
+def test_the_original_is_judged_on_more_texts_only_if_the_gain_is_in_doubt(recall, sampled):
+    model = constructed()
+    texts = [Text(text, encode(model, text), None, False) for text, _ in keyword_texts(30)]
+    evaluator = Evaluator(make_backend(model, Options(device="cpu")), texts, [4, 8, 25])
+    assert evaluator.judge_original(judgement(recall) | {"sampled": 8})["sampled"] == sampled
+
+
 def test_no_text_that_judges_a_repair_was_tuned_on(monkeypatch):
     seen, tuned = [], set()
     judge, drawn = Evaluator.judge, Tuner.__init__
@@ -180,7 +188,7 @@ def test_the_progress_and_the_history_of_a_search():
     tuner = SimpleNamespace(
         original=SimpleNamespace(model=0), round=lambda *_: [0.5], snapshot=lambda: snapshot
     )
-    validation = SimpleNamespace(judge=lambda _: judgement(*next(found)), backend_for=id, texts=[])
+    validation = SimpleNamespace(judge=lambda *_: judgement(*next(found)), backend_for=id, texts=[])
     history = search(tuner, validation, 3, lambda task, *counts: told.append(counts)).history
     assert told == [(125, 750), (375, 750), (625, 750), (750, 750)]
     assert [line.partition("since ")[2] for line in history] == [

@@ -56,6 +56,30 @@ def test_rounded_scores_are_captums_and_depend_on_no_other_text(name):
     np.testing.assert_array_equal(alone.scores["ig"], rounded[3].scores["ig"])
 
 
+@needs_pairs
+@pytest.mark.parametrize("lift", [True, False])
+def test_rounded_deletions_are_close_and_exact_where_it_matters(lift):
+    plain, text = plain_model(hidden_size=48, scale=3), " ".join(2 * WORDS[2:])
+
+    def both():
+        """The log-odds without each word."""
+        model = interp.wrap(plain, vocab=WORDS, tokenizer="whitespace", lift=lift)
+        options = {"methods": "loo", "device": "cpu", "target_class": 1}
+        results = (interp.explain(model, text, tolerance=x, **options)[0] for x in (0.01, 0.001))
+        return [np.diff(each.logits) - each.scores["loo"] for each in results]
+
+    rounded, exact = both()
+    assert 1e-6 < np.abs(rounded - exact).max() < 1e-3 * np.ptp(exact) + 1e-4
+    worst = np.abs(rounded - exact).argmax()
+    plain.fc.bias.data[1] -= float(exact[worst])  # That deletion now lies on the decision.
+    rounded, exact = both()
+    assert abs(exact[worst]) < 1e-6 and abs(rounded - exact)[worst] < 3e-7
+    assert np.abs(rounded - exact).max() > 1e-6
+    plain.fc.bias.data[1] += 1
+    plain.fc.weight.data *= 0.01 / float(np.ptp(exact))
+    np.testing.assert_array_equal(*both())
+
+
 AVX2 = "+avx,+avx2,+fma"
 PROCESSORS = {
     "AVX2": ("haswell", AVX2),

@@ -140,7 +140,7 @@ def _sharing_error(
     # node is so steep that nothing else shows in its direction.
     unexplained = max(abs(miss) - EXPLAINED * newton.sizes[order] * abs(highest), 0.0)
     steepness = max(abs(sums[0, panel]), abs(sums[0, panel + 1])) / variation
-    return LEFT_OUT_FACTOR * moved + MISS_FACTOR * unexplained / max(steepness, 1.0)
+    return LEFT_OUT_FACTOR * moved + 2 * MISS_FACTOR * unexplained / steepness
 
 
 @compiled()

@@ -95,7 +95,7 @@ class SpecBackend(FusedBackend):
         self, text: Example, groups: list[NDArray[np.intp]], out: Floats, rounded: bool
     ) -> None:
         whole = self.model.batch([text])
-        original = self._encoder(whole, record=True)
+        original = self._encoder(whole, record=True, rounded=rounded)
         original.forward(self._inputs(whole, 1.0))
         history, offset = original.history(), int(whole.scored.argmax())
         for group in groups:
