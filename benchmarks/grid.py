@@ -17,7 +17,7 @@ class Grid:
     analysed: int
     trained: int
     long_texts: tuple[int, ...]
-    windows: int = 64
+    windows: int = 128
     window_steps: int = 100
     signal_units: tuple[int, ...] = (32, 64)
     review_tokens: int = 1_000

@@ -45,7 +45,9 @@ def time_job(timer, releases, job, checkpoint, count):
 
     ways = {name: partial(run, pool) for name, pool in releases.items()}
     labels = {"suite": f"{job.__name__}, by release", "case": Path(checkpoint).stem}
-    return timer(ways, range(count), size=len, short=range(0), **labels)
+    return timer(
+        ways, range(count), size=len, short=range(0), once=job is not public_jobs.explain, **labels
+    )
 
 
 def test_integrated_gradients(timer, releases, checkpoint):

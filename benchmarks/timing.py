@@ -11,7 +11,9 @@ class Timer:
     def __init__(self, benchmark, grid, device):
         self.benchmark, self.grid, self.device = benchmark, grid, torch.device(device)
 
-    def __call__(self, ways, inputs, *, size, short=None, samples=None, flop=None, **labels):
+    def __call__(
+        self, ways, inputs, *, size, short=None, samples=None, flop=None, once=False, **labels
+    ):
         """Time `way(inputs)` for each contender, and return their results by name.
 
         `size(inputs)` counts tokens. A long job warms up on `short` inputs. A contender that is
@@ -25,14 +27,14 @@ class Timer:
             tokens = size(own)
             return Case(named, lambda: way(own), tokens, flop and flop * tokens, warm_up=warm_up)
 
-        return self.time([case(name, way) for name, way in ways.items()])
+        return self.time([case(name, way) for name, way in ways.items()], once)
 
-    def time(self, cases):
+    def time(self, cases, once=False):
         names = [case.labels["contender"] for case in cases]
         if self.benchmark.disabled:
             results = self.benchmark(lambda: [case.work(*case.prepare()) for case in cases])
             return dict(zip(names, results, strict=True))
-        is_long = cases[0].warm_up and cases[0].tokens > LONG_JOB_TOKENS
+        is_long = once or (cases[0].warm_up and cases[0].tokens > LONG_JOB_TOKENS)
         timings = time_cases(
             cases, self.device, Patience(1, 0, 0) if is_long else self.grid.patience
         )

@@ -147,7 +147,7 @@ def test_the_original_is_judged_on_more_texts_only_if_the_gain_is_in_doubt(recal
 def test_no_text_that_judges_a_repair_was_tuned_on(monkeypatch):
     seen, tuned = [], set()
     judge, drawn = Evaluator.judge, Tuner.__init__
-    monkeypatch.setattr(Evaluator, "judge", lambda s, b: seen.append(s.texts) or judge(s, b))
+    monkeypatch.setattr(Evaluator, "judge", lambda s, *a: seen.append(s.texts) or judge(s, *a))
     monkeypatch.setattr(
         Tuner, "__init__", lambda s, *a: tuned.update(e.digest() for e in a[1]) or drawn(s, *a)
     )
