@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+import interp
 from interp.engine import quadrature
-from tests.helpers import distance
+from tests.helpers import distance, model_of, plain_model, random_choices, random_texts
 
 
 def solve(rule, antiderivatives, slopes):
@@ -105,3 +106,16 @@ def test_a_gradient_that_lacks_a_part_does_not_converge(width):
     values, slopes = spiky(width)
     result, _ = solve(quadrature.adaptive(0.01, 300), lambda a: values(a) + 0.2 * a**2, slopes)
     assert not result.converged and result.residual == pytest.approx(-0.6, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", [8, 12, 15])
+def test_texts_of_a_few_tokens_keep_the_tolerance(seed):
+    """Their spikes' directions can agree by chance."""
+    model = model_of(plain_model(seed, 4.0, **random_choices(seed)))
+    texts = [text for text in random_texts(60, seed, 9) if len(text.split()) <= 3]
+    usual, fine = (interp.explain(model, texts, steps=steps) for steps in (None, 4_000))
+    for ours, truth in zip(usual, fine, strict=True):
+        assert (
+            np.abs(ours.scores["ig"] - truth.scores["ig"]).sum()
+            < 0.01 * np.abs(truth.scores["ig"]).sum()
+        )

@@ -25,6 +25,7 @@ DEGREE = FIRST_NODES - 1
 ROUNDING = 5e-7  # Of the target's value, which comes from float32 arithmetic.
 MISS_FACTOR = 3  # Tokens' errors have both signs, so their sum understates them.
 LEFT_OUT_FACTOR = 1 / 3  # With all of its nodes, a rule is better than without its best one.
+MANY_TOKENS = 24  # Among fewer, two directions can agree by chance.
 EXPLAINED = 4  # A miss of up to so many times the last Newton term is what too few nodes cause.
 
 _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(DEGREE // 2 + 1)
@@ -57,8 +58,16 @@ def weigh_panels(
     changes, errors = np.diff(values.astype(np.float64)), np.full(count - 1, np.inf)
     noise = ROUNDING * float(np.abs(values).max())
     newton = _Newton(np.empty(orders, np.int64), *np.empty((3, orders)))
-    _choose_rules(nodes, changes, noise, shares_misses, differences, newton, shares, errors)
+    doubt = _doubt(integrand) if shares_misses else np.inf
+    _choose_rules(nodes, changes, noise, doubt, differences, newton, shares, errors)
     return shares[0], errors
+
+
+def _doubt(integrand: NDArray) -> float:
+    """The factor on how far leaving out a node moves the result."""
+    sizes = np.abs(integrand).sum(0, dtype=np.float64) + 1e-100
+    tokens_that_count = sizes.sum() ** 2 / np.square(sizes).sum()
+    return LEFT_OUT_FACTOR * max(1.0, float(MANY_TOKENS / tokens_that_count))
 
 
 @compiled(any_order=True)
@@ -123,7 +132,13 @@ def _plain_error(order: int, noise: float, norms: NDArray, newton: _Newton) -> f
 
 @compiled()
 def _sharing_error(
-    nodes: NDArray, panel: int, order: int, variation: float, known: _Differences, newton: _Newton
+    nodes: NDArray,
+    panel: int,
+    order: int,
+    variation: float,
+    doubt: float,
+    known: _Differences,
+    newton: _Newton,
 ) -> float:
     """`variation` is the target's total variation along the path."""
     first, miss, sums = newton.firsts[order], newton.misses[order], known.sums
@@ -140,7 +155,7 @@ def _sharing_error(
     # node is so steep that nothing else shows in its direction.
     unexplained = max(abs(miss) - EXPLAINED * newton.sizes[order] * abs(highest), 0.0)
     steepness = max(abs(sums[0, panel]), abs(sums[0, panel + 1])) / variation
-    return LEFT_OUT_FACTOR * moved + 2 * MISS_FACTOR * unexplained / steepness
+    return doubt * moved + 2 * MISS_FACTOR * unexplained / steepness
 
 
 @compiled()
@@ -148,7 +163,7 @@ def _choose_rules(
     nodes: NDArray,
     changes: NDArray,
     noise: float,
-    shares_misses: bool,
+    doubt: float,
     known: _Differences,
     newton: _Newton,
     shares: NDArray,
@@ -165,8 +180,8 @@ def _choose_rules(
             error = _plain_error(order, noise, known.norms, newton)
             if not error >= errors[panel]:  # Takes NaN too, which then reaches the scores.
                 degree, errors[panel] = order, error
-        for order in range(2, orders if shares_misses else 0):
-            error = _sharing_error(nodes, panel, order, variation, known, newton)
+        for order in range(2, orders if doubt < np.inf else 0):
+            error = _sharing_error(nodes, panel, order, variation, doubt, known, newton)
             if error < errors[panel]:
                 degree, errors[panel], is_shared = order, error, True
         for order in range(degree + 1):
