@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from interp.data.example import Example
 from interp.engine.backend import Backend, Item, Result
 from interp.engine.fused.buffers import TAPE_BLOCKS
-from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.pairs import HAS_PAIRS
 from interp.engine.fused.projections import Projections
+from interp.engine.fused.tiles import TILE_ROWS
 from interp.engine.fused.weights import LEAST_FOR_PAIRS, Stack
 from interp.engine.fused.workers import in_parallel
 from interp.engine.options import Options

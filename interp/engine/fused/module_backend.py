@@ -16,9 +16,9 @@ from interp.data.example import Example
 from interp.devices import CPU
 from interp.engine.backend import PathPoints, alphas_by_position
 from interp.engine.fused.backend import MOST_ROWS, FusedBackend
-from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.projections import Projections
+from interp.engine.fused.tiles import TILE_ROWS
 from interp.engine.fused.torch_functions import faster_functions
 from interp.engine.fused.torch_products import Products
 from interp.engine.fused.torch_rnn import RnnCall

@@ -9,9 +9,9 @@ from interp.data.example import Example
 from interp.engine.backend import PathPoints, alphas_by_position
 from interp.engine.fused.backend import FusedBackend
 from interp.engine.fused.encoder import EncoderPass, LayerInputs
-from interp.engine.fused.matmul import TILE_ROWS
 from interp.engine.fused.memory import Floats
 from interp.engine.fused.readout import ReadoutPass, ReadoutWeights
+from interp.engine.fused.tiles import TILE_ROWS
 from interp.engine.fused.weights import Stack, narrow
 from interp.engine.fused.workers import WORKSPACE
 from interp.engine.options import Options
