@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from interp.bench.stopwatch import Patience
 
-USUAL = Patience(at_most=0.25)
+USUAL = Patience(at_most=0.25, plenty=0.5)
 
 
 @dataclass(frozen=True)

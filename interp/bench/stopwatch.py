@@ -34,11 +34,13 @@ class Patience(NamedTuple):
     """Contenders get `rounds` turns, and while one is noisy, more of them up to `at_most` seconds.
 
     A turn repeats the work for `turn` seconds, since the first call finds the caches cold.
+    Slow contenders stop after two rounds, if those took them `plenty` of seconds on average.
     """
 
     rounds: int = 3
     turn: float = 0.01
     at_most: float = 0.5
+    plenty: float = float("inf")
 
 
 class Timing(NamedTuple):
@@ -88,7 +90,7 @@ def _once(case: Case, device: torch.device) -> tuple[float, Any]:
 
 def _is_enough(seconds: list[list[float]], spent: float, patience: Patience) -> bool:
     if len(seconds[0]) < patience.rounds:
-        return False
+        return len(seconds[0]) > 1 and spent >= patience.plenty
     low, median, high = np.quantile(seconds, [0.25, 0.5, 0.75], axis=1)
     return spent >= patience.at_most or bool((high - low <= NOISY * median).all())
 
