@@ -49,6 +49,7 @@ class Explanation:
     """
 
     model: str
+    repaired: bool
     target: str
     text: str
     tokens: list[str]
@@ -95,6 +96,7 @@ class Explanation:
     def passage(self) -> Passage | Traces:
         """As pages and figures shade it."""
         title = f"Predicted {self.outcome}"
+        title = f"{wording.REPAIRED_MODEL}. {title}" if self.repaired else title
         sides = palette.sides(self.classes, self.explained, self.task, self.against)
         answer = one_line(wording.text_answer(self.verdict, self.nouns)) if self.verdict else ""
         if self.signal is not None:
@@ -245,7 +247,7 @@ class Run:
     @property
     def methods_paragraph(self) -> str:
         """What was done, for a paper, with its references."""
-        return describe_methods(self.summary).as_text()
+        return describe_methods({self.summary["model"]["name"]: self.summary}).as_text()
 
     @property
     def page(self) -> Path:

@@ -1,10 +1,13 @@
 import sys
+from dataclasses import replace
 from typing import NamedTuple
 
+import pandas as pd
 import pytest
 
 import interp
 from interp.cli.main import main
+from interp.data.builtin import imdb
 from interp.measures import adversary
 from tests.browsers import browser, visit  # noqa: F401
 from tests.helpers import model_of, plain_model, random_texts
@@ -76,6 +79,17 @@ def checkpoint(model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def labelled():
     return [(text, index % 2) for index, text in enumerate(random_texts(80))]
+
+
+@pytest.fixture(scope="session")
+def tampered_run(tmp_path_factory):
+    """Of a model that has blind spots, and claims a repair that its name does not give away."""
+    model = replace(interp.load("imdb-bigru", max_tokens=40), name="50% a_b--c")
+    model.classifier.attention.vector.weight.data[:, ::3] *= -1
+    reviews = imdb("test")
+    frame = pd.DataFrame({"text": reviews.texts[:26], "label": reviews.labels[:26]})
+    folder = tmp_path_factory.mktemp("tampered")
+    return interp.analyze(model.marked_as_repaired(), frame, folder, formats=["tex", "pdf"])
 
 
 @pytest.fixture(scope="session")

@@ -166,7 +166,7 @@ def test_a_lead_within_the_intervals_is_not_claimed():
     correct = {"a": [True] * 72 + [False] * 28, "b": [False] * 2 + [True] * 68 + [False] * 30}
     correct["b"][-2:] = True, True
     said = " ".join(concluded(summaries, apart=0.105, correct=correct)["sentences"])
-    assert "attention of b scores highest, 0.59" in said and "not clearly ahead" in said
+    assert "attention of b has the highest recall, 0.59" in said and "not clearly ahead" in said
     assert "too close" in said and "differently" not in said
 
 

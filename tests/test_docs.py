@@ -1,8 +1,11 @@
-"""Runs the `sh` and `python` blocks of each page, in order, in an empty folder.
+"""Runs the `sh` and `python` blocks of each page, in order, in an empty folder, and the notebooks.
+
+In the tutorial, a `text` block is what the `python` block before it prints.
 
 The examples that earlier releases showed are kept in `stored/`, and must run unchanged.
 """
 
+import json
 import re
 import shlex
 import sys
@@ -16,7 +19,7 @@ from interp.data.builtin import toy
 from tests.helpers import ROOT, plain_model
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(sh|python|csv)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(sh|python|csv|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 EXAMPLES = [*PAGES, *sorted(ROOT.glob("tests/stored/*/examples/*.md"))]
@@ -27,7 +30,7 @@ EXAMPLES = [*PAGES, *sorted(ROOT.glob("tests/stored/*/examples/*.md"))]
     [page for page in EXAMPLES if BLOCK.search(page.read_text())],
     ids=lambda page: f"{page.parent.name}/{page.name}",
 )
-def test_examples(page, cli, tmp_path, monkeypatch, request):
+def test_examples(page, cli, tmp_path, monkeypatch, request, capsys):
     # Stand-ins, of the same shapes, for the tutorial's files.
     words = [*dict.fromkeys(" ".join(toy().texts).split()), "''"]
     torch.save(
@@ -49,11 +52,30 @@ def test_examples(page, cli, tmp_path, monkeypatch, request):
         if file := re.match(r"# (\S+\.\w+)\n", code):
             (tmp_path / file[1]).write_text(code[file.end() :])
         elif language == "python":
-            exec(code, names)
+            capsys.readouterr()
+            exec(code.replace("limit=100)", "limit=4)"), names)  # A whole verdict takes a minute.
+        elif language == "text":
+            assert page.name != "tutorial.md" or capsys.readouterr().out == code
         else:
             for line in code.splitlines():
                 outcome = cli(*shlex.split(line, comments=True)[1:])
                 assert outcome.code == 0, (line, outcome.err)
+
+
+@pytest.mark.parametrize(
+    "name,printed", [("texts", "Yes: attention points"), ("signals", "temperature")]
+)
+def test_notebooks(name, printed, tmp_path, monkeypatch, no_figures):
+    """A cell's last value is shown, as in Jupyter."""
+    monkeypatch.chdir(tmp_path)
+    names, shown = {}, []
+    for cell in json.loads((ROOT / "docs" / "notebooks" / f"{name}.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            *lines, last = cell["source"]
+            is_value = last.startswith(("interp.", "run")) and " = " not in last
+            exec("".join(lines if is_value else cell["source"]), names)
+            shown += [eval(last, names)._repr_html_()] if is_value else []
+    assert len(shown) > 1 and printed in shown[-1] and not names["run"].cautions
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -57,29 +57,37 @@ def finding(number, **figures):
     "recall,blind,answer,doubt",
     [
         (0.8, 0.03, "Yes.", None),
-        (0.61, 0.03, "Many of them", "A yes needs a score of 0.6."),
-        (0.8, 0.09, "Many of them", "A yes needs a hidden word in under 10%."),
-        (0.4, 0.2, "Some of them.", None),
-        (0.26, 0.2, "Some of them at best.", "A score under 0.25 means no."),
-        (0.4, 0.41, "Some of them at best.", "A hidden word in 40% or more means no."),
-        (0.61, 0.39, "Some of them at best.", "A hidden word in 40% or more means no."),
-        (0.1, 0.2, "No.", None),
+        (0.61, 0.03, "In part, and perhaps", "A yes needs a recall of 0.6."),
+        (0.8, 0.09, "In part, and perhaps", "A yes needs blind spots in under 10%."),
+        (0.4, 0.03, "In part.", "A yes needs a recall of 0.6."),
+        (0.8, 0.2, "In part.", "A yes needs blind spots in under 10%."),
+        (0.26, 0.2, "In part, at best.", "A recall under 0.25 means no."),
+        (0.4, 0.41, "In part, at best.", "Blind spots in 40% or more mean no."),
+        (0.61, 0.39, "In part, at best.", "Blind spots in 40% or more mean no."),
+        (0.1, 0.2, "No.", "A recall under 0.25 means no."),
+        (0.8, 0.5, "No.", "Blind spots in 40% or more mean no."),
     ],
 )
 def test_the_first_finding(recall, blind, answer, doubt):
     found = finding(1, recall=recall, blind=blind)
     assert found["answer"].startswith(answer) and found["evidence"].startswith(
-        f"It scores {recall}"
+        f"Its recall is {recall}"
     )
     assert found["evidence"].endswith(f"of 100 texts. {doubt or ''}".strip())
+
+
+def test_a_deciding_word_is_given_as_the_reason_where_both_scales_say_yes():
+    found = finding(1, influence={"decided_unseen": near(0.06)})
+    assert found["answer"] == "In part."
+    assert "One overlooked word decides 6% (4% to 8%) of 100 texts" in found["evidence"]
 
 
 def test_the_first_finding_counts_the_texts_that_it_rests_on():
     assert "stand out in 79 of the 100 texts" in finding(1, counted=79)["evidence"]
     assert "stand out" not in finding(1, counted=80)["evidence"]
-    assert finding(1, counted=19)["answer"] == "That is not settled."
-    assert "hides" not in finding(1, influence={"pattern": "uniform"})["evidence"]
-    assert finding(1, influence={"pattern": "position"})["answer"].startswith("Only if")
+    assert finding(1, counted=19)["answer"] == "Not settled."
+    assert "overlooks" not in finding(1, influence={"pattern": "uniform"})["evidence"]
+    assert finding(1, influence={"pattern": "position"})["answer"].startswith("No. It always")
 
 
 @pytest.mark.parametrize(
@@ -87,25 +95,25 @@ def test_the_first_finding_counts_the_texts_that_it_rests_on():
     [
         (0.8, 0.375, "Yes."),
         (0.8, 0.37, "In part."),
-        (0.4, 0.4, "They do, but"),
-        (0.61, 0.4, "They do, but"),
-        (0.4, 0.1, "Some of them do."),
-        (0.4, 0.02, "No more than random"),
+        (0.4, 0.4, "In part. They do, but"),
+        (0.61, 0.4, "In part. They do, but"),
+        (0.4, 0.1, "In part."),
+        (0.4, 0.02, "No. Random words"),
     ],
 )
 def test_the_second_finding(recall, gain, answer):
     found = finding(2, recall=recall, gains=(gain, 0.5, 0.2))
     assert found["answer"].startswith(answer) and f"by {gain + 0.05:.2f} (" in found["evidence"]
-    assert "0.05 for random words and 0.55 for the top ones by integrated" in found["evidence"]
+    assert "is 0.05, and for the top words of integrated gradients 0.55" in found["evidence"]
 
 
 @pytest.mark.parametrize(
     "recall,shuffled,answer",
     [
         (0.8, 0.1, "Yes."),
-        (0.8, 0.09, "They are well placed"),
-        (0.4, 0.1, "It uses them"),
-        (0.4, 0.09, "It would mostly"),
+        (0.8, 0.09, "No. Other weights would mostly do. That is usual"),
+        (0.4, 0.1, "In part. It uses them"),
+        (0.4, 0.09, "No. Other weights"),
     ],
 )
 def test_the_third_finding(recall, shuffled, answer):

@@ -123,7 +123,7 @@ def test_the_latex_compiles(split_run, tmp_path):
 
 
 def test_the_methods_paragraph_names_only_what_ran(split_run, model, tmp_path, no_report):
-    assert "On a sample of 30 texts" in split_run.methods_paragraph
+    assert "a sample of 30 texts" in split_run.methods_paragraph
     assert (split_run.folder / "methods.txt").read_text() == split_run.methods_paragraph
     brief = interp.analyze(model, TEXTS, tmp_path, sample=0, steps=9).methods_paragraph
     assert "9 Gauss-Legendre nodes" in brief and "Axiomatic" in brief and "ERASER" not in brief

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import interp
+from interp.adopt.repair_mark import has_mark
 from tests.helpers import ROOT, WORDS, distance
 from tests.signal_models import NAMES, windows
 
@@ -232,6 +233,7 @@ def test_a_repair_gives_weights_that_keras_loads(name, cell, tmp_path, monkeypat
         attention.predict(x[:1], verbose=0)[0], result.scores["attention"], atol=1e-5
     )
     assert not np.allclose(before, result.values)
+    assert has_mark(tmp_path / name) == (name == "r.keras")
     assert all(map(np.array_equal, model.get_weights(), repaired.state_dict().values()))
 
 

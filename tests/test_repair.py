@@ -58,7 +58,7 @@ def deceptive(normed):
 
 
 @pytest.mark.parametrize("normed", [False, True], ids=["with a spec", "without"])
-def test_a_deceptive_module_is_repaired_and_loads_into_its_class(normed, tmp_path):
+def test_a_deceptive_module_is_repaired_and_loads_into_its_class(normed, tmp_path, cli):
     net, texts, labels = deceptive(normed)
     model = interp.wrap(net, vocab=WORDS, tokenizer="whitespace")
     earlier = model.fingerprint()
@@ -67,6 +67,11 @@ def test_a_deceptive_module_is_repaired_and_loads_into_its_class(normed, tmp_pat
     assert (outcome["before"]["level"], outcome["after"]["level"]) == ("unfaithful", "faithful")
     assert outcome["helped"] and outcome["after"]["accuracy"] is None
     assert model.fingerprint() == earlier and (repaired.classifier is None) == normed
+    assert repaired.is_repaired and not model.is_repaired
+    (tmp_path / "net.py").write_text("from tests.test_repair import Net")
+    (tmp_path / "words.txt").write_text("\n".join(WORDS))
+    flags = f"--module net.py:Net --arg normed={normed} --vocab words.txt --tokenizer whitespace"
+    assert "Repaired model" in cli("explain", "w.pt", texts[0], *flags.split()).out
     own = Net(normed)
     own.load_state_dict(torch.load(tmp_path / "w.pt"))
     again = interp.wrap(own, vocab=WORDS, tokenizer="whitespace")

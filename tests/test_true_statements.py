@@ -30,7 +30,9 @@ class TestCounts:
         assert re.search(rf"right on {right.mean():.1%} \(.*?\) of {len(right)} labelled", page)
         assert (run.cues["labelled"] + run.cues["labelled_elsewhere"] == len(right)).all()
         for name, table in exports.tables_of(page).items():
-            shares = [cell for row in table for cell in row if re.fullmatch(r"\S+%", cell.value())]
+            shares = [
+                cell for row in table.rows for cell in row if re.fullmatch(r"\S+%", cell.value())
+            ]
             uncounted = [cell for cell in shares if not (cell.is_heading or "n" in cell.details())]
             assert name == "words" or not uncounted, name
         assert f"shares below are of {len(run.tokens)} tokens" in page

@@ -41,7 +41,7 @@ def test_how_a_text_was_read():
         "3 unknown",
         "2 more cut off",
         "0.1% of the attention on padding or markers",
-        "IG NOT CONVERGED: 7 nodes, error 12.50%, residual 0.02",
+        "integrated gradients NOT CONVERGED, with an estimated error of 12.50%",
     ]
     assert "at 12.5%" in wording.reading_cautions(plain._replace(convergence=failed))[0]
     converged = plain._replace(convergence=Convergence(7, 0, 0, True))

@@ -93,6 +93,7 @@ def _explanations(
         by_channel = {"ig": cases.integrals[index].scores} if channels and "ig" in scores else {}
         yield Explanation(
             model=model.name,
+            repaired=model.is_repaired,
             target=cases.backend.target_name,
             text=texts[index],
             tokens=encoded[index].tokens,

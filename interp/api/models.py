@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from interp import defaults
 from interp.adopt import importing
 from interp.adopt.keras import models as keras_models
+from interp.adopt.repair_mark import has_mark
 from interp.adopt.tracing.trace import Source
 from interp.adopt.wrapping.arguments import Call
 from interp.adopt.wrapping.lifting import assumed_padding, first_difference
@@ -288,4 +289,5 @@ def import_weights(
         stated_task=SINGLE_LABEL if stated_task and classifier.one_logit else stated_task,
         source=path,
     )
+    model = model.marked_as_repaired() if has_mark(path) else model
     return model.calibrated(classifier.trial_examples(16))

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 from interp import defaults, limits
+from interp.adopt import repair_mark
 from interp.adopt.wrapping.foreign import ForeignModule
 from interp.adopt.wrapping.lifting import first_difference
 from interp.adopt.wrapping.module_network import ModuleNetwork
@@ -102,10 +103,11 @@ def repair(
         noun=model.domain.nouns.example,
         score=model.task.score_name,
     )
+    made = {"made_by": "repair", "repair": outcome, "was_repaired": model.is_repaired}
     repaired = replace(
         final.model.on(model.device),
         name=f"{model.name}-repaired",
-        origin={**final.model.origin, "made_by": "repair", "repair": outcome},
+        origin={**final.model.origin, **made},
         trained_on=np.union1d(
             np.array([each.hash for each in tuning], np.uint64), model.training_hashes()
         ),
@@ -139,11 +141,11 @@ def foreign_module(model: Model) -> ForeignModule | None:
 
 def _as_bytes(model: Model, path: Path) -> bytes:
     if foreign := foreign_module(model):
-        return foreign.as_bytes(path)
+        return repair_mark.with_mark(foreign.as_bytes(path))
     if saves_as_checkpoint(model, path):
         return checkpoint.as_bytes(model)
     if path.suffix == ".safetensors":
         weights = {name: tensor.contiguous() for name, tensor in model.state_dict().items()}
-        return safetensors.torch.save(weights)
+        return safetensors.torch.save(weights, repair_mark.METADATA)
     torch.save(model.state_dict(), buffer := io.BytesIO())
-    return buffer.getvalue()
+    return repair_mark.with_mark(buffer.getvalue())

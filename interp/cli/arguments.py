@@ -181,6 +181,7 @@ def _signal_model(
 
 def _wrapped(source: str, own: OwnModelOptions, **further: Any) -> "interp.Model":
     from interp.adopt.keras.models import is_keras
+    from interp.adopt.repair_mark import has_mark
     from interp.cli.user_code import build_module, find_object, load_keras
 
     if Path(source).suffix.lower() == ".keras":
@@ -201,4 +202,5 @@ def _wrapped(source: str, own: OwnModelOptions, **further: Any) -> "interp.Model
         "task": own.task,
     }
     model = interp.wrap(module, **options | further | assignments(own.settings))
+    model = model.marked_as_repaired() if has_mark(Path(source)) else model
     return replace(model, name=Path(source).stem) if is_keras(module) else model

@@ -21,7 +21,7 @@ from interp.runs.summary import Summary
 
 
 def show_explanation(console: Console, text: Explanation) -> None:
-    console.print(Text(f"Predicted {text.outcome}", "bold"))
+    console.print(Text(text.passage.title, "bold"))
     is_plain = console.no_color or console.color_system is None
     if isinstance(text.passage, Traces):
         console.print(Text(one_line(text.text), "dim"))
@@ -39,10 +39,10 @@ def show_explanation(console: Console, text: Explanation) -> None:
 
 
 def show_verdict(console: Console, summary: Summary) -> None:
-    texts = wording.examples_of(summary, summary["data"]["analysed"])
-    console.print(
-        Text(one_line(f"{summary['model']['name']} on {summary['data']['name']}, {texts}"), "dim")
-    )
+    subject = f"{summary['model']['name']} on {wording.data_of(summary)}"
+    console.print(Text(one_line(subject), "dim"))
+    if wording.is_repaired(summary):
+        console.print(Text(wording.REPAIRED), soft_wrap=True)
     console.print(Text(one_line(summary["data"]["read"]), "dim"), soft_wrap=True)
     if outputs := summary["model"].get("outputs"):
         console.print(Text(one_line(f"Outputs read as {outputs}."), "dim"), soft_wrap=True)

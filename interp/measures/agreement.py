@@ -16,9 +16,8 @@ PAIR = ("first", "second")
 class Agreement(Measure):
     name, title, costly = "agreement", "Agreement", False
     about = (
-        "Do attention and the other methods pick the same {units}? Agreement is taken on the size "
-        "of each score, {example} by {example}. It shows that two rankings differ, not which one "
-        "is right."
+        "Do attention and the other methods rank the {units} of a {example} alike? Scores are "
+        "compared by their size, without their sign. A low agreement does not say which is wrong."
     )
 
     def rows(self, block: Block) -> TableRows:

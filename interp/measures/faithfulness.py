@@ -33,7 +33,7 @@ React = Callable[[Sequence[Trial]], Reactions]
 class Faithfulness(Measure):
     name, title, costly = "faithfulness", "Faithfulness", True
     about = (
-        "Which ranking is right? {Removing} the {units} that a method ranks first should weaken "
+        "Which method ranks best? {Removing} the {units} that a method ranks first should weaken "
         "the prediction, and keeping only those should leave it as it is."
     )
 

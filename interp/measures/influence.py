@@ -26,10 +26,9 @@ LISTED_WORDS, LISTED_TEXTS = 50, 200
 class Influence(Measure):
     name, title, costly = "influence", "{Units} that matter", True
     about = (
-        "Does attention find the {units} that matter? A {unit}'s influence is how far {removing} "
-        "it moves the prediction. {Units} that stand in for each other are taken out together and "
-        "put back one at a time. A blind spot is a {example} whose heat map hides its most "
-        "influential {unit}. The verdict rests on this."
+        "The verdict rests on this. A {unit}'s influence is how far the model's output moves when "
+        "it is {removed}. Where several {units} say the same, {removing} one changes little. So "
+        "such {units} are also taken out together, and put back one at a time."
     )
 
     def rows(self, block: Block) -> TableRows:

@@ -26,8 +26,10 @@ LOOSER = 5  # Times IG's tolerance. At 5%, the mean correlation moves by about 0
 class Randomisation(Measure):
     name, title, costly = "randomisation", "Randomisation", True
     about = (
-        "Spearman correlation with the original scores as layers are reinitialised, from the head "
-        "down. It should fall. Attention comes before the head, so the head alone cannot change it."
+        "Do the scores depend on what the model has learnt? Its layers get random weights, one "
+        "after another, starting with the last. The table has the rank correlation (Spearman) of "
+        "the new scores with the old, which should fall. Attention comes before the last layer, "
+        "the head, so that one cannot change it."
     )
 
     def obstacle(self, setup: Setup) -> str | None:

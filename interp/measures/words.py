@@ -35,7 +35,7 @@ class Words(Measure):
     the text's length: 1 is what an even spread would give it."""
 
     name, title, costly = "words", "Words", False
-    about = "Where attention and attribution go across the data. A weight of 1 is an even share."
+    about = "Which words get the attention, and which the attribution? 1 is an even share."
 
     def rows(self, block: Block) -> TableRows:
         return {}

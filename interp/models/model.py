@@ -89,6 +89,15 @@ class Model:
         return self.task.describe_logits(len(self.classes))
 
     @property
+    def is_repaired(self) -> bool:
+        """Whether `repair` has changed its weights. Every page and figure of it says so."""
+        return bool(self.origin.get("repair", {}).get("rounds") or self.origin.get("was_repaired"))
+
+    def marked_as_repaired(self) -> "Model":
+        """For repaired weights that were loaded into the user's own class."""
+        return replace(self, origin={**self.origin, "was_repaired": True})
+
+    @property
     def wiring(self) -> Any:
         """How a wrapped module is called and read; print it. None for other models."""
         return getattr(self.wrapped, "wiring", None)

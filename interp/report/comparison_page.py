@@ -12,19 +12,33 @@ import pandas as pd
 from interp.outputs import Draft
 from interp.report import explorer, palette
 from interp.report.figures import plots
-from interp.report.figures.theme import Sheet
+from interp.report.figures.theme import Sheet, themed
+from interp.report.figures.verdicts import verdict_figure
 from interp.report.pages import write_page
+from interp.report.paper import Paper
 from interp.report.sections import trust
 from interp.report.text import one_line
 from interp.runs.comparison import Comparison
 from interp.runs.pairs import read_alike
-from interp.runs.wording import method_name
+from interp.runs.wording import is_repaired, method_name
 
 LONG_NAME = 20
 
 
 def write_comparison(comparison: Comparison, draft: Draft, formats: Sequence[str]) -> list[str]:
+    summaries = {name: run.summary for name, run in comparison.runs.items()}
+    paper, figures = Paper(summaries), _figures(comparison)
+    if repaired := [name for name, each in summaries.items() if is_repaired(each)]:
+        labels = _labels(list(summaries))
+        note = plots.wrapped(
+            one_line(f"Repaired: {', '.join(map(labels.__getitem__, repaired))}"), 60
+        )
+        with themed():
+            for sheet in filter(None, figures.values()):
+                sheet.with_footnote(note).choose_fonts()
+    figures["verdict"] = verdict_figure(summaries)
     context: dict[str, Any] = {
+        "paper": paper,
         "c": comparison.summary,
         "n": comparison.nouns.forms,
         "runs": comparison.runs,
@@ -34,7 +48,7 @@ def write_comparison(comparison: Comparison, draft: Draft, formats: Sequence[str
         },
         "explorer": _explorer(comparison),
     }
-    return write_page(draft, "comparison.html", _figures(comparison), formats, **context)
+    return write_page(draft, "comparison.html", figures, formats, paper.files(figures), **context)
 
 
 def _path_between(page_folder: Path, run_folder: Path) -> str:

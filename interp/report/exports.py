@@ -1,7 +1,7 @@
 """A page's tables as CSV and LaTeX. They are read off the page, so that none is left out."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from interp.report.text import as_csv, one_line
 
 _SMALL_PRINT = re.compile(r"(?:(?P<low>\S+) to (?P<high>[^\s,]+))?(?:, )?(?:n = (?P<n>[\d,]+))?")
+_TWO_LINES = r"\begin{tabular}[t]{@{}r@{}}%s\\{\scriptsize %s}\end{tabular}"
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -17,9 +18,9 @@ _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    "-": "-{}",
     "−": "$-$",
     "×": r"$\times$",
+    "±": r"$\pm$",
     "τ": r"$\tau$",
 }
 
@@ -41,7 +42,14 @@ class Cell:
         return " ".join((self.text.strip() or self.note).split())
 
 
-Table = list[list[Cell]]
+@dataclass
+class Table:
+    """With a `caption` it stands alone, as a float. A `note` goes under its last row."""
+
+    name: str
+    rows: list[list[Cell]] = field(default_factory=list)
+    caption: Cell = field(default_factory=lambda: Cell(True))
+    note: Cell = field(default_factory=lambda: Cell(True))
 
 
 class _Reader(HTMLParser):
@@ -49,7 +57,7 @@ class _Reader(HTMLParser):
         super().__init__()
         self.tables: dict[str, Table] = {}
         self._section, self._count = "table", 0
-        self._rows: Table = []
+        self._table = Table("")
         self._cell: Cell | None = None
         self._is_small = False
 
@@ -57,19 +65,23 @@ class _Reader(HTMLParser):
         if tag == "section" and (name := dict(attributes).get("id")):
             self._section, self._count = re.sub(r"\W", "-", name), 0
         elif tag == "table":
-            self._rows, self._count = [], self._count + 1
+            self._count += 1
             name = self._section if self._count == 1 else f"{self._section}-{self._count}"
-            self.tables[name] = self._rows
+            self._table = self.tables[name] = Table(name)
+        elif tag == "caption":
+            self._cell = (
+                self._table.note if ("class", "note") in attributes else self._table.caption
+            )
         elif tag == "tr":
-            self._rows.append([])
+            self._table.rows.append([])
         elif tag in ("th", "td"):
             self._cell = Cell(tag == "th")
-            self._rows[-1].append(self._cell)
+            self._table.rows[-1].append(self._cell)
         self._is_small |= tag == "small"
 
     def handle_endtag(self, tag: str) -> None:
         self._is_small &= tag != "small"
-        if tag in ("th", "td"):
+        if tag in ("th", "td", "caption"):
             self._cell = None
 
     def handle_data(self, data: str) -> None:
@@ -94,7 +106,7 @@ def _plain_number(text: str) -> str:
 def csv_of(table: Table) -> str:
     """The ends of an interval, and a count, get columns of their own."""
     names, columns = [], []
-    for heading, *cells in zip(*table, strict=False):
+    for heading, *cells in zip(*table.rows, strict=False):
         names.append(heading.value())
         columns.append(
             [each.value() if each.is_heading else _plain_number(each.value()) for each in cells]
@@ -107,20 +119,40 @@ def csv_of(table: Table) -> str:
 
 
 def latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in one_line(text))
+    escaped = "".join(_LATEX.get(character, character) for character in one_line(text))
+    return re.sub("-(?=-)", "-{}", escaped)  # Two hyphens would become a dash.
 
 
 def latex_of(table: Table) -> str:
-    """A tabular that needs no package."""
+    """It needs no package."""
+    width, caption, note = max(map(len, table.rows)), table.caption.value(), table.note.value()
 
-    def line(row: list[Cell]) -> str:
-        cells = [
-            f"{each.value()} ({each.note.strip()})" if each.details() else each.value()
-            for each in row
+    def cell(each: Cell) -> str:
+        value, details = latex_text(each.value()), latex_text(each.note.strip())
+        if not each.details():
+            # The braces keep a [ or a * from being read as part of the line break before it.
+            return f"{{{value}}}"
+        if caption:  # On two lines, so that it fits a page.
+            return _TWO_LINES % (value, details)
+        return f"{{{value} ({details})}}"
+
+    heading, *rows = (" & ".join(map(cell, row)) + r" \\" for row in table.rows)
+    lines = [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", r"\hline", heading, r"\hline"]
+    lines += [*rows, r"\hline"]
+    if note:
+        lines.append(rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{\small {latex_text(note)}}}")
+    lines.append(r"\end{tabular}")
+    if caption:
+        opening = [
+            r"\begin{table}[htbp]",
+            r"\centering\small",
+            rf"\caption{{{latex_text(caption)}}}",
         ]
-        # The braces keep a [ or a * from being read as part of the line break before it.
-        return " & ".join("{" + latex_text(cell) + "}" for cell in cells) + r" \\"
-
-    heading, *rows = map(line, table)
-    begin = r"\begin{tabular}{l" + "r" * (max(map(len, table)) - 1) + "}"
-    return "\n".join([begin, r"\hline", heading, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+        lines = [
+            *opening,
+            rf"\label{{tab:attention-{table.name}}}",
+            r"\smallskip",
+            *lines,
+            r"\end{table}",
+        ]
+    return "\n".join([*lines, ""])

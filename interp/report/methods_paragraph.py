@@ -1,26 +1,15 @@
-"""A run's settings as the methods paragraph of a paper."""
+"""The settings of one run, or of several, as the methods paragraph of a paper."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from interp.measures import levels
 from interp.report.exports import latex_text
+from interp.report.references import WORKS, Work
 from interp.report.text import one_line
 from interp.runs import wording
 from interp.runs.summary import Summary
 
-_WORKS = {
-    "Adebayo et al. 2018": "Sanity Checks for Saliency Maps. NeurIPS.",
-    "DeYoung et al. 2020": "ERASER: A Benchmark to Evaluate Rationalized NLP Models. ACL.",
-    "Jain and Wallace 2019": "Attention is not Explanation. NAACL.",
-    "Kokhlikyan et al. 2020": "Captum: A unified and generic model interpretability library for "
-    "PyTorch. arXiv:2009.07896.",
-    "Li et al. 2016": "Understanding Neural Networks through Representation Erasure. "
-    "arXiv:1612.08220.",
-    "Lundberg and Lee 2017": "A Unified Approach to Interpreting Model Predictions. NeurIPS.",
-    "Ribeiro et al. 2016": "“Why Should I Trust You?”: Explaining the Predictions of Any "
-    "Classifier. KDD.",
-    "Serrano and Smith 2019": "Is Attention Interpretable? ACL.",
-    "Sundararajan et al. 2017": "Axiomatic Attribution for Deep Networks. ICML.",
-}
 _CITED = {
     "ig": "Sundararajan et al. 2017",
     "loo": "Li et al. 2016",
@@ -28,93 +17,149 @@ _CITED = {
     "kernel-shap": "Lundberg and Lee 2017",
     "gradient-shap": "Lundberg and Lee 2017",
 }
-_MEASURES = {
-    "influence": "we took a {position}'s influence as the larger of its effect when {removed}, and "
-    "when put back alone after the {positions} that integrated gradients ranked highest had been "
-    "{removed} until the log-odds halved; we measured how much influence lay in the most attended "
-    "5, 10 and 20% of {positions}, with weights too faint to see tied (recall), and how often the "
-    "most influential {position} was faint or in the less attended half (blind spots)",
-    "faithfulness": "we measured comprehensiveness and sufficiency (DeYoung et al. 2020)",
-    "attention_tests": "we put permuted, adversarial (Jain and Wallace 2019), erased (Serrano and "
+_INFLUENCE = (
+    "A {unit}'s influence was the change in the {target} when it was {removed}. To find repeated "
+    "evidence, the {units} that integrated gradients ranked highest were also {removed} together, "
+    "until {margin} had halved, and put back one at a time; the larger change counted. Recall is "
+    "the influence held by the most attended 5, 10 and 20% of {units}, scaled so that a random "
+    "ranking scores 0 and the best one 1. Weights too faint to see counted as tied. A blind spot "
+    "is a {example} whose most influential {unit} had a faint weight, or was in the less attended "
+    "half."
+)
+_THRESHOLDS = (
+    f"We call attention faithful if its mean recall is at least {levels.GOOD_RECALL}, blind spots "
+    f"are under {levels.FEW_BLIND_SPOTS:.0%}, and no single overlooked {{unit}} decides "
+    f"{levels.DECIDING_SHARE:.0%} of the predictions. We call it unfaithful if recall is under "
+    f"{levels.POOR_RECALL}, if blind spots reach {levels.MANY_BLIND_SPOTS:.0%}, or if it is "
+    "uniform or depends on position alone. Otherwise we call it partly faithful. These thresholds "
+    "are conventions."
+)
+_FURTHER = {
+    "faithfulness": "measured comprehensiveness and sufficiency (DeYoung et al. 2020)",
+    "attention_tests": "put permuted and adversarial (Jain and Wallace 2019), erased (Serrano and "
     "Smith 2019) and uniform weights in the attention's place",
-    "randomisation": "we reinitialised the layers from the head down (Adebayo et al. 2018)",
+    "randomisation": "reinitialised the layers from the last to the first (Adebayo et al. 2018)",
 }
+_REPAIR = (
+    "After its training, {name} was repaired: it was fine-tuned to keep its predictions, to attend "
+    "where integrated gradients place the evidence, and to ignore the {units} that it does not "
+    "attend to. Its attention was thus optimised for faithfulness, and its results do not hold for "
+    "the original model."
+)
 
 
 class Methods(NamedTuple):
     paragraph: str
-    references: list[str]
+
+    @property
+    def works(self) -> list[Work]:
+        return [work for work in WORKS if work.label in self.paragraph]
 
     def as_text(self) -> str:
-        return "\n".join([self.paragraph, "", *self.references, ""])
+        return "\n".join([self.paragraph, "", *(work.as_text() for work in self.works), ""])
 
     def as_latex(self) -> str:
-        return "\n\n".join(map(latex_text, [self.paragraph, *self.references])) + "\n"
+        text = latex_text(self.paragraph)
+        for work in self.works:
+            text = text.replace(f" ({work.label})", f"~\\cite{{{work.key}}}")
+        return text + "\n"
 
 
-def _worded(phrase: str, summary: Summary) -> str:
-    margin = (
-        "the value's distance from that of an empty input"
-        if wording.has_values(summary)
-        else "the log-odds"
-    )
-    return wording.nouns_of(summary).fill(phrase.replace("the log-odds", margin))
+def describe_methods(summaries: Mapping[str, Summary]) -> Methods:
+    """It names only what the runs did. What holds for only some of them follows their names."""
+    names, first = list(summaries), next(iter(summaries.values()))
+    data = _by_run({name: wording.data_of(each) for name, each in summaries.items()})
+    versions = sorted({each["versions"]["attn-interp"] for each in summaries.values()})
+    sentences = [
+        f"We tested whether the attention of {_models(summaries)} reflects what drives "
+        f"{'their' if names[1:] else 'its'} predictions, on {data}, with attn-interp "
+        f"{wording.joined(versions)}."
+    ]
+    if repaired := [name for name in names if wording.is_repaired(summaries[name])]:
+        forms = wording.nouns_of(first).forms
+        sentences += [_REPAIR.format(name=name, **forms) for name in repaired]
+    owners: dict[str, list[str]] = {}
+    for name, summary in summaries.items():
+        for sentence in _procedure(summary):
+            owners.setdefault(sentence, []).append(name)
+    for sentence, own in owners.items():
+        sentences.append(sentence if own == names else f"For {wording.joined(own)}: {sentence}")
+    if any(each["data"]["sampled"] for each in summaries.values()):
+        sizes = {n: wording.examples_of(s, s["data"]["sampled"]) for n, s in summaries.items()}
+        sentences.append(f"These tests used a sample of {_by_run(sizes)}.")
+        if any(each["settings"]["growing_sample"] for each in summaries.values()):
+            sentences.append("The sample grew in stages, and stopped once the verdict was settled.")
+    return Methods(one_line(" ".join(sentences)))
 
 
-def describe_methods(summary: Summary) -> Methods:
-    """It names only what the run did."""
-    model, data, settings = summary["model"], summary["data"], summary["settings"]
-    nouns = wording.nouns_of(summary)
+def _by_run(values: Mapping[str, str]) -> str:
+    if len(set(values.values())) == 1:
+        return next(iter(values.values()))
+    return wording.joined([f"{value} for {name}" for name, value in values.items()])
+
+
+def _models(summaries: Mapping[str, Summary]) -> str:
+    """A wrapped module that no spec describes has no architecture to name."""
+    kinds = {name: each["model"]["architecture"] for name, each in summaries.items()}
+    notes = {name: "" if "user's own" in kind else f" ({kind})" for name, kind in kinds.items()}
+    if len(set(notes.values())) == 1:
+        return wording.joined(list(notes)) + next(iter(notes.values()))
+    return wording.joined([name + note for name, note in notes.items()])
+
+
+def _procedure(summary: Summary) -> list[str]:
+    settings, nouns = summary["settings"], wording.nouns_of(summary)
+    ran = summary["measures"].keys() - summary["not_run"].keys()
     methods = [
         wording.method_name(name) + (f" ({_CITED[name]})" if name in _CITED else "")
         for name in summary["methods"]
         if name not in ("attention", "random")
     ]
     sentences = [
-        f"We analysed the attention of {model['name']} ({model['architecture']}) on "
-        f"{wording.examples_of(summary, data['analysed'])} of {data['name']}, with attn-interp "
-        f"{summary['versions']['attn-interp']}.",
-        f"We explained the {wording.explained(summary)}, and compared the attention by Kendall's τ "
-        f"with the size of the {nouns.forms['position']} scores of {', '.join(methods)}.",
+        f"We attributed the {wording.explained(summary)} to the {nouns.unit}s by "
+        f"{wording.joined(methods)}, and compared the size of those scores with the attention by "
+        "Kendall's τ."
     ]
     if "ig" in summary["methods"]:
-        rule = (
-            f"{settings['steps']} Gauss-Legendre nodes"
-            if settings["steps"]
-            else f"adaptive nodes to an estimated error of {100 * settings['tolerance']:g}%"
-        )
-        if summary["trust"]["captum_check"]:
-            rule += ", and were checked against Captum (Kokhlikyan et al. 2020)"
-        sentences.append(f"Integrated gradients started from {model['baseline']}, used {rule}.")
-    ran = summary["measures"].keys() - summary["not_run"].keys()
-    done = [
-        summary["measures"][name].get("method", _worded(phrase, summary))
-        for name, phrase in _MEASURES.items()
-        if name in ran
-    ]
-    if done:
-        sentences.append(
-            f"On a sample of {wording.examples_of(summary, data['sampled'])}, {'; '.join(done)}."
-        )
-    if settings["fill"] and "influence" in ran:
-        own, other = sorted(wording.FILLS, key=lambda fill: fill != settings["fill"])
-        span = (
-            wording.counted(settings["span"], "step")
-            if settings["span"]
-            else "a twelfth of the window"
-        )
-        sentences.append(
-            f"Steps were replaced by {wording.FILLS[own]}, and for a second verdict by "
-            f"{wording.FILLS[other]}. A step's effect was the mean over the spans of {span} that "
-            "cover it, and attention was averaged over the same spans."
-        )
+        sentences.append(_integration(summary))
+    if "influence" in ran:
+        sentences += _verdict(summary)
+    if further := [phrase for name, phrase in _FURTHER.items() if name in ran]:
+        sentences += [f"We also {further[0]}.", *(f"We {phrase}." for phrase in further[1:])]
     if wording.has_values(summary):
         deviation = wording.amount(summary, wording.effect_scale(summary))
-        sentences.append(f"Thresholds were in standard deviations of the value ({deviation}).")
-    if settings["growing_sample"]:
-        sentences.append("The sample grew in stages, and could stop once the verdict was settled.")
-    sentences.append(f"Intervals are {summary['intervals']}.")
-    sentences.append(f"The seed was {settings['seed']}.")
-    paragraph = one_line(" ".join(sentences))
-    cited = [f"{work}. {title}" for work, title in _WORKS.items() if work in paragraph]
-    return Methods(paragraph, cited)
+        sentences.append(f"Changes were judged in standard deviations of the value ({deviation}).")
+    return [*sentences, f"Intervals are {summary['intervals']}, with seed {settings['seed']}."]
+
+
+def _integration(summary: Summary) -> str:
+    steps, tolerance = summary["settings"]["steps"], summary["settings"]["tolerance"]
+    rule = f"adaptive quadrature to an estimated error of {100 * tolerance:g}%"
+    rule = f"{steps} Gauss-Legendre nodes" if steps else rule
+    sentence = f"Integrated gradients started from {summary['model']['baseline']} and used {rule}"
+    if summary["trust"]["captum_check"]:
+        return f"{sentence}; they were checked against Captum (Kokhlikyan et al. 2020)."
+    return f"{sentence}."
+
+
+def _verdict(summary: Summary) -> list[str]:
+    settings, nouns = summary["settings"], wording.nouns_of(summary)
+    if earlier := summary["measures"]["influence"].get("method"):
+        return [f"For the verdict, {earlier}."]
+    margin, target = "the log-odds", settings["target"]
+    if wording.has_values(summary):
+        margin, target = "the value's distance from that of a blank input", "predicted value"
+    sentences = [_INFLUENCE.format(margin=margin, target=target, **nouns.forms)]
+    if fill := settings["fill"]:
+        own, other = sorted(wording.FILLS, key=lambda each: each != fill)
+        sentences.append(
+            f"Steps were replaced by {wording.FILLS[own]}, and for a second verdict by "
+            f"{wording.FILLS[other]}."
+        )
+        if (span := settings["span"]) != 1:
+            width = f"{span} steps" if span else "a twelfth of the window"
+            sentences.append(
+                f"That was done in spans of {width}, over which influence and attention were "
+                "both averaged."
+            )
+    return [*sentences, nouns.fill(_THRESHOLDS)]

@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from interp.errors import require_choice
 from interp.files import write_bytes, write_text
+from interp.measures import levels
 from interp.outputs import Draft
 from interp.records import find
 from interp.report import exports
@@ -28,6 +29,7 @@ PAGE = "report.html"
 FIGURE_FORMATS = ("png", "svg", "pdf")
 TABLE_FORMATS = {"csv": exports.csv_of, "tex": exports.latex_of}
 FORMATS = (*FIGURE_FORMATS, *TABLE_FORMATS)
+COMPANIONS = {"csv": "txt", "tex": "bib"}  # The methods paragraph, and its references.
 WRITTEN = ".written"
 PIXELS_AN_INCH = 108
 
@@ -63,7 +65,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    environment.globals.update(wording=wording, find=find, background=background)
+    environment.globals.update(wording=wording, levels=levels, find=find, background=background)
     environment.filters.update(method=wording.method_name, number=wording.number, coded=_coded)
     environment.filters["fill"] = lambda fill: f"By {wording.FILLS[fill]}"
     return environment
@@ -83,7 +85,7 @@ class _Files:
 
     def __init__(self, draft: Draft, formats: Sequence[str]) -> None:
         self.draft, self.written = draft, list[Path]()
-        self.formats = ["png", *formats, "txt"] if "csv" in formats else ["png", *formats]
+        self.formats = ["png", *formats, *(COMPANIONS[x] for x in formats if x in COMPANIONS)]
         folder, record = draft.folder, draft.folder / WRITTEN
         marks = record.read_text(errors="replace").splitlines() if record.exists() else []
         paths = [*folder.glob("figures/*"), *folder.glob("tables/*"), *folder.glob("methods.*")]

@@ -31,6 +31,7 @@ class Word(NamedTuple):
     strength: float
     unknown: bool
     opens_sentence: bool
+    is_marked: bool
 
     @property
     def css(self) -> str:
@@ -53,6 +54,8 @@ class Passage:
     unknown: NDArray[np.bool_]
     sentences: NDArray | None = None
     answer: str = ""  # Whether its attention map can be printed, if that was judged.
+    excerpt: range | None = None  # The tokens to show. Shades stay relative to the whole text.
+    marked: int | None = None  # A token to point out.
 
     kind = "passage"
 
@@ -74,8 +77,23 @@ class Passage:
             strengths.tolist(),
             self.unknown.tolist(),
             (np.diff(sentences, prepend=sentences[0]) != 0).tolist(),
+            [at == self.marked for at in range(len(scores))],
         )
         return [Word(*fields) for fields in zip(*columns, strict=True)]
+
+    def shown_words(self, method: str) -> list[Word]:
+        words = self.words(method)
+        if self.excerpt is None:
+            return words
+        first, *rest = words[self.excerpt.start : self.excerpt.stop]
+        return [first._replace(gap="… " if self.excerpt.start else first.gap), *rest]
+
+    @property
+    def ending(self) -> str:
+        """What follows the last word that is shown."""
+        is_cut = self.excerpt is not None and self.excerpt.stop < len(self.tokens)
+        is_long = self.excerpt is not None and len(self.pieces[-1]) > 20  # Text that was not read.
+        return " …" if is_cut or is_long else self.pieces[-1]
 
     def top_words(self, method: str) -> list[Word]:
         return sorted(self.words(method), key=lambda word: -word.strength)[:TOP_WORDS]

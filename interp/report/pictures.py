@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from interp.data.spans import spans
 from interp.report import palette
 from interp.report.passages import Passage
 from interp.report.traces import Traces
 from interp.report.view import View, outcome_of
+from interp.runs.wording import REPAIRED_MODEL, is_repaired
 
 
 def _sides(view: View, row: Mapping[str, Any]) -> palette.Sides:
@@ -19,7 +20,8 @@ def _sides(view: View, row: Mapping[str, Any]) -> palette.Sides:
 
 
 def _title(view: View, example: int, row: Mapping[str, Any]) -> str:
-    return f"{view.nouns['Example']} {example}: predicted {outcome_of(row, view.summary['model'])}"
+    title = f"{view.nouns['Example']} {example}: predicted {outcome_of(row, view.summary['model'])}"
+    return f"{REPAIRED_MODEL}. {title}" if is_repaired(view.summary) else title
 
 
 def _methods(view: View) -> tuple[list[str], frozenset[str]]:
@@ -28,29 +30,41 @@ def _methods(view: View) -> tuple[list[str], frozenset[str]]:
     return methods, frozenset(name for name in methods if view.summary["methods"][name]["signed"])
 
 
-def passages(view: View, examples: Sequence[int], most: int, short: bool) -> list[Passage]:
-    """Each cut to `most` tokens. A `short` title is only the class."""
+def passages(
+    view: View, examples: Sequence[int], most: int, marked: int | None = None
+) -> list[Passage]:
+    """Each shows `most` tokens: around the `marked` one, or else where its shades are strongest."""
     (methods, signed), found = _methods(view), []
     for example, tokens in view.tables.tokens_of(examples).groupby("example"):
-        row, shown = view.tables.analysed.loc[example], tokens[:most]
-        title, text = _title(view, example, row), row["text"]
-        if len(tokens) > most:
-            title += f", first {most} of {len(tokens)} {view.nouns['positions']}"
-            if places := spans(text, list(shown["token"])):
-                text = text[: places[-1][1]] + " …"
-        found.append(
-            Passage(
-                view.summary["model"]["classes"][row["explained"]] if short else title,
-                text,
-                list(shown["token"]),
-                {method: shown[method].to_numpy() for method in methods},
-                signed,
-                _sides(view, row),
-                shown["unknown"].to_numpy(),
-                shown["sentence"].to_numpy() if "sentence" in shown else None,
-            )
+        row = view.tables.analysed.loc[example]
+        scores = {method: tokens[method].to_numpy() for method in methods}
+        passage = Passage(
+            _title(view, example, row),
+            row["text"],
+            list(tokens["token"]),
+            scores,
+            signed,
+            _sides(view, row),
+            tokens["unknown"].to_numpy(),
+            tokens["sentence"].to_numpy() if "sentence" in tokens else None,
+            excerpt=_excerpt(list(scores.values()), most, marked),
+            marked=marked,
         )
+        found.append(passage)
     return found
+
+
+def _excerpt(scores: Sequence[NDArray], most: int, marked: int | None) -> range:
+    length = len(scores[0])
+    if length <= most:
+        return range(length)
+    if marked is None:
+        shades = np.square([each / max(np.abs(each).max(), 1e-38) for each in scores]).sum(0)
+        # Tokens in the middle count a little more, so that a peak keeps its context.
+        start = int(np.convolve(shades, 4 + np.hanning(most), "valid").argmax())
+    else:
+        start = min(max(marked - most // 2, 0), length - most)
+    return range(start, start + most)
 
 
 def stored_windows(
@@ -62,7 +76,7 @@ def stored_windows(
         yield example, values, {name: each.reshape(values.shape) for name, each in row.items()}
 
 
-def traces(view: View, examples: Sequence[int]) -> list[Traces]:
+def traces(view: View, examples: Sequence[int], marked: int | None = None) -> list[Traces]:
     (methods, signed), channels, found = _methods(view), view.summary["model"]["channels"], []
     steps = view.tables.tokens_of(examples).groupby("example")
     windows = stored_windows(view.tables.rows_of("windows", examples), len(channels))
@@ -70,5 +84,7 @@ def traces(view: View, examples: Sequence[int]) -> list[Traces]:
         row, own = view.tables.analysed.loc[example], steps.get_group(example)
         scores = {method: own[method].to_numpy() for method in methods}
         title, sides = _title(view, example, row), _sides(view, row)
-        found.append(Traces(title, values, channels, scores, by_channel, signed, sides))
+        found.append(
+            Traces(title, values, channels, scores, by_channel, signed, sides, marked=marked)
+        )
     return found

@@ -37,6 +37,7 @@ class Traces:
     sides: Sides
     answer: str = ""
     most_columns: int = MOST_COLUMNS
+    marked: int | None = None  # A step to point out.
 
     kind = "traces"
 

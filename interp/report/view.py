@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
+import pandas as pd
+
 from interp.measures.tables import Tables
 from interp.report import palette
 from interp.report.text import one_line
@@ -35,6 +37,13 @@ class View:
         if self.has_values:
             return f"Change in the value ({one_line(unit)})" if unit else "Change in the value"
         return "Change in the prediction's probability"
+
+    @property
+    def scored_examples(self) -> pd.DataFrame:
+        """Those that have scores by the reference method."""
+        texts = self.tables.analysed
+        is_costly = self.summary["methods"][self.summary["reference"]]["costly"]
+        return texts[texts["sampled"]] if is_costly else texts
 
     def entry(self, key: str) -> Any:
         """A measure's own entry in the summary."""

@@ -228,6 +228,7 @@ class Analysis:
                 unit=model.task.settings().get("unit", ""),
                 deviations=list(model.task.settings().get("deviations", ())),
                 notes=[*model.notes, *self.backend.notes],
+                repaired=model.is_repaired,
             ),
             "data": DataFacts(
                 name=self.corpus.name,

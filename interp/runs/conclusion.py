@@ -33,7 +33,7 @@ def conclude(
     for name, summary in summaries.items():
         names[_kind(summary["verdict"])].append(name)
     nouns = nouns_of(next(iter(summaries.values())))
-    sentences = [*_recall(summaries, nouns), *_accuracy(correct, nouns, estimate)]
+    sentences = [*_recall(summaries), *_accuracy(correct, nouns, estimate)]
     sentences.append(_likeness(pairs, nouns))
     if names["unsettled"]:
         unsettled = joined(names["unsettled"], "or")
@@ -66,7 +66,7 @@ def _headline(names: Mapping[str, list[str]], count: int) -> str:
     return "These runs do not settle whose attention can be shown."
 
 
-def _recall(summaries: Mapping[str, Summary], nouns: Nouns) -> list[str]:
+def _recall(summaries: Mapping[str, Summary]) -> list[str]:
     verdicts = {name: each["verdict"] for name, each in summaries.items()}
     recalls = {name: each["recall"] for name, each in verdicts.items() if not each["earlier_rule"]}
     ranked = sorted(
@@ -79,8 +79,7 @@ def _recall(summaries: Mapping[str, Summary], nouns: Nouns) -> list[str]:
     behind = [name for name in others if bounds(recalls[name])[2] < bounds(recalls[best])[0]]
     lead = f"clearly ahead of {joined(behind)}" if behind else "but is not clearly ahead"
     return [
-        f"At finding the {nouns.unit}s that matter, the attention of {best} scores highest, "
-        f"{with_interval(recalls[best])}, {lead}."
+        f"The attention of {best} has the highest recall, {with_interval(recalls[best])}, {lead}."
     ]
 
 

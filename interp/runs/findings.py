@@ -3,7 +3,7 @@
 from interp.errors import listing
 from interp.measures import levels
 from interp.measures.levels import Standing
-from interp.records import Estimate, InfluenceTotals, KeyedEstimate, Level, Nouns, find
+from interp.records import InfluenceTotals, KeyedEstimate, Level, Nouns, find
 from interp.runs.summary import Finding, Summary
 from interp.runs.wording import (
     amount,
@@ -25,9 +25,9 @@ NOTABLE = 0.1  # A change in the confidence.
 
 _ANSWERS: dict[tuple[Level, ...], str] = {
     ("faithful",): "Yes.",
-    ("partly", "faithful"): "Many of them, but perhaps too few for a yes.",
-    ("partly",): "Some of them.",
-    ("unfaithful", "partly"): "Some of them at best.",
+    ("partly", "faithful"): "In part, and perhaps well enough for a yes.",
+    ("partly",): "In part.",
+    ("unfaithful", "partly"): "In part, at best.",
     ("unfaithful",): "No.",
 }
 
@@ -49,53 +49,55 @@ def worrying_units(influence: InfluenceTotals) -> list[str]:
 def _finds(summary: Summary, standing: Standing) -> Finding:
     influence, sampled, nouns = summary["influence"], summary["data"]["sampled"], nouns_of(summary)
     recall, unit, evidence = influence["recall"], nouns.unit, []
-    answer = _ANSWERS.get(standing.between or (standing.level,), "That is not settled.")
+    answer = _ANSWERS.get(standing.between or (standing.level,), "Not settled.")
     if influence["pattern"] == "position":
-        answer = "Only if they stand in the places that it always weighs."
+        answer = "No. It always weighs the same places, whatever stands there."
     if recall["n"] < 0.8 * sampled:
         evidence.append(
             f"Some {unit}s stand out in {recall['n']} of the {sampled} {nouns.example}s."
         )
     if recall["n"]:
         evidence.append(
-            f"It scores {with_interval(recall)}, where random {unit}s score 0 and the best ones 1."
+            f"Its recall is {with_interval(recall)}, where random {unit}s score 0 and the best "
+            "ones 1."
         )
     if recall["n"] and influence["pattern"] != "uniform":
         hidden = share(influence["blind_spots"], nouns.example)
-        evidence.append(f"The heat map hides the most influential {unit} in {hidden}.")
+        evidence.append(f"It overlooks the {unit} that matters most in {hidden}.")
         if named := worrying_units(influence)[:NAMED_UNITS]:
-            evidence.append(f"It misses {nouns.missed}{listing(named)}.")
-    evidence += _doubts(influence, standing.between, nouns)
+            evidence.append(f"Overlooked: {nouns.missed}{listing(named)}.")
+    if recall["n"] >= levels.LEAST_TEXTS and not influence["pattern"]:
+        evidence += _thresholds(influence, standing, nouns)
     question = f"Does attention find the {unit}s that matter?"
     return Finding(question=question, answer=answer, evidence=" ".join(evidence))
 
 
-def _doubts(influence: InfluenceTotals, between: tuple[Level, ...], nouns: Nouns) -> list[str]:
-    """The thresholds that an interval crosses."""
-
-    def crosses(estimate: Estimate, threshold: float) -> bool:
-        low, _, high = bounds(estimate)
-        return low < threshold <= high
-
-    recall, blind_spots, doubts = influence["recall"], influence["blind_spots"], []
-    hidden, decided = f"hidden {nouns.unit}", influence["decided_unseen"]
-    if "faithful" in between:
-        if crosses(recall, levels.GOOD_RECALL):
-            doubts.append(f"A yes needs a score of {levels.GOOD_RECALL}.")
-        if crosses(blind_spots, levels.FEW_BLIND_SPOTS):
-            doubts.append(f"A yes needs a {hidden} in under {levels.FEW_BLIND_SPOTS:.0%}.")
-        surely, _, possibly = levels.hides_a_decider(decided)
-        if possibly and not surely:
-            doubts.append(
-                f"One {hidden} decides {share(decided, nouns.example)}, and a yes allows under "
+def _thresholds(influence: InfluenceTotals, standing: Standing, nouns: Nouns) -> list[str]:
+    """Why the level is no higher, and under a borderline verdict what could move it."""
+    possible = standing.between or (standing.level,)
+    low_recall, recall, _ = bounds(influence["recall"])
+    _, blind_spots, many_blind_spots = bounds(influence["blind_spots"])
+    _, is_decided, may_be_decided = levels.hides_a_decider(influence["decided_unseen"])
+    if standing.between:
+        recall, blind_spots, is_decided = low_recall, many_blind_spots, may_be_decided
+    reasons = []
+    if possible[0] == "partly" or possible == ("unfaithful", "faithful"):
+        if recall < levels.GOOD_RECALL:
+            reasons.append(f"A yes needs a recall of {levels.GOOD_RECALL}.")
+        if blind_spots >= levels.FEW_BLIND_SPOTS:
+            reasons.append(f"A yes needs blind spots in under {levels.FEW_BLIND_SPOTS:.0%}.")
+        if is_decided:
+            decided = share(influence["decided_unseen"], nouns.example)
+            reasons.append(
+                f"One overlooked {nouns.unit} decides {decided}, and a yes allows under "
                 f"{levels.DECIDING_SHARE:.0%}."
             )
-    if "unfaithful" in between:
-        if crosses(recall, levels.POOR_RECALL):
-            doubts.append(f"A score under {levels.POOR_RECALL} means no.")
-        if crosses(blind_spots, levels.MANY_BLIND_SPOTS):
-            doubts.append(f"A {hidden} in {levels.MANY_BLIND_SPOTS:.0%} or more means no.")
-    return doubts
+    if possible[0] == "unfaithful":
+        if recall < levels.POOR_RECALL:
+            reasons.append(f"A recall under {levels.POOR_RECALL} means no.")
+        if blind_spots >= levels.MANY_BLIND_SPOTS:
+            reasons.append(f"Blind spots in {levels.MANY_BLIND_SPOTS:.0%} or more mean no.")
+    return reasons
 
 
 def best_signed(summary: Summary) -> KeyedEstimate | None:
@@ -118,20 +120,20 @@ def _supports(summary: Summary, is_faithful: bool) -> Finding | None:
         return None
     least_gain, gain, _ = bounds(own["minus_random"])
     if least_gain > 0 and (not best or gain >= MOST * bounds(best["minus_random"])[1]):
-        answer = "Yes." if is_faithful else "They do, but they are not all that matters."
+        answer = "Yes." if is_faithful else "In part. They do, but they are not all that matters."
     elif is_faithful:
-        answer = "In part. Some of them oppose it, and attention does not show which."
+        answer = "In part. Some of them speak against it. That is no fault of the attention."
     else:
-        answer = "Some of them do." if least_gain > 0 else f"No more than random {nouns.unit}s do."
+        answer = "In part." if least_gain > 0 else f"No. Random {nouns.unit}s support it as much."
     verb = "moves" if has_values(summary) else "lowers"
     evidence = (
         f"{nouns.removing.capitalize()} them {verb} its {summary['model']['confidence']} by "
-        f"{effect(summary, own)}, against {amount(summary, random['mean'])} for random "
-        f"{nouns.unit}s"
+        f"{effect(summary, own)}. For random {nouns.unit}s that is "
+        f"{amount(summary, random['mean'])}"
     )
     if best:
         name = method_name(best["method"])
-        evidence += f" and {amount(summary, best['mean'])} for the top ones by {name}"
+        evidence += f", and for the top {nouns.unit}s of {name} {amount(summary, best['mean'])}"
     question = f"Do the attended {nouns.unit}s support the prediction?"
     return Finding(question=question, answer=answer, evidence=f"{evidence}.")
 
@@ -140,16 +142,22 @@ def _needs(summary: Summary, is_faithful: bool) -> Finding | None:
     if not (tests := summary.get("attention_tests")):
         return None
     if bounds(tests["permutation_change"])[1] >= NOTABLE * effect_scale(summary):
-        answer = "Yes." if is_faithful else "It uses them, but they are no sure guide."
+        answer = (
+            "Yes."
+            if is_faithful
+            else "In part. It uses them, but they do not tell the whole story."
+        )
     elif is_faithful:
-        answer = "They are well placed, though it would mostly predict the same with others."
+        answer = "No. Other weights would mostly do. That is usual, and no fault."
     else:
-        answer = "It would mostly predict the same with others."
+        answer = "No. Other weights would mostly do."
     by_equal = f"change {share(tests['uniform_flips'], 'prediction')}"
     if has_values(summary):
-        by_equal = f"by {amount(summary, tests['uniform_change']['mean'])}"
+        by_equal = f"move it by {amount(summary, tests['uniform_change']['mean'])}"
     evidence = (
         f"Shuffling them moves the {summary['model']['confidence']} by "
-        f"{effect(summary, tests['permutation_change'])}, and equal weights {by_equal}."
+        f"{effect(summary, tests['permutation_change'])}. Equal weights {by_equal}."
     )
-    return Finding(question="Does the model need these weights?", answer=answer, evidence=evidence)
+    return Finding(
+        question="Does the model need these attention weights?", answer=answer, evidence=evidence
+    )

@@ -79,9 +79,8 @@ def _pooled(verdicts: Mapping[str, Verdict], nouns: Nouns) -> PooledVerdict:
     counts = sorted({each["blind_spots"]["n"] for each in verdicts.values()})
     sizes = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
     sentences = [
-        f"Over {len(verdicts)} seeds, attention scores {recall['mean']:.2f} ± "
-        f"{recall['deviation']:.2f} (from {recall['lowest']:.2f} to {recall['highest']:.2f}) at "
-        f"finding the {nouns.unit}s that matter.",
+        f"Over {len(verdicts)} seeds, its recall is {recall['mean']:.2f} ± "
+        f"{recall['deviation']:.2f} (from {recall['lowest']:.2f} to {recall['highest']:.2f}).",
         f"It misses the most influential {nouns.unit} in {blind['mean']:.0%} ± "
         f"{blind['deviation']:.0%} of each seed's {sizes} {nouns.example}s "
         f"(from {blind['lowest']:.0%} to {blind['highest']:.0%}).",

@@ -3,7 +3,7 @@
 from interp.measures.levels import GOOD_RECALL, LEAST_TEXTS, Standing, standing_of
 from interp.records import InfluenceTotals, Level
 from interp.runs.summary import Finding, Summary
-from interp.runs.wording import FILLS, TEXT_LEVELS, joined, number, with_interval
+from interp.runs.wording import FILLS, TEXT_LEVELS, number, with_interval
 from interp.stats.intervals import bounds
 
 ORDER: tuple[Level, ...] = ("unfaithful", "partly", "faithful")
@@ -35,8 +35,11 @@ def across_fills(standing: Standing, levels: dict[str, Level]) -> Standing:
 
 
 def fills_headline(levels: dict[str, Level]) -> str:
-    both = [f"“{TEXT_LEVELS[level]}” with {FILLS[fill]}" for fill, level in levels.items()]
-    return f"It depends on what replaces a step: {joined(both)}."
+    (own, own_level), (other, other_level) = levels.items()
+    return (
+        f"It depends on the test: “{TEXT_LEVELS[own_level]}” if steps are replaced by "
+        f"{FILLS[own]}, and “{TEXT_LEVELS[other_level]}” if by {FILLS[other]}."
+    )
 
 
 def beats_latest(influence: InfluenceTotals) -> bool | None:
@@ -59,8 +62,8 @@ def _latest(influence: InfluenceTotals) -> Finding | None:
     else:
         answer = "No, or not clearly."
     evidence = (
-        f"Taking the latest steps first scores {with_interval(influence['latest'])}, and "
-        f"attention {number(influence['recall']['mean'])}."
+        f"The latest steps have a recall of {with_interval(influence['latest'])}. Attention has "
+        f"{number(influence['recall']['mean'])}."
     )
     question = "Does attention say more than “look at the latest steps”?"
     return Finding(question=question, answer=answer, evidence=evidence)

@@ -53,6 +53,7 @@ class ModelFacts(TypedDict):
     unit: str
     deviations: list[float]  # Of each output's value. Empty unless it is a regressor.
     notes: list[str]
+    repaired: NotRequired[bool]
 
 
 class DataFacts(TypedDict):

@@ -44,6 +44,13 @@ _BORDERLINE_HEADLINES: dict[tuple[Level, ...], str] = {
         "faithful",
     ): "Inconclusive: these {examples} allow anything between “Yes” and “No”.",
 }
+REPAIRED_MODEL = "Repaired model"
+REPAIRED = (
+    f"{REPAIRED_MODEL}: after its training, it was fine-tuned so that its attention points at what "
+    "drives it. These results do not hold for the original."
+)
+_CONTAINER = re.compile(r"DataFrame|list|texts|table|arrays|\w*(Dataset|Subset|Loader)")
+_DATA = {"imdb": "IMDB", "aclimdb": "IMDB", "toy": "the toy set", "events": "the events set"}
 FILLS = {"mean": "the channels' means", "line": "a straight line"}
 TEXT_LEVELS: dict[Level, str] = {
     "faithful": "Yes",
@@ -65,6 +72,28 @@ def nouns_of(summary: Summary) -> Nouns:
 
 def examples_of(summary: Summary, count: int) -> str:
     return counted(count, nouns_of(summary).example)
+
+
+def data_of(summary: Summary) -> str:
+    """How many examples were analysed, and of what, if the data has a name of its own."""
+    name, examples = summary["data"]["name"], examples_of(summary, summary["data"]["analysed"])
+    return examples if _CONTAINER.fullmatch(name) else f"{examples} from {_DATA.get(name, name)}"
+
+
+def is_repaired(summary: Summary) -> bool:
+    return summary["model"].get("repaired", False)
+
+
+def marked_name(name: str, summary: Summary) -> str:
+    """A run's name in a table or figure, which shows a repair even where the name does not."""
+    return f"{name} (repaired)" if is_repaired(summary) and "repaired" not in name else name
+
+
+def verdict_name(verdict: Mapping[str, Any]) -> str:
+    """For a table."""
+    if verdict["level"] != "inconclusive" and (between := verdict.get("between")):
+        return f"{TEXT_LEVELS[between[1]]} or {TEXT_LEVELS[between[0]].lower()}"
+    return TEXT_LEVELS.get(verdict["level"], "No verdict")
 
 
 def has_values(summary: Summary) -> bool:
@@ -196,7 +225,7 @@ def context(summary: Summary) -> str:
     tau = find(summary["agreement"], measure="kendall", first="attention", second=reference)
     if tau and tau["n"]:
         parts.append(
-            f"Rank agreement (Kendall τ) with {method_name(reference)}: "
+            f"Attention and {method_name(reference)} have a rank correlation (Kendall τ) of "
             f"{with_interval(tau)}, on {counted(tau['n'], nouns_of(summary).example)}."
         )
     return " ".join([*parts, "Ranges are 95% intervals."]).strip()
@@ -222,9 +251,7 @@ def details(reading: Reading, nouns: Nouns) -> list[str]:
         found.append(f"{reading.padding_attention:.1%} of the attention on padding or markers")
     if ig := reading.convergence:
         state = "converged" if ig.converged else "NOT CONVERGED"
-        found.append(
-            f"IG {state}: {ig.nodes} nodes, error {ig.error:.2%}, residual {ig.residual:.1g}"
-        )
+        found.append(f"integrated gradients {state}, with an estimated error of {ig.error:.2%}")
     return found
 
 

@@ -17,7 +17,7 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from interp.report.palette import INK, Colour
+from interp.report.palette import INK, MUTED, Colour
 
 FONT, DPI = "DejaVu Sans", 150
 PANEL_INCHES = 4.4  # Narrow enough that its type can be read on a phone.
@@ -55,6 +55,12 @@ class Sheet(Figure):
     def described(self, description: str) -> "Sheet":
         """What it shows, for a reader who cannot see it."""
         self.description = description
+        return self
+
+    def with_footnote(self, note: str) -> "Sheet":
+        """A figure that is laid out by hand says it in its titles."""
+        if self.get_layout_engine():
+            self.supxlabel(note, x=0.01, ha="left", fontsize=8.5, color=MUTED)
         return self
 
     def savefig(self, *args: Any, **kwargs: Any) -> None:

@@ -41,7 +41,7 @@ def _typeset(passages: Sequence[Passage], width: float) -> Typesetter:
             for label, colour in passage.legend(method):
                 setter.add_label(shortened(label, 50), colour)
             setter.new_line(1.15)
-            words = passage.words(method)
+            words = passage.shown_words(method)
             setter.add_words([word._replace(text=shortened(word.text)) for word in words])
     if setter.dotted:
         setter.new_line(1.35)

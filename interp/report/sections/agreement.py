@@ -10,10 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from interp.report import palette
 from interp.report.figures import plots
-from interp.report.figures.signals import trace_maps
 from interp.report.figures.theme import PANEL_INCHES, Sheet, colour_map, one_panel
-from interp.report.figures.tokens import heat_maps, word_matrix
-from interp.report.pictures import passages, traces
 from interp.report.view import View
 
 TAU = "Kendall τ"
@@ -150,40 +147,8 @@ def agreement_matrix(view: View) -> Sheet | None:
     return sheet.choose_fonts().described(f"Mean {TAU} of each pair: {'; '.join(means)}.")
 
 
-def _scored_texts(view: View) -> pd.DataFrame:
-    texts = view.tables.analysed
-    is_costly = view.summary["methods"][view.summary["reference"]]["costly"]
-    return texts[texts["sampled"]] if is_costly else texts
-
-
-def _samples(view: View) -> list[Any]:
-    """Three examples of about 50 units; none where a matrix can show all the texts."""
-    texts = _scored_texts(view)
-    if len(texts) <= 12 and texts["length"].max() <= 8 and not view.has_signals:
-        return []
-    texts = texts.drop_duplicates("text")
-    if view.has_signals:  # Neighbours may overlap.
-        texts = texts.sample(frac=1, random_state=0)
-    nearest = texts.loc[(texts["length"] - 50).abs().sort_values(kind="stable").index]
-    chosen = nearest.groupby("explained").cumcount().sort_values(kind="stable").index[:3]
-    return traces(view, chosen) if view.has_signals else passages(view, chosen, 120, short=False)
-
-
-def token_heat_maps(view: View) -> Sheet | None:
-    if view.has_signals:
-        return None
-    if samples := _samples(view):
-        return heat_maps(samples)
-    return word_matrix(passages(view, _scored_texts(view).index, 8, short=True))
-
-
-def window_maps(view: View) -> Sheet | None:
-    return trace_maps(_samples(view)) if view.has_signals else None
-
-
 def context(view: View) -> dict[str, Any]:
-    """The page shows the samples as text, which a phone can wrap."""
-    return {"samples": _samples(view), "has_boxes": len(_compared(view)) > MOST_HISTOGRAMS}
+    return {"has_boxes": len(_compared(view)) > MOST_HISTOGRAMS}
 
 
 FIGURES = (
@@ -191,6 +156,4 @@ FIGURES = (
     agreement_by_length,
     attention_against_attribution,
     agreement_matrix,
-    token_heat_maps,
-    window_maps,
 )

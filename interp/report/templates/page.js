@@ -9,6 +9,16 @@ const widths = new ResizeObserver((entries) => {
 });
 for (const box of document.querySelectorAll(".scroll")) widths.observe(box);
 
+// A link to a folded section unfolds it, and so does an address that names one.
+function unfold(hash) {
+  const target = document.getElementById(new URLSearchParams(hash.slice(1)).get("at") ?? hash.slice(1));
+  const fold = target?.matches(".folded") ? target.firstElementChild : target;
+  if (fold instanceof HTMLDetailsElement) fold.open = true;
+}
+addEventListener("click", (event) => unfold(event.target.closest('a[href^="#"]')?.hash ?? ""));
+addEventListener("hashchange", () => unfold(location.hash));
+unfold(location.hash);
+
 // Paper cannot be unfolded.
 let folded = [];
 addEventListener("beforeprint", () => {
