@@ -85,7 +85,7 @@ def labelled():
 def tampered_run(tmp_path_factory):
     """Of a model that has blind spots, and claims a repair that its name does not give away."""
     model = replace(interp.load("imdb-bigru", max_tokens=40), name="50% a_b--c")
-    model.classifier.attention.vector.weight.data[:, ::3] *= -1
+    model.classifier.attention.vector.weight.data[:, ::2] *= -1
     reviews = imdb("test")
     frame = pd.DataFrame({"text": reviews.texts[:26], "label": reviews.labels[:26]})
     folder = tmp_path_factory.mktemp("tampered")

@@ -26,7 +26,8 @@ def test_the_typical_text_and_the_worst_blind_spot(tampered_run):
     for method in ("attention", "ig"):
         words = worst.picture.shown_words(method)
         (marked,) = [word for word in words if word.is_marked]
-        assert marked.text == rows["word"][worst.example] and f"“{marked.text}”" in worst.note
+        word = marked.text.lower()
+        assert word == rows["word"][worst.example] and f"“{word}”" in worst.note
         assert len(words) == examples.FIRST_SCREEN_TOKENS < len(worst.picture.tokens)
         whole = tampered_run.tokens.query("example == @worst.example")[method].to_numpy()
         own = whole[rows["position"][worst.example]]

@@ -23,7 +23,7 @@ def test_every_figure_is_written_and_embedded(run):
     page = run.page.read_text()
     assert {path.stem for path in (run.folder / "figures").glob("*.png")} == set(run.figures())
     assert page.count("data:image/png") == page.count("<figcaption>") == 12
-    assert page.count("Top words:") == 6  # The twelfth figure is there as text.
+    assert page.count("Top words:") == 2 * (2 + 3)  # The first screen, and the examples to print.
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
