@@ -83,9 +83,9 @@ def test_a_deciding_word_is_given_as_the_reason_where_both_scales_say_yes():
 
 
 def test_the_first_finding_counts_the_texts_that_it_rests_on():
-    assert "stand out in 79 of the 100 texts" in finding(1, counted=79)["evidence"]
-    assert "stand out" not in finding(1, counted=80)["evidence"]
-    assert finding(1, counted=19)["answer"] == "Not settled."
+    assert "Left out: 21 of the 100 texts" in finding(1, counted=79)["evidence"]
+    assert "Left out" not in finding(1)["evidence"]
+    assert finding(1, counted=19)["answer"] == finding(1, counted=1)["answer"] == "Not settled."
     assert "overlooks" not in finding(1, influence={"pattern": "uniform"})["evidence"]
     assert finding(1, influence={"pattern": "position"})["answer"].startswith("No. It always")
 
@@ -98,7 +98,7 @@ def test_the_first_finding_counts_the_texts_that_it_rests_on():
         (0.4, 0.4, "In part. They do, but"),
         (0.61, 0.4, "In part. They do, but"),
         (0.4, 0.1, "In part."),
-        (0.4, 0.02, "No. Random words"),
+        (0.4, 0.02, "No, or no more than random"),
     ],
 )
 def test_the_second_finding(recall, gain, answer):
@@ -111,7 +111,7 @@ def test_the_second_finding(recall, gain, answer):
     "recall,shuffled,answer",
     [
         (0.8, 0.1, "Yes."),
-        (0.8, 0.09, "No. Other weights would mostly do. That is usual"),
+        (0.8, 0.09, "No, as is usual"),
         (0.4, 0.1, "In part. It uses them"),
         (0.4, 0.09, "No. Other weights"),
     ],

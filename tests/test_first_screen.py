@@ -20,7 +20,7 @@ def test_the_typical_text_and_the_worst_blind_spot(tampered_run):
     recalls = rows["recall"].drop(worst.example)
     assert abs((recalls < recalls[typical.example]).sum() - len(recalls) / 2) <= 1
     blind = rows[rows["blind_spot"] == 1]
-    assert len(blind) > 1 and f"of {len(blind)} in {len(rows)} texts" in worst.heading
+    assert len(blind) > 1 and worst.heading == f"The worst of {len(blind)} blind spots"
     gravest = blind[blind["flips"] == blind["flips"].max()]
     assert worst.example == gravest["change"].idxmax()
     for method in ("attention", "ig"):
@@ -81,7 +81,7 @@ def test_the_first_screen_in_a_browser(tampered_run, visit):
     np.testing.assert_allclose([value_at(x) for x in places], expected, atol=0.01)
 
     worst = examples.first_screen(View(tampered_run.summary, tampered_run.tables))[1]
-    page.get_by_text("The worst blind spot").click()
+    page.get_by_text("The worst of").click()
     page.wait_for_function(f"location.hash.includes('text={worst.example}')")
     assert page.locator("#explorer").bounding_box()["y"] < 450
     assert not page.locator("#agreement table").first.is_visible()

@@ -104,6 +104,7 @@ def test_the_example_document_compiles(of, tuned, compared, tmp_path):
         done = subprocess.run([*command, "methods.example"], cwd=folder, capture_output=True)
         log = done.stdout.decode(errors="replace")
         assert done.returncode == 0, log[-2000:]
+    assert not re.search(r"Overfull \\hbox \(\d\d", log)
     assert "undefined" not in log and "figures/verdict.pdf" in log.replace("\n", "")
 
 

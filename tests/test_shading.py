@@ -78,7 +78,7 @@ def test_the_page_of_explanations_stands_alone(model):
     page = results.to_html().partition("<body>")[2]
     assert re.search(r"<h1>.*my &lt;model&gt;", page) and "Purple is" in page
     assert re.search(r'class="caution".*not converged', page)
-    assert page.index("Top words") < page.index("nodes,")
+    assert page.index("Top words") < page.index("estimated error")
     cells = [float(each.replace("−", "-")) for each in re.findall(r"<td>(.*?)</td>", page)]
     expected = results[0].to_frame()[["attention", "ig"]].to_numpy().ravel()
     np.testing.assert_allclose(cells, expected, rtol=0.006)

@@ -209,7 +209,7 @@ def test_the_commands_take_a_table_and_a_class(cli, tmp_path):
 def test_the_finding_on_the_latest_steps(over, latest, answer):
     influence = {"latest": near(latest), "over_latest": near(over), "recall": near(0.7)}
     (found,) = signal_findings({"influence": influence})
-    assert found["answer"].startswith(answer) and found["evidence"].endswith("attention 0.70.")
+    assert found["answer"].startswith(answer) and found["evidence"].endswith("Attention has 0.70.")
     assert not signal_findings({"influence": influence | {"latest": near(latest, n=19)}})
 
 

@@ -88,4 +88,4 @@ def test_printing_unfolds_the_tables_and_folds_them_again(visit, pages):
     page = visit(pages["run"])
     for event, is_open in (("beforeprint", True), ("afterprint", False)):
         page.evaluate(f"dispatchEvent(new Event('{event}'))")
-        assert each(page, "details", "part.open") == [is_open] * 2
+        assert each(page, "details", "part.open") == [is_open] * 11

@@ -47,7 +47,7 @@ def test_how_a_text_was_read():
     converged = plain._replace(convergence=Convergence(7, 0, 0, True))
     assert (
         wording.reading_cautions(converged) == []
-        and "IG converged" in wording.details(converged, TEXT_NOUNS)[1]
+        and "integrated gradients converged" in wording.details(converged, TEXT_NOUNS)[1]
     )
 
 

@@ -9,7 +9,7 @@ from interp.report.passages import Passage
 from interp.report.pictures import passages, traces
 from interp.report.traces import Traces
 from interp.report.view import View, outcome_of
-from interp.runs.wording import counted, number
+from interp.runs.wording import number
 
 FIRST_SCREEN_TOKENS, PRINTED_TOKENS = 26, 70
 QUARTILES = {"lower quartile": 0.25, "median": 0.5, "upper quartile": 0.75}
@@ -65,15 +65,14 @@ def first_screen(view: View) -> list[Shown]:
     others = judged.drop(blind.index[:1])
     typical = _at_quantile(others if len(others) else judged, 0.5)
     recall = number(judged["recall"][typical])
-    note = f"{_facts(view, typical)} Its recall, {recall}, is about the median."
-    picture = _picture(view, typical, FIRST_SCREEN_TOKENS)
+    note = f"{_facts(view, typical)} Its recall, {recall}, is near the median."
+    picture = _picture(view, typical, FIRST_SCREEN_TOKENS if len(blind) else PRINTED_TOKENS)
     shown = [Shown(typical, f"A typical {nouns['example']}", note, picture)]
     for example, worst in blind[:1].iterrows():
         what = "The dashed step" if view.has_signals else f"“{worst['word']}”"
         does = "decides the prediction" if worst["flips"] else "matters most here"
         note = f"{_facts(view, example)} {what} {does}, but gets little attention."
-        among = counted(len(judged), nouns["example"])
-        heading = f"The worst blind spot (of {len(blind):,} in {among})"
+        heading = f"The worst of {len(blind):,} blind spots" if len(blind) > 1 else "A blind spot"
         picture = _picture(view, example, FIRST_SCREEN_TOKENS, int(worst["position"]))
         shown.append(Shown(example, heading, note, picture))
     return shown
@@ -85,12 +84,22 @@ def representative(view: View) -> list[Shown]:
         notes = dict.fromkeys(_unjudged(view), "")
     else:
         places = {_at_quantile(judged, share): name for name, share in QUARTILES.items()}
-        notes = {at: f"Recall {number(judged['recall'][at])}, the {x}" for at, x in places.items()}
+        notes = {at: f"Recall {number(judged['recall'][at])}, the {x}." for at, x in places.items()}
     shown = []
     for example, note in notes.items():
-        picture = replace(_picture(view, example, PRINTED_TOKENS), answer=note)
-        shown.append(Shown(example, picture.title, note, picture))
+        picture = _picture(view, example, PRINTED_TOKENS)
+        note = " ".join(filter(None, [note, _part_shown(picture)]))
+        shown.append(Shown(example, picture.title, note, replace(picture, answer=note)))
     return shown
+
+
+def _part_shown(picture: Passage | Traces) -> str:
+    if isinstance(picture, Traces) or not (part := picture.excerpt):
+        return ""
+    length = len(picture.tokens)
+    return (
+        f"Tokens {part.start + 1:,} to {part.stop:,} of {length:,}." if len(part) < length else ""
+    )
 
 
 def rule(view: View) -> str:

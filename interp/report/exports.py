@@ -9,7 +9,8 @@ import pandas as pd
 from interp.report.text import as_csv, one_line
 
 _SMALL_PRINT = re.compile(r"(?:(?P<low>\S+) to (?P<high>[^\s,]+))?(?:, )?(?:n = (?P<n>[\d,]+))?")
-_TWO_LINES = r"\begin{tabular}[t]{@{}r@{}}%s\\{\scriptsize %s}\end{tabular}"
+LONG_LABEL = 30  # Characters. Longer ones are wrapped.
+_STACKED = r"\begin{tabular}[t]{@{}r@{}}%s\end{tabular}"
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -132,12 +133,15 @@ def latex_of(table: Table) -> str:
         if not each.details():
             # The braces keep a [ or a * from being read as part of the line break before it.
             return f"{{{value}}}"
-        if caption:  # On two lines, so that it fits a page.
-            return _TWO_LINES % (value, details)
+        if caption:  # One under the other, so that the table fits a page.
+            small = [rf"{{\scriptsize {part}}}" for part in re.split(", (?=n = )", details)]
+            return _STACKED % r"\\".join([value, *small])
         return f"{{{value} ({details})}}"
 
     heading, *rows = (" & ".join(map(cell, row)) + r" \\" for row in table.rows)
-    lines = [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", r"\hline", heading, r"\hline"]
+    is_wordy = max(len(row[0].value()) for row in table.rows) > LONG_LABEL
+    columns = (r"p{0.3\linewidth}" if is_wordy else "l") + "r" * (width - 1)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline"]
     lines += [*rows, r"\hline"]
     if note:
         lines.append(rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{\small {latex_text(note)}}}")
@@ -145,13 +149,13 @@ def latex_of(table: Table) -> str:
     if caption:
         opening = [
             r"\begin{table}[htbp]",
-            r"\centering\small",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{latex_text(caption)}}}",
         ]
         lines = [
             *opening,
             rf"\label{{tab:attention-{table.name}}}",
-            r"\smallskip",
+            r"\medskip",
             *lines,
             r"\end{table}",
         ]

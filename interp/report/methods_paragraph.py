@@ -24,7 +24,7 @@ _INFLUENCE = (
     "the influence held by the most attended 5, 10 and 20% of {units}, scaled so that a random "
     "ranking scores 0 and the best one 1. Weights too faint to see counted as tied. A blind spot "
     "is a {example} whose most influential {unit} had a faint weight, or was in the less attended "
-    "half."
+    "half. {Examples} in which no {unit} stood out were left out of both."
 )
 _THRESHOLDS = (
     f"We call attention faithful if its mean recall is at least {levels.GOOD_RECALL}, blind spots "

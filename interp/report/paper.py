@@ -80,7 +80,7 @@ class Paper:
     def examples_caption(self) -> str:
         reference = wording.method_name(next(iter(self.summaries.values()))["reference"])
         shades = "Shades are relative to each {example}'s largest score."
-        return self._caption(shades, f"Attention stands beside {reference}.", self.examples_rule)
+        return f"Attention beside {reference}. {self._caption(shades, self.examples_rule)}"
 
     def files(self, figures: Mapping[str, object]) -> dict[str, str]:
         """By their names in the report's folder."""

@@ -52,10 +52,6 @@ def _finds(summary: Summary, standing: Standing) -> Finding:
     answer = _ANSWERS.get(standing.between or (standing.level,), "Not settled.")
     if influence["pattern"] == "position":
         answer = "No. It always weighs the same places, whatever stands there."
-    if recall["n"] < 0.8 * sampled:
-        evidence.append(
-            f"Some {unit}s stand out in {recall['n']} of the {sampled} {nouns.example}s."
-        )
     if recall["n"]:
         evidence.append(
             f"Its recall is {with_interval(recall)}, where random {unit}s score 0 and the best "
@@ -65,9 +61,13 @@ def _finds(summary: Summary, standing: Standing) -> Finding:
         hidden = share(influence["blind_spots"], nouns.example)
         evidence.append(f"It overlooks the {unit} that matters most in {hidden}.")
         if named := worrying_units(influence)[:NAMED_UNITS]:
-            evidence.append(f"Overlooked: {nouns.missed}{listing(named)}.")
+            evidence.append(f"It overlooks {nouns.missed or f'{unit}s such as '}{listing(named)}.")
     if recall["n"] >= levels.LEAST_TEXTS and not influence["pattern"]:
-        evidence += _thresholds(influence, standing, nouns)
+        evidence += _thresholds(influence, levels.standing_of(influence, sampled), nouns)
+    if left_out := sampled - recall["n"]:
+        evidence.append(
+            f"Left out: {left_out} of the {sampled} {nouns.example}s, where no {unit} stands out."
+        )
     question = f"Does attention find the {unit}s that matter?"
     return Finding(question=question, answer=answer, evidence=" ".join(evidence))
 
@@ -122,14 +122,14 @@ def _supports(summary: Summary, is_faithful: bool) -> Finding | None:
     if least_gain > 0 and (not best or gain >= MOST * bounds(best["minus_random"])[1]):
         answer = "Yes." if is_faithful else "In part. They do, but they are not all that matters."
     elif is_faithful:
-        answer = "In part. Some of them speak against it. That is no fault of the attention."
+        answer = "In part. Attention rightly shows the evidence against it too."
     else:
-        answer = "In part." if least_gain > 0 else f"No. Random {nouns.unit}s support it as much."
+        answer = "In part." if least_gain > 0 else f"No, or no more than random {nouns.unit}s do."
     verb = "moves" if has_values(summary) else "lowers"
     evidence = (
-        f"{nouns.removing.capitalize()} them {verb} its {summary['model']['confidence']} by "
-        f"{effect(summary, own)}. For random {nouns.unit}s that is "
-        f"{amount(summary, random['mean'])}"
+        f"{nouns.removing.capitalize()} the most attended {nouns.unit}s {verb} the "
+        f"{summary['model']['confidence']} by {effect(summary, own)}. For random {nouns.unit}s "
+        f"that is {amount(summary, random['mean'])}"
     )
     if best:
         name = method_name(best["method"])
@@ -148,7 +148,7 @@ def _needs(summary: Summary, is_faithful: bool) -> Finding | None:
             else "In part. It uses them, but they do not tell the whole story."
         )
     elif is_faithful:
-        answer = "No. Other weights would mostly do. That is usual, and no fault."
+        answer = "No, as is usual: an RNN also carries the evidence to other states."
     else:
         answer = "No. Other weights would mostly do."
     by_equal = f"change {share(tests['uniform_flips'], 'prediction')}"

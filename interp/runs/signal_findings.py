@@ -42,6 +42,20 @@ def fills_headline(levels: dict[str, Level]) -> str:
     )
 
 
+def under_both_fills(found: Finding, summary: Summary, levels: dict[str, Level]) -> Finding:
+    """The first finding, where the fills disagree."""
+    (own, own_level), (other, other_level) = levels.items()
+    second = summary["other_fill"]
+    return Finding(
+        question=found["question"],
+        answer=f"{TEXT_LEVELS[own_level]}, with {FILLS[own]}. {TEXT_LEVELS[other_level]}, with "
+        f"{FILLS[other]}.",
+        evidence=f"{found['evidence']} Those figures are with {FILLS[own]}. With {FILLS[other]}, "
+        f"recall is {number(second['recall']['mean'])} and blind spots are "
+        f"{number(second['blind_spots']['mean'], '.0%')}.",
+    )
+
+
 def beats_latest(influence: InfluenceTotals) -> bool | None:
     if "latest" not in influence or influence["latest"]["n"] < LEAST_TEXTS:
         return None

@@ -36,6 +36,8 @@ def judge(summary: Summary) -> Verdict:
         if influence["pattern"] == "position" and fills:
             headline = signals.POSITIONAL
         findings = list_findings(summary, standing) + signals.signal_findings(summary)
+        if signals.depends_on_fill(fills):
+            findings[0] = signals.under_both_fills(findings[0], summary, fills)
         sentences = [f"{each['question']} {each['answer']} {each['evidence']}" for each in findings]
     verdict = Verdict(
         level=standing.level,
@@ -65,7 +67,7 @@ def _advice(summary: Summary, standing: Standing) -> str:
     fills = signals.levels_by_fill(summary)
     if signals.depends_on_fill(fills) and "faithful" in fills.values():
         return (
-            f"Show the attention only beside {other}, and report both levels. Or repair the model "
+            f"Show the attention only beside {other}, and report both answers. Or repair the model "
             "(`interp.repair()`)."
         )
     if standing.between == ("partly", "faithful"):
@@ -88,7 +90,10 @@ def _check_each(summary: Summary) -> str:
         "Check each {example} that you print (`interp.explain()` with `verdict=True`)"
     )
     if misleading := summary["influence"]["text_levels"].get("unfaithful"):
-        return f"{advice}: the map misleads on {misleading} of these {summary['data']['sampled']}."
+        return (
+            f"{advice}: the map misleads on {misleading} of these {summary['data']['sampled']}, by "
+            "a blind spot or a low recall."
+        )
     return f"{advice}."
 
 

@@ -58,6 +58,9 @@ TEXT_LEVELS: dict[Level, str] = {
     "unfaithful": "No",
     "inconclusive": "Unclear",
 }
+ZONES: dict[Level, str] = {"faithful": "pass", "partly": "in part", "unfaithful": "fail"}
+"""On a scale of blind spots, "yes" would read as having them."""
+
 _TEXT_REASONS: dict[Level, str] = {
     "faithful": "it shows the {units} that matter",
     "partly": "it shows some of the {units} that matter",

@@ -6,24 +6,25 @@ from typing import Any
 from matplotlib.ticker import PercentFormatter
 
 from interp.measures import levels
+from interp.records import Level
 from interp.report import palette
 from interp.report.figures.plots import wrapped
 from interp.report.figures.theme import Sheet, themed
 from interp.report.text import one_line
 from interp.runs.summary import Summary
-from interp.runs.wording import marked_name, with_interval
+from interp.runs.wording import ZONES, marked_name, with_interval
 
-YES, IN_PART, NO = ("yes", "#dcecf7"), ("in part", "#fdf1d6"), ("no", "#f9e1d3")
+_SHADES: dict[Level, str] = {"faithful": "#dcecf7", "partly": "#fdf1d6", "unfaithful": "#f9e1d3"}
 _PANELS: dict[str, Any] = {
     "recall": (
         "Recall (0 = random, 1 = best)",
         (levels.POOR_RECALL, levels.GOOD_RECALL),
-        (NO, IN_PART, YES),
+        ("unfaithful", "partly", "faithful"),
     ),
     "blind_spots": (
         "Blind spots (%)",
         (levels.FEW_BLIND_SPOTS, levels.MANY_BLIND_SPOTS),
-        (YES, IN_PART, NO),
+        ("faithful", "partly", "unfaithful"),
     ),
 }
 
@@ -50,9 +51,9 @@ def verdict_figure(summaries: Mapping[str, Summary]) -> Sheet | None:
             for end in ("mean", "low", "high")
         )
         edges = (min(0, *lows) - 0.03, *thresholds, 1.03)
-        for (name, shade), left, right in zip(zones, edges, edges[1:], strict=False):
-            axes.axvspan(left, right, color=shade, linewidth=0)
-            axes.text((left + right) / 2, -0.65, name, ha="center", va="bottom", fontsize=9)
+        for level, left, right in zip(zones, edges, edges[1:], strict=False):
+            axes.axvspan(left, right, color=_SHADES[level], linewidth=0)
+            axes.text((left + right) / 2, -0.65, ZONES[level], ha="center", va="bottom", fontsize=9)
         axes.hlines(range(len(names)), lows, highs, color=colour, linewidth=2)
         axes.scatter(means, range(len(names)), color=colour, s=40, zorder=3)
         axes.set(xlabel=label, xlim=(edges[0], edges[-1]), ylim=(len(names) - 0.4, -0.6))
