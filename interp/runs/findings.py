@@ -61,7 +61,7 @@ def _finds(summary: Summary, standing: Standing) -> Finding:
         hidden = share(influence["blind_spots"], nouns.example)
         evidence.append(f"It overlooks the {unit} that matters most in {hidden}.")
         if named := worrying_units(influence)[:NAMED_UNITS]:
-            evidence.append(f"It overlooks {nouns.missed or f'{unit}s such as '}{listing(named)}.")
+            evidence.append(f"Among those are {nouns.missed}{listing(named)}.")
     if recall["n"] >= levels.LEAST_TEXTS and not influence["pattern"]:
         evidence += _thresholds(influence, levels.standing_of(influence, sampled), nouns)
     if left_out := sampled - recall["n"]:
@@ -88,9 +88,10 @@ def _thresholds(influence: InfluenceTotals, standing: Standing, nouns: Nouns) ->
             reasons.append(f"A yes needs blind spots in under {levels.FEW_BLIND_SPOTS:.0%}.")
         if is_decided:
             decided = share(influence["decided_unseen"], nouns.example)
+            cause = f"One overlooked {nouns.unit} decides"
+            cause = f"Overlooked {nouns.missed}one kind decide" if nouns.missed else cause
             reasons.append(
-                f"One overlooked {nouns.unit} decides {decided}, and a yes allows under "
-                f"{levels.DECIDING_SHARE:.0%}."
+                f"{cause} {decided}, and a yes allows under {levels.DECIDING_SHARE:.0%}."
             )
     if possible[0] == "unfaithful":
         if recall < levels.POOR_RECALL:
