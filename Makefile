@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$(shell cat .python-version) || echo python3)
 GLOVE ?= glove.6B.100d
 BIN := .venv/bin
 

@@ -49,7 +49,7 @@ def time_ig(timer, model, texts, steps, plain=None, **labels):
         hidden=spec.hidden_size,
         **labels,
     ).values()
-    assert not steps or np.median(list(map(distance, scores, truths))) < 1e-3
+    assert not steps or np.median(list(map(distance, scores, truths, strict=True))) < 1e-3
     return scores
 
 
@@ -97,7 +97,7 @@ def test_default_settings(timer, grid, checkpoint):
     texts = reviews().texts[: 2 * grid.reviews]
     scores = time_ig(timer, model, texts, None, suite="IG, defaults", case=Path(checkpoint).stem)
     truths = [each.scores["ig"] for each in interp.explain(model, texts, tolerance=5e-4)]
-    assert max(map(distance, scores, truths)) < 0.01
+    assert max(map(distance, scores, truths, strict=True)) < 0.01
 
 
 @pytest.mark.cpu_only

@@ -49,4 +49,4 @@ def test_windows(timer, grid, device, cell, signal_units, kind):
         hidden=signal_units,
     )
     own, truth, *_ = scores.values()
-    assert max(map(distance, own, truth)) < 0.01
+    assert max(map(distance, own, truth, strict=False)) < 0.01

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
-Record = TypeVar("Record", bound=Mapping[str, Any])
 Level = Literal["faithful", "partly", "unfaithful", "inconclusive", "too-few-texts", "not-measured"]
 
 
@@ -161,6 +160,6 @@ class Reading(NamedTuple):
 UNMEASURED = Estimate(mean=None, low=None, high=None, n=0, missing=0)
 
 
-def find(records: Sequence[Record], **keys: Any) -> Record | None:
+def find[Record: Mapping[str, Any]](records: Sequence[Record], **keys: Any) -> Record | None:
     """The first record that has these values."""
     return next((each for each in records if all(each[k] == v for k, v in keys.items())), None)

@@ -146,7 +146,7 @@ class Explanation:
             for name, value in fields.items()
         }
 
-    def figure(self, width: float | None = None, ax: "Axes | None" = None) -> "Figure":
+    def figure(self, width: float | None = None, ax: Axes | None = None) -> Figure:
         """The text shaded by each method: `width` inches wide, or fitted into the axes `ax`."""
         return Explanations([self]).figure(width, ax)
 
@@ -170,7 +170,7 @@ class Explanations(list[Explanation]):
         nouns = self[0].nouns if self else TEXT_NOUNS
         return render("explanations_page.html", texts=self, n=nouns.forms)
 
-    def figure(self, width: float | None = None, ax: "Axes | None" = None) -> "Figure":
+    def figure(self, width: float | None = None, ax: Axes | None = None) -> Figure:
         from interp.report.figures import signals, tokens
 
         if width is not None and (ax is not None or not 1.5 <= width <= 40):
@@ -253,7 +253,7 @@ class Run:
     def page(self) -> Path:
         return self.folder / PAGE
 
-    def figures(self) -> dict[str, "Sheet"]:
+    def figures(self) -> dict[str, Sheet]:
         """The report's Matplotlib figures, by name."""
         from interp.report.run_page import run_figures
 

@@ -109,7 +109,7 @@ def check_task(task, logits, truths):
         assert task.target(name, logits, explained, None).shape == (rows,)
     wanted = torch.from_numpy(task.probabilities(arrays))
     assert task.loss(logits, wanted) < task.loss(other, wanted)
-    assert not any(map(task.expected_loss, arrays, arrays))
+    assert not any(map(task.expected_loss, arrays, arrays, strict=True))
     assert all(task.is_right(row, None) is None for row in arrays)
     columns = task.columns(arrays) | task.truth_columns(truths)
     assert "label" in columns and {len(each) for each in columns.values()} == {rows}

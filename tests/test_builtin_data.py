@@ -45,9 +45,7 @@ def archive(tmp_path):
 
 def test_aclimdb_as_an_archive_and_as_a_folder(archive, tmp_path):
     with tarfile.open(archive) as tar:
-        for member in tar:  # By hand, since `extractall` has no `filter` before Python 3.11.4.
-            (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / member.name).write_bytes(tar.extractfile(member).read())
+        tar.extractall(tmp_path)
     assert sorted(read(archive)) == sorted(read(tmp_path / "aclImdb")) == [("fine", 1), ("poor", 0)]
     assert (
         sorted(read(archive, split="train"))

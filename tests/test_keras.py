@@ -177,7 +177,7 @@ def test_a_forecaster_with_a_convolution(activation, tmp_path, no_report):
     expected = attention.predict(x[:3], verbose=0).repeat(2, 1) / 2
     np.testing.assert_allclose(run.tokens["attention"], expected.ravel(), atol=1e-5)
     assert not run.summary["not_run"] and run.randomisation["spearman"].notna().all()
-    assert all(map(np.array_equal, before, model.get_weights()))
+    assert all(map(np.array_equal, before, model.get_weights(), strict=True))
 
 
 def test_static_inputs_beside_a_window_of_one_length():
@@ -234,7 +234,9 @@ def test_a_repair_gives_weights_that_keras_loads(name, cell, tmp_path, monkeypat
     )
     assert not np.allclose(before, result.values)
     assert has_mark(tmp_path / name) == (name == "r.keras")
-    assert all(map(np.array_equal, model.get_weights(), repaired.state_dict().values()))
+    assert all(
+        map(np.array_equal, model.get_weights(), repaired.state_dict().values(), strict=True)
+    )
 
 
 WITH_TENSORFLOW = """

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import interp
-from tests import wild
+from tests import habits, wild
 from tests.helpers import TEXTS, WORDS, distance, encode, plain_model, random_choices
 from tests.plain import captum_scores
 
@@ -60,6 +60,16 @@ def test_every_spec_is_lifted(seed):
 def test_a_detached_score_is_followed_all_the_same():
     module = built(wild.DetachesAttention)
     assert_matches(wrapped(module, lift=False), module)
+
+
+def test_annotations_that_only_a_type_checker_can_resolve():
+    class Annotated(habits.Plain):
+        def forward(self, ids: LongTensor) -> Logits:  # noqa: F821
+            return super().forward(ids)
+
+    for options in ({}, {"example": torch.tensor([[3, 4, 5], [6, 7, 8]])}):
+        model = interp.wrap(Annotated(), vocab=WORDS, tokenizer=str.split, **options)
+        assert len(interp.explain(model, "w1 w2")[0].scores["ig"]) == 2
 
 
 def test_overrides():

@@ -300,7 +300,7 @@ class TestWeights:
     def test_the_state_dict_loads_back_into_a_wrapper(self, wrapper):
         given, other = wrapper(built(habits.Plain)), wrapper(habits.Plain())
         other.load_state_dict(interp.wrap(given, vocab=WORDS, tokenizer=str.split).state_dict())
-        assert all(map(torch.equal, given.parameters(), other.parameters()))
+        assert all(map(torch.equal, given.parameters(), other.parameters(), strict=True))
 
     @pytest.mark.parametrize("how", ["flag", "no_grad"])
     def test_a_repair_leaves_frozen_parameters(self, how, monkeypatch):

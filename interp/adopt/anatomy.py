@@ -27,7 +27,7 @@ class Affine(NamedTuple):
     bias: Tensor | None
     is_vector: bool = False  # It has one axis, as a score's weights or a loss's may.
 
-    def views(self) -> list["Affine"]:
+    def views(self) -> list[Affine]:
         """A bare matrix may have been multiplied from either side."""
         if self.name.endswith("weight"):
             return [self]

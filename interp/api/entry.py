@@ -6,7 +6,6 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import ParamSpec, TypeVar
 
 import torch
 from torch.utils.checkpoint import CheckpointError
@@ -14,9 +13,6 @@ from torch.utils.checkpoint import CheckpointError
 from interp.devices import CPU, exact_products, is_out_of_memory
 from interp.errors import InterpError, require_choice
 from interp.progress import silent
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 class _ProcessState:
@@ -60,7 +56,9 @@ def _plain_torch() -> Iterator[None]:
         yield
 
 
-def entry_point(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def entry_point[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """Report a misspelt option beside the right names, and leave the caller's torch modes."""
     names = inspect.signature(function).parameters
 

@@ -90,7 +90,7 @@ def crossovers(ratios: pd.DataFrame) -> list[dict[str, Any]]:
 
 def every_case(table: pd.DataFrame) -> pd.DataFrame:
     """The table of the page and of timings.csv."""
-    names = map(contender_name, table["suite"], table["contender"])
+    names = map(contender_name, table["suite"], table["contender"], strict=True)
     return table[CASE].assign(
         contender=list(names),
         median_ms=1e3 * table["seconds"],

@@ -48,11 +48,11 @@ class Subject:
     module: Model | None = None
 
     @classmethod
-    def of_preset(cls, name: str, **changes: object) -> "Subject":
+    def of_preset(cls, name: str, **changes: object) -> Subject:
         return cls(preset_spec(name, **changes))
 
     @classmethod
-    def of_model(cls, model: Model) -> "Subject":
+    def of_model(cls, model: Model) -> Subject:
         if model.network.spec:
             return cls(replace(model.network.spec, **RAGGED))
         rnns = [part for part in model.network.modules() if isinstance(part, nn.LSTM | nn.GRU)]

@@ -123,7 +123,7 @@ def _own_results(
         if together is None:
             return [_own_result(model, module, text) for text in group]
         attention = together.attention[..., batch.scored[0]]
-        return list(map(Output, together.logits.split(1), attention.split(1)))
+        return list(map(Output, together.logits.split(1), attention.split(1), strict=True))
 
     found: dict[Example, Output | str] = {}
     for start in range(0, len(groups), BLOCK):

@@ -34,7 +34,7 @@ def assignments(items: list[str] | None) -> dict[str, Any]:
     for key, text in map(split_assignment, items or ()):
         try:
             value = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             value = text
         values[key.replace("-", "_")] = value
     return values
@@ -47,7 +47,7 @@ def whole_numbers(flag: str, text: str | None) -> list[int] | None:
     return [int(part) for part in parts] if parts else None
 
 
-def data_of(options: DataOptions, windows: WindowOptions) -> "interp.Data":
+def data_of(options: DataOptions, windows: WindowOptions) -> interp.Data:
     values: dict[str, Any] = vars(options) | {"labels": listed(options.labels)}
     if windows.window is None:
         for name, value in vars(windows).items():
@@ -75,7 +75,7 @@ def data_of(options: DataOptions, windows: WindowOptions) -> "interp.Data":
     return interp.Data(cut, labels=values["labels"])
 
 
-def with_source(data: "interp.Data", source: str) -> "interp.Data":
+def with_source(data: interp.Data, source: str) -> interp.Data:
     """Another file, read with the same options."""
     if isinstance(data.source, interp.Windows):
         return replace(data, source=replace(data.source, source=source))
@@ -119,7 +119,7 @@ def require_only(own: OwnModelOptions, allowed: Collection[str], remedy: str) ->
             raise InterpError(f"--{flag} goes with {remedy}.")
 
 
-def with_task_of(data: "interp.Data", own: OwnModelOptions) -> OwnModelOptions:
+def with_task_of(data: interp.Data, own: OwnModelOptions) -> OwnModelOptions:
     """Lists of labels settle the task of a module, which may ask for it as it is wrapped."""
     from interp.data.labels import has_label_lists
     from interp.data.signals.sources import holds_signals
@@ -139,9 +139,9 @@ def model_of(
     source: str,
     own: OwnModelOptions,
     windows: WindowOptions,
-    data: "interp.Data | None" = None,
+    data: interp.Data | None = None,
     encoding: str = defaults.ENCODING,
-) -> "interp.Model":
+) -> interp.Model:
     """A module of signals is tried on the `data`, unless it has an example or a reference."""
     is_keras = Path(source).suffix.lower() == ".keras"
     if own.module is None and not is_keras:
@@ -166,8 +166,8 @@ def model_of(
 
 
 def _signal_model(
-    source: str, own: OwnModelOptions, windows: WindowOptions, data: "interp.Data | None"
-) -> "interp.Model":
+    source: str, own: OwnModelOptions, windows: WindowOptions, data: interp.Data | None
+) -> interp.Model:
     if own.task is None:
         raise InterpError(
             "A model of signals needs --task single-label, multi-label or regression."
@@ -179,7 +179,7 @@ def _signal_model(
     return _wrapped(source, own, channels=names, **shown)
 
 
-def _wrapped(source: str, own: OwnModelOptions, **further: Any) -> "interp.Model":
+def _wrapped(source: str, own: OwnModelOptions, **further: Any) -> interp.Model:
     from interp.adopt.keras.models import is_keras
     from interp.adopt.repair_mark import has_mark
     from interp.cli.user_code import build_module, find_object, load_keras

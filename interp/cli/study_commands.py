@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 REQUIRED_LEVELS = ("faithful", "partly", "unfaithful")  # Each is met by those before it too.
 
 
-def _show_run(run: "interp.Run") -> None:
+def _show_run(run: interp.Run) -> None:
     from interp.cli.output import console, say
     from interp.cli.terminal import show_verdict
 
@@ -211,7 +211,7 @@ def analyze(
         raise typer.Exit(NOT_ACHIEVED)
 
 
-def _short_of(required: str, run: "interp.Run") -> list[str]:
+def _short_of(required: str, run: interp.Run) -> list[str]:
     """Why the run does not pass, if it does not."""
     from interp.runs.cautions import setup_faults
     from interp.runs.wording import level_name

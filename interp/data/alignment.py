@@ -51,7 +51,7 @@ class Alignment:
             slots = slots[np.unique(self.unit_of, return_index=True)[1]]
         return np.cumsum(np.diff(slots, prepend=slots[0]) != 0)
 
-    def only(self, positions: NDArray | slice) -> "Alignment":
+    def only(self, positions: NDArray | slice) -> Alignment:
         """Of an example that keeps only these positions. Its slots would have to be found anew."""
         if self.unit_of is None:
             return self if self.slot_of is None else Alignment()

@@ -82,7 +82,7 @@ def with_lists(cells: Sequence[Any]) -> Sequence[Any]:
         return cells
     try:
         return [cell if is_empty(cell) else _parsed_list(cell) for cell in cells]
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return cells
 
 

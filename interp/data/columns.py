@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,7 +15,6 @@ from interp.errors import InterpError, listing
 Column = str | int
 """A name, or a position counted from 1."""
 
-Value = TypeVar("Value")
 
 TEXT_NAMES = frozenset(
     "text texts review reviews review_text sentence sentences content document comment "
@@ -66,7 +65,7 @@ class Columns:
         texts = self._text_columns(name, table, by_column)
         label = self._label_column(name, table, by_column, texts)
 
-        def read(at: int, convert: Callable[[Any], Value]) -> list[Value]:
+        def read[Value](at: int, convert: Callable[[Any], Value]) -> list[Value]:
             values = []
             for number, cell in enumerate(cells.with_lists(by_column[at]), 1):
                 try:

@@ -42,7 +42,7 @@ class Corpus:
     items: Sequence[Any] = ()
     clusters: NDArray | None = None  # Rows that depend on each other have the same number.
     naive: Sequence[Label] = ()  # A forecast of each row's labels that takes no model.
-    rescaled: "Corpus | None" = None  # The same with scaled labels, which a model may predict.
+    rescaled: Corpus | None = None  # The same with scaled labels, which a model may predict.
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -73,7 +73,7 @@ class Corpus:
     def columns_of(self, rows: Sequence[int]) -> pd.DataFrame:
         return self.columns.iloc[list(rows)] if len(self.columns) else self.columns
 
-    def select(self, rows: Sequence[int]) -> "Corpus":
+    def select(self, rows: Sequence[int]) -> Corpus:
         """Of texts."""
         texts, labels = [self.texts[row] for row in rows], [self.labels[row] for row in rows]
         return replace(self, texts=texts, labels=labels, columns=self.columns_of(rows))

@@ -34,11 +34,11 @@ class Example:
         arrays = [self.values, *self.inputs] + ([] if self.groups is None else [self.groups])
         return hashlib.sha256(b"|".join(array.tobytes() for array in arrays)).digest()
 
-    def only(self, positions: NDArray | slice) -> "Example":
+    def only(self, positions: NDArray | slice) -> Example:
         groups = None if self.groups is None else self.groups[positions]
         return Example(self.values[positions], groups, self.inputs, self.alignment.only(positions))
 
-    def with_values(self, values: NDArray) -> "Example":
+    def with_values(self, values: NDArray) -> Example:
         """An altered copy. In one of another length, each token joins its original's sentence."""
         if len(values) == len(self):
             return replace(self, values=values)

@@ -39,7 +39,7 @@ class Input:
                 continue
             try:
                 parts.append(np.ravel(np.asarray(cell, np.float32)))
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise InterpError(f"{column!r} must hold numbers, not {cell!r}.") from None
         return np.concatenate(parts, dtype=np.float32)
 

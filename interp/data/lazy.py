@@ -1,12 +1,10 @@
 """A list whose items are made when they are asked for, so that millions cost no memory."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 
-class Lazy(Sequence[Item]):
+class Lazy[Item](Sequence[Item]):
     def __init__(self, length: int, item_at: Callable[[int], Item]) -> None:
         self._rows, self._item_at = range(length), item_at
 

@@ -38,7 +38,7 @@ def read_json(path: Path, encoding: str, columns: Columns) -> Table:
     text = read_text(path, encoding)
     try:
         content = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         content = []
         for number, line in enumerate(text.rstrip().split("\n"), 1):
             with blaming(f"Line {number} of {path} is not valid JSON", _JSON_REMEDY):

@@ -22,7 +22,7 @@ class Tokens(str):
     tokens: tuple[str, ...]
 
     @classmethod
-    def of(cls, tokens: Iterable[str]) -> "Tokens":
+    def of(cls, tokens: Iterable[str]) -> Tokens:
         tokens = tuple(token.encode(errors="replace").decode() for token in tokens)
         text = cls(" ".join(tokens))
         text.tokens = tokens

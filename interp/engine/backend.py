@@ -4,7 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,9 +25,6 @@ from interp.records import ModuleCheck
 VALUES_AT_ONCE = 2**22
 FROZEN_TOGETHER = 2_400  # Positions.
 FAINT_EFFECTS = 0.02  # In logits. Where no removal does more, rounding could reorder them.
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class PathPoints(NamedTuple):
@@ -132,13 +129,13 @@ class Backend(ABC):
     ) -> tuple[NDArray, NDArray]:
         """The target [rows] and its derivative by each token's alpha, or by each embedding."""
 
-    def _map(
+    def _map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Example]
     ) -> Iterable[Result]:
         """Do work that reads only the tokens of `texts`."""
         return map(work, items)
 
-    def _each_text(
+    def _each_text[Result](
         self,
         texts: Sequence[Example],
         backward: bool,

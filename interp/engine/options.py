@@ -48,6 +48,6 @@ class Options:
         require_choice("engine", self.engine, get_args(EngineName))
 
     @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> "Options":
+    def among(cls, arguments: Mapping[str, Any]) -> Options:
         """From the arguments of a function that has a keyword for each option."""
         return cls(**{field.name: arguments[field.name] for field in fields(cls)})

@@ -19,13 +19,13 @@ class Targets:
     explained: NDArray[np.int64]  # [examples]
     against: NDArray[np.int64] | None = None  # The rival output, if not all the others.
 
-    def __getitem__(self, examples: int | NDArray) -> "Targets":
+    def __getitem__(self, examples: int | NDArray) -> Targets:
         rows = np.atleast_1d(examples)
         against = None if self.against is None else self.against[rows]
         return replace(self, explained=self.explained[rows], against=against)
 
     @property
-    def margins(self) -> "Targets":
+    def margins(self) -> Targets:
         return replace(self, name=None)
 
     def __call__(self, logits: Tensor) -> Tensor:

@@ -94,7 +94,7 @@ class _Stream:
     away: pd.Series | None
 
     @classmethod
-    def of(cls, tables: Tables, method: str, setup: Setup) -> "_Stream":
+    def of(cls, tables: Tables, method: str, setup: Setup) -> _Stream:
         texts, numbers, parts = tables.distinct, {"": 0}, []
         for block in tables.blocks("tokens", ["example", "token", "unknown", method]):
             tokens = block[block["example"].isin(texts.index)].dropna()

@@ -46,7 +46,7 @@ class Evidence:
         """The influence that is in favour of the prediction."""
         return np.where(self.opposes, self.put_back, self.influence)
 
-    def in_blocks(self, blocks: NDArray[np.int64]) -> "Evidence":
+    def in_blocks(self, blocks: NDArray[np.int64]) -> Evidence:
         """Summed over stretches of units. `blocks` has each unit's."""
         signed = np.where(self.opposes, -self.removed, self.removed)
         return replace(

@@ -163,7 +163,9 @@ def _follows_words(cases: Cases) -> list[float]:
         each.with_values(np.roll(each.values, max(1, len(each) // 3), axis=0))
         for each in cases.examples
     ]
-    return list(map(_moved, cases.weights, reclassify(cases, examples=rotated).weights))
+    return list(
+        map(_moved, cases.weights, reclassify(cases, examples=rotated).weights, strict=True)
+    )
 
 
 def _pattern(table: pd.DataFrame) -> Literal["uniform", "position"] | None:

@@ -14,12 +14,14 @@ class Predictions(Measure):
     def rows(self, block: Block) -> TableRows:
         cases, task = block.cases, block.setup.model.task
         first = [next(iter(task.predictions(logits)), None) for logits in cases.logits]
-        true_answers = list(map(task.true_answer, block.truths, cases.classes))
+        true_answers = list(map(task.true_answer, block.truths, cases.classes, strict=True))
         columns = {
             "prediction": pd.array(first, "Int64"),
             "confidence": cases.confidence,
             "explained": cases.classes,
-            "correct": pd.array(list(map(task.is_right, cases.logits, block.truths)), "boolean"),
+            "correct": pd.array(
+                list(map(task.is_right, cases.logits, block.truths, strict=True)), "boolean"
+            ),
             "outcome": cases.answers,
             "true_outcome": pd.array(true_answers, "Int64"),
         }

@@ -125,7 +125,7 @@ def _storable(cells: pd.Series) -> pa.Array:
     try:
         array = pa.array(cells, from_pandas=True)
         pq.write_table(pa.table({"cells": array}), pa.MockOutputStream())
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except pa.ArrowException, OverflowError, UnicodeError:
         texts = cells.map(lambda cell: str(cell).encode(errors="replace"), na_action="ignore")
         return pa.array(texts, pa.string(), from_pandas=True)
     return array

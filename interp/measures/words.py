@@ -67,7 +67,7 @@ def _digest(
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """A table of all words, and what the report shows of it."""
     totals = pd.concat(words).groupby(level=[0, 1]).sum().reset_index()
-    totals["kind"] = list(map(kind_of, totals["token"], totals["unknown"]))
+    totals["kind"] = list(map(kind_of, totals["token"], totals["unknown"], strict=True))
     by_kind = totals.groupby("kind")[[*SIDES, "count"]].sum()
     by_position = pd.concat(positions).groupby(level=0).sum()
     table = totals.assign(**{side: totals[side] / totals["count"] for side in SIDES})

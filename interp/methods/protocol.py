@@ -92,7 +92,9 @@ class Cases:
     @cached_property
     def is_predicted(self) -> NDArray[np.bool_]:
         """Whether each example's answer gains as the output that is explained rises."""
-        return np.array(list(map(self.backend.model.task.is_for, self.logits, self.classes)))
+        return np.array(
+            list(map(self.backend.model.task.is_for, self.logits, self.classes, strict=True))
+        )
 
     @property
     def effect_scale(self) -> NDArray:
@@ -139,7 +141,7 @@ class Cases:
         """For each example, the logits [spans, outputs] with each span removed in turn."""
         return self.backend.leave_one_out(self.examples)
 
-    def with_removal(self, domain: Domain) -> "Cases":
+    def with_removal(self, domain: Domain) -> Cases:
         """Under a domain that differs only in how it removes units. Gradients are not redone."""
         other, backend = copy.copy(self), copy.copy(self.backend)
         backend.model, other.backend = replace(backend.model, domain=domain), backend

@@ -17,7 +17,7 @@ class Frame(NamedTuple):
     groups: Tensor | None = None  # [batch, time]
     inputs: tuple[Tensor, ...] = ()  # Each [batch, ...].
 
-    def rows(self, chosen: slice | Tensor) -> "Frame":
+    def rows(self, chosen: slice | Tensor) -> Frame:
         groups = None if self.groups is None else self.groups[chosen]
         inputs = tuple(each[chosen] for each in self.inputs)
         return Frame(self.values[chosen], self.present[chosen], groups, inputs)

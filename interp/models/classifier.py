@@ -60,7 +60,7 @@ class Classifier(Network):
     def extra_repr(self) -> str:
         return repr(self.spec)
 
-    def with_encoder(self, encoder: nn.Module) -> "Classifier":
+    def with_encoder(self, encoder: nn.Module) -> Classifier:
         """A classifier that shares every other part with this one."""
         other = copy.copy(self)
         other._modules = self._modules | {"encoder": encoder}

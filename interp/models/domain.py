@@ -50,7 +50,7 @@ class Domain(ABC):
         """Of a position's numbers, if each has a meaning. Integrated gradients keep those apart."""
         return ()
 
-    def with_removal(self, span: int | None, fill: str | None) -> "Domain":
+    def with_removal(self, span: int | None, fill: str | None) -> Domain:
         """With the user's choice of how units are removed."""
         if span is not None or fill is not None:
             raise InterpError("`span=` and `fill=` are for models of signals. Leave them out.")

@@ -17,7 +17,7 @@ class Readout(Protocol):
     def __call__(self, attention: Tensor) -> Tensor:
         """Attention [examples, trials, hops, positions] to logits [examples, trials, outputs]."""
 
-    def take(self, examples: Tensor, positions: int) -> "Readout":
+    def take(self, examples: Tensor, positions: int) -> Readout:
         """The same for some of the examples, none of which has more than so many positions."""
 
 
@@ -35,7 +35,7 @@ class Frozen:
     @classmethod
     def of(
         cls, attention: Tensor, lengths: list[int], explained: NDArray, task: Task, readout: Readout
-    ) -> "Frozen":
+    ) -> Frozen:
         outputs = torch.from_numpy(explained)
         answers = task.answers(readout(attention[:, None])[:, 0], outputs)
         return cls(attention, torch.tensor(lengths), outputs, task, readout, answers)
@@ -50,7 +50,7 @@ class Frozen:
     def has_changed(self, attention: Tensor) -> Tensor:
         return self.task.has_changed(self.readout(attention), self.explained, self.answers)
 
-    def take(self, examples: Tensor) -> "Frozen":
+    def take(self, examples: Tensor) -> Frozen:
         positions = int(self.lengths[examples].max())
         return Frozen(
             self.attention[examples, :, :positions],
@@ -61,7 +61,7 @@ class Frozen:
             self.answers[examples],
         )
 
-    def each(self) -> list["Frozen"]:
+    def each(self) -> list[Frozen]:
         return [self.take(example) for example in torch.arange(len(self))[:, None]]
 
 
@@ -93,7 +93,7 @@ class _SingleReadout:
         trials[:, self.replaced] = (attention[0] * self.mass).flatten(1).to(trials)
         return self.states.logits(trials).double().cpu()[None]
 
-    def take(self, examples: Tensor, positions: int) -> "_SingleReadout":
+    def take(self, examples: Tensor, positions: int) -> _SingleReadout:
         return self
 
 

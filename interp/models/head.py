@@ -61,7 +61,7 @@ class _SpecReadout:
         contexts = (attention.transpose(1, 2) @ self.values).transpose(1, 2) + self.rest[:, None]
         return self.head(contexts, self.query[:, None]) if self.head else contexts.sum(2)
 
-    def take(self, examples: Tensor, positions: int) -> "_SpecReadout":
+    def take(self, examples: Tensor, positions: int) -> _SpecReadout:
         values = self.values[examples, :, :positions]
         return replace(self, values=values, rest=self.rest[examples], query=self.query[examples])
 

@@ -93,7 +93,7 @@ class Model:
         """Whether `repair` has changed its weights. Every page and figure of it says so."""
         return bool(self.origin.get("repair", {}).get("rounds") or self.origin.get("was_repaired"))
 
-    def marked_as_repaired(self) -> "Model":
+    def marked_as_repaired(self) -> Model:
         """For repaired weights that were loaded into the user's own class."""
         return replace(self, origin={**self.origin, "was_repaired": True})
 
@@ -102,7 +102,7 @@ class Model:
         """How a wrapped module is called and read; print it. None for other models."""
         return getattr(self.wrapped, "wiring", None)
 
-    def for_data(self, corpus: Corpus) -> "Model":
+    def for_data(self, corpus: Corpus) -> Model:
         """Where nothing has said what the logits mean, the labels settle it or raise a doubt."""
         if self.stated_task:
             return self._calibrated_on(corpus) if self.task.has_values else self
@@ -118,7 +118,7 @@ class Model:
             return replace(self, stated_task=MULTI_LABEL)
         return self
 
-    def _calibrated_on(self, corpus: Corpus) -> "Model":
+    def _calibrated_on(self, corpus: Corpus) -> Model:
         """With too few rows to go by, it keeps the scale that it was made with."""
         examples = []
         for row in corpus.fair_order(CALIBRATING):
@@ -129,7 +129,7 @@ class Model:
         return self
 
     @torch.no_grad()
-    def calibrated(self, examples: Sequence[Example]) -> "Model":
+    def calibrated(self, examples: Sequence[Example]) -> Model:
         """With the scale of a regressor's outputs, as these inputs show it."""
         if not self.task.has_values:
             return self
@@ -140,7 +140,7 @@ class Model:
             raise InterpError("The model's output is NaN or infinite. Check its weights.")
         return replace(self, stated_task=self.task.calibrated(*finite))
 
-    def with_removal(self, span: int | None, fill: str | None) -> "Model":
+    def with_removal(self, span: int | None, fill: str | None) -> Model:
         return replace(self, domain=self.domain.with_removal(span, fill))
 
     def encode(self, corpus: Corpus, row: int) -> Encoded:
@@ -189,7 +189,7 @@ class Model:
             )
         return index
 
-    def on(self, device: torch.device) -> "Model":
+    def on(self, device: torch.device) -> Model:
         if device == self.device:
             return self
         return replace(self, network=detached_copy(self.network, device))

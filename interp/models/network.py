@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ from interp.models.task import Task
 
 STAGES = ("head", "attention", "encoder")
 
-Module = TypeVar("Module", bound=nn.Module)
 
 BLANK = -1
 """The id of a zero vector, which stands in for padding where the vocabulary has none."""
@@ -32,7 +31,7 @@ class Output(NamedTuple):
     logits: Tensor  # [batch, classes]
     attention: Tensor  # [batch, channels, time]. Hops are averaged into a channel; labels are not.
 
-    def distance(self, other: "Output") -> float:
+    def distance(self, other: Output) -> float:
         """The larger of the logits' relative difference and the attention that has moved."""
         logits = (self.logits - other.logits).abs().max() / (1 + other.logits.abs().max())
         moved = (self.attention - other.attention).abs().sum(-1).max()
@@ -139,10 +138,10 @@ class Network(nn.Module, ABC):
         """Made-up ones that it can read, to try a device on."""
         return []
 
-    def for_tuning(self) -> "Network":
+    def for_tuning(self) -> Network:
         return self
 
-    def remembering(self) -> "Network":
+    def remembering(self) -> Network:
         """With the same weights. It runs its encoder once for each batch, however often asked."""
         return self
 
@@ -191,7 +190,7 @@ class Network(nn.Module, ABC):
 
 
 @torch.no_grad()
-def detached_copy(module: Module, device: torch.device | None = None) -> Module:
+def detached_copy[Module: nn.Module](module: Module, device: torch.device | None = None) -> Module:
     """A deep copy, also of a module that kept results of its last call, which torch refuses."""
     kept = [value for part in module.modules() for value in vars(part).values()]
     kept += [item for value in kept if isinstance(value, tuple | list) for item in value]

@@ -38,7 +38,7 @@ class Regression(Task):
     def settings(self) -> dict[str, Any]:
         return asdict(self)
 
-    def calibrated(self, logits: NDArray, emptied: NDArray) -> "Regression":
+    def calibrated(self, logits: NDArray, emptied: NDArray) -> Regression:
         values = logits.astype(np.float64)
         # A model whose output never moves has only rounding to measure by.
         deviations = np.maximum(values.std(0), 1e-5 * np.abs(values).mean(0) + 1e-12)
@@ -142,7 +142,7 @@ class Regression(Task):
         if len(known) < 2:
             return None, len(known)
         rows, true = zip(*known, strict=True)
-        scores = list(map(r_squared, logits[list(rows)].T, np.array(true).T))
+        scores = list(map(r_squared, logits[list(rows)].T, np.array(true).T, strict=True))
         return (float(np.mean(scores)) if np.isfinite(scores).all() else None), len(known)
 
     def fit(

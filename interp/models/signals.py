@@ -46,11 +46,11 @@ class SignalDomain(Domain):
     def channel_names(self) -> tuple[str, ...]:
         return self.channels.names
 
-    def with_removal(self, span: int | None, fill: str | None) -> "SignalDomain":
+    def with_removal(self, span: int | None, fill: str | None) -> SignalDomain:
         return replace(self, span=span, fill=fill or FILLS[0])
 
     @property
-    def with_other_fill(self) -> "SignalDomain":
+    def with_other_fill(self) -> SignalDomain:
         return replace(self, fill=FILLS[1 - FILLS.index(self.fill)])
 
     def settings(self, network: Network) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class Spans:
         return (self._firsts + self.width).clip(max=self.units)
 
     def each(self) -> list[NDArray[np.int64]]:
-        return list(map(np.arange, self.starts, self.stops))
+        return list(map(np.arange, self.starts, self.stops, strict=True))
 
     def sums(self, by_unit: NDArray) -> NDArray:
         """[units] to [spans]."""
@@ -53,7 +53,9 @@ class Spans:
         """The units of these spans."""
         if self.width == 1 or not len(chosen):
             return chosen
-        return np.concatenate(list(map(np.arange, self.starts[chosen], self.stops[chosen])))
+        return np.concatenate(
+            list(map(np.arange, self.starts[chosen], self.stops[chosen], strict=True))
+        )
 
     def spread(self, by_span: NDArray, chosen: NDArray) -> NDArray:
         """[spans] to [units]: the value of the chosen span that covers each, and else 0."""

@@ -41,7 +41,7 @@ class Task(ABC):
         """What a checkpoint keeps beside its name."""
         return {}
 
-    def calibrated(self, logits: NDArray, emptied: NDArray) -> "Task":
+    def calibrated(self, logits: NDArray, emptied: NDArray) -> Task:
         """From the outputs on some inputs, and on those with every unit removed."""
         return self
 
@@ -123,7 +123,9 @@ class Task(ABC):
 
     def score(self, logits: NDArray, truths: Sequence[Truth]) -> tuple[float | None, int]:
         """How good the model is, up to 1, and on how many labelled examples."""
-        right = [mark for mark in map(self.is_right, logits, truths) if mark is not None]
+        right = [
+            mark for mark in map(self.is_right, logits, truths, strict=True) if mark is not None
+        ]
         return float(np.mean(right)) if right else None, len(right)
 
     @abstractmethod
@@ -162,7 +164,7 @@ class Task(ABC):
 
     def cost(self, original: NDArray, changed: NDArray, truths: Sequence[Truth]) -> float:
         """How much of its score the model loses by the `changed` logits, on these examples."""
-        return float(np.mean(list(map(self.expected_loss, original, changed))))
+        return float(np.mean(list(map(self.expected_loss, original, changed, strict=True))))
 
     @abstractmethod
     def expected_loss(self, original: NDArray, changed: NDArray) -> float:

@@ -118,7 +118,7 @@ class Tuner:
         weights = batch.per_example(
             (shares if self._passes > 1 else attention).detach().cpu().numpy()
         )
-        guide = shares, list(map(self._thinned, texts, weights))
+        guide = shares, list(map(self._thinned, texts, weights, strict=True))
         if self._passes > 1:
             self._guides[tuple(texts)] = guide
         return guide

@@ -109,7 +109,7 @@ class _Files:
 def write_page(
     draft: Draft,
     template: str,
-    figures: Mapping[str, "Sheet | None"],
+    figures: Mapping[str, Sheet | None],
     formats: Sequence[str],
     texts: Mapping[str, str] | None = None,
     **context: Any,

@@ -144,7 +144,7 @@ def _tokens(block: Block, encoded: Sequence[Encoded], texts: Sequence[str]) -> p
     )
     if cases.examples[0].values.dtype.kind == "f":  # Its units are not cut out of its name.
         return table
-    found = map(spans, texts, cases.tokens)
+    found = map(spans, texts, cases.tokens, strict=True)
     places = [each or [(-1, -1)] * length for each, length in zip(found, lengths, strict=True)]
     for name, column in zip(
         ("start", "end"), np.concatenate(places, dtype=np.int32).T, strict=True

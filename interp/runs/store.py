@@ -61,7 +61,7 @@ class Store:
             yield
 
     @contextmanager
-    def writing(self, overwrite: bool, reuse: bool) -> Iterator[tuple["Store", Draft]]:
+    def writing(self, overwrite: bool, reuse: bool) -> Iterator[tuple[Store, Draft]]:
         """Yield the store for the blocks, and the draft for the results and the page.
 
         An earlier run is replaced only once its successor is complete. Without `reuse`, nothing

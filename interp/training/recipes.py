@@ -45,7 +45,7 @@ class Recipe:
         if not (0 <= self.dropout < 1 and 0 <= self.word_dropout < 1 and self.learning_rate > 0):
             raise InterpError("Dropout must be from 0 to under 1, and the learning rate above 0.")
 
-    def changed_by(self, arguments: Mapping[str, Any]) -> "Recipe":
+    def changed_by(self, arguments: Mapping[str, Any]) -> Recipe:
         """By those arguments of a function that name a setting and are not None."""
         names = [each.name for each in fields(self) if arguments.get(each.name) is not None]
         given = {name: arguments[name] for name in names}

@@ -57,7 +57,7 @@ def train_on_signals(
     recipe: Recipe,
     device: torch.device,
     progress: Progress,
-) -> Generator[Model, None, None]:
+) -> Generator[Model]:
     """Yields each epoch that is the best so far."""
     if recipe.embeddings or recipe.tokenizer:
         raise InterpError("`embeddings=` and `tokenizer=` are for texts. Leave them out.")

@@ -22,7 +22,7 @@ from interp.training.recipes import Recipe
 
 def train_on_texts(
     arch: str, data: Corpus, goal: Goal, recipe: Recipe, device: torch.device, progress: Progress
-) -> Generator[Model, None, None]:
+) -> Generator[Model]:
     """Yields each epoch that is the best so far."""
     tokenizer = tokenizer_for(arch, recipe)
     tokens = [tokenizer(text)[: recipe.max_tokens] for text in data.texts]

@@ -33,7 +33,7 @@ class _Shared:
     rnn_layers: list[Any]
     variables: list[Any]  # Those of all other layers.
 
-    def __deepcopy__(self, memo: dict) -> "_Shared":
+    def __deepcopy__(self, memo: dict) -> _Shared:
         return self
 
 

@@ -40,7 +40,7 @@ class Changes:
     replacements: Mapping[Source, Callable[[Tensor], Tensor]] = field(default_factory=dict)
     stop_after: str | None = None
     keep: Container[str] | None = None  # The operations whose results are kept; None keeps all.
-    around_encoder: Callable[["Trace", Callable[[], Any]], Any] | None = None  # See `as_one_step`.
+    around_encoder: Callable[[Trace, Callable[[], Any]], Any] | None = None  # See `as_one_step`.
 
 
 class Trace(Placement):

@@ -138,7 +138,7 @@ def _as_grid(frame: Frame, wiring: Wiring) -> tuple[Tensor, Tensor]:
         sentences, sentences
     )
     needed = int(sentences.max()) + 1, int(words.max()) + 1
-    shape = (len(sentences), *map(max, needed, wiring.padding.grid))
+    shape = (len(sentences), *map(max, needed, wiring.padding.grid, strict=True))
     cells = torch.arange(len(sentences), device=device)[:, None], sentences, words
     ids, present = (
         frame.values.new_full(shape, wiring.vocabulary.pad or 0),

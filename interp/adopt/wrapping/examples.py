@@ -1,6 +1,5 @@
 """Reads how a module is called from one batch, as the user's own code passes it."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
@@ -12,7 +11,12 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 from interp.adopt.wrapping.arguments import Argument, Template, leaves, map_leaves
-from interp.adopt.wrapping.signatures import LENGTHS_NAME, LETTERS_NAME, NEEDS_LETTERS
+from interp.adopt.wrapping.signatures import (
+    LENGTHS_NAME,
+    LETTERS_NAME,
+    NEEDS_LETTERS,
+    forward_signature,
+)
 from interp.errors import InterpError
 
 
@@ -65,7 +69,7 @@ def read_example(
 
 def by_parameter(module: nn.Module, example: Any) -> dict[str, Any]:
     """A tuple is the arguments and a dict the keywords, unless only the whole of it fits."""
-    signature = inspect.signature(module.forward)
+    signature = forward_signature(module)
     readings: list[tuple[tuple, Mapping]] = [((example,), {})]
     if isinstance(example, tuple | list) and not isinstance(example, PackedSequence):
         readings.insert(0, (tuple(example), {}))
@@ -138,7 +142,7 @@ class ArgumentReader:
         self.values: dict[int, Tensor] = {}
 
     def template(self, module: nn.Module) -> Template:
-        bound = inspect.signature(module.forward).bind_partial()
+        bound = forward_signature(module).bind_partial()
         bound.arguments.update(map_leaves(self.named, self.argument))
         if self.unplaced:
             raise InterpError(f"`example=` has no argument for the input {self.unplaced[0]!r}.")

@@ -37,7 +37,7 @@ _ONLY_RETURNED = "The module returns or computes its attention where it cannot b
 class _Layouts(dict[bytes, Layout]):
     """By text. A copy of the network may get other weights, and so starts without them."""
 
-    def __deepcopy__(self, memo: dict) -> "_Layouts":
+    def __deepcopy__(self, memo: dict) -> _Layouts:
         return _Layouts()
 
 
@@ -71,18 +71,18 @@ class ModuleNetwork(Network):
         self.is_hierarchical = wiring.attention.has_two_levels
         self.attention_obstacle = None if wiring.attention.can_be_replaced else _ONLY_RETURNED
 
-    def rewired(self, **changes: object) -> "ModuleNetwork":
+    def rewired(self, **changes: object) -> ModuleNetwork:
         other = copy.copy(self)
         other._wire(replace(self.wiring, **changes))  # type: ignore[arg-type]
         return other
 
-    def through(self, overrides: Mapping[str, Override]) -> "ModuleNetwork":
+    def through(self, overrides: Mapping[str, Override]) -> ModuleNetwork:
         """The same network with other code in the place of some of torch's functions."""
         other = copy.copy(self)
         other._overrides = overrides
         return other
 
-    def remembering(self) -> "ModuleNetwork":
+    def remembering(self) -> ModuleNetwork:
         other = copy.copy(self)
         other._memory = EncoderMemory() if self.has_encoder else None
         return other
@@ -308,7 +308,7 @@ class ModuleNetwork(Network):
     def trial_examples(self) -> list[Example]:
         return [probes.text(self.wiring, probes.lengths(self.wiring)[2])]
 
-    def for_tuning(self) -> "ModuleNetwork":
+    def for_tuning(self) -> ModuleNetwork:
         """The padding that it is tuned with is no longer in doubt."""
         padding = replace(self.wiring.padding, is_assumed=False, is_side_assumed=False)
         return self.rewired(padding=padding)

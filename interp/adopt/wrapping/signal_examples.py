@@ -1,6 +1,5 @@
 """The ways in which a module of floats may be called, from one batch or from the user's data."""
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
 from pathlib import Path
@@ -14,7 +13,7 @@ from torch.utils import data as torch_data
 
 from interp.adopt.wrapping.arguments import Argument, Template, as_tensor, leaves, map_leaves
 from interp.adopt.wrapping.examples import ArgumentReader, by_parameter
-from interp.adopt.wrapping.signatures import LENGTHS_NAME, MASK_NAME, STATE_NAME
+from interp.adopt.wrapping.signatures import LENGTHS_NAME, MASK_NAME, STATE_NAME, forward_signature
 from interp.data.example import Example
 from interp.data.signals import roles
 from interp.data.signals.form import SPARE_AXIS, USUAL_AXES, Form, Role, as_numbers
@@ -183,7 +182,7 @@ def _required_parameters(module: nn.Module) -> list[str]:
     """With lengths or a mask that the module could do without, since the data may be ragged."""
     return [
         name
-        for name, each in inspect.signature(module.forward).parameters.items()
+        for name, each in forward_signature(module).parameters.items()
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         and (each.default is each.empty or (each.default is None and LENGTHS_NAME.search(name)))
     ] or ["x"]

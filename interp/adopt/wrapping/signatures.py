@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -21,6 +22,11 @@ MASK_NAME = re.compile("mask", re.IGNORECASE)
 STATE_NAME = re.compile(r"hidden|^h(x|0|_0)?$|state", re.IGNORECASE)
 LETTERS_NAME = re.compile("char|letter", re.IGNORECASE)
 _TIME_FIRST = (1, 0)
+
+
+def forward_signature(module: nn.Module) -> inspect.Signature:
+    """Its annotations may name types that are imported only for a type checker."""
+    return inspect.signature(module.forward, annotation_format=Format.FORWARDREF)
 
 
 def _forms_of_input(index: int) -> list[Argument]:
@@ -69,7 +75,7 @@ def templates_from_names(
 ) -> Iterator[Template]:
     """The most usual first."""
     keywords = {}
-    for name, parameter in list(inspect.signature(module.forward).parameters.items())[1:]:
+    for name, parameter in list(forward_signature(module).parameters.items())[1:]:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         forms, is_required = (

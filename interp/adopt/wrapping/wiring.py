@@ -180,7 +180,7 @@ class Wiring:
     def __repr__(self) -> str:
         return "\n".join(f"{keyword:<12}{line}" for keyword, line in self.lines().items())
 
-    def __deepcopy__(self, memo: dict) -> "Wiring":
+    def __deepcopy__(self, memo: dict) -> Wiring:
         return self  # It never changes, and its vocabulary is large.
 
 

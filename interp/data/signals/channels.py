@@ -38,7 +38,7 @@ class Channels:
         return len(self.names)
 
     @classmethod
-    def of(cls, windows: Sequence[NDArray], names: Sequence[str] | None = None) -> "Channels":
+    def of(cls, windows: Sequence[NDArray], names: Sequence[str] | None = None) -> Channels:
         """From windows [steps, channels]. Steps with a missing value are passed over."""
         steps = _finite_steps(windows)
         if not len(steps):

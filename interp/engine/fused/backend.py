@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from interp.data.example import Example
-from interp.engine.backend import Backend, Item, Result
+from interp.engine.backend import Backend
 from interp.engine.fused.buffers import TAPE_BLOCKS
 from interp.engine.fused.pairs import HAS_PAIRS
 from interp.engine.fused.projections import Projections
@@ -44,7 +44,7 @@ class FusedBackend(Backend):
         self._projections.append(Projections(stack, vectors, self.baseline.numpy()))
         return self._projections[-1]
 
-    def _map(
+    def _map[Item, Result](
         self, work: Callable[[Item], Result], items: Iterable[Item], texts: Sequence[Example]
     ) -> Iterable[Result]:
         for projections in self._projections:

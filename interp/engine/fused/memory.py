@@ -35,7 +35,7 @@ class Workspace:
         self._buffers: dict[str, Floats] = {}
         self._parts: dict[int, Workspace] = {}
 
-    def part(self, number: int) -> "Workspace":
+    def part(self, number: int) -> Workspace:
         """Buffers apart from these, for one of several RNN calls."""
         return self._parts.setdefault(number, Workspace())
 

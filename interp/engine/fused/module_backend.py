@@ -39,7 +39,7 @@ class _Path(NamedTuple):
     alphas: Tensor
 
     @classmethod
-    def at(cls, batch: Batch, alphas: float | Floats) -> "_Path":
+    def at(cls, batch: Batch, alphas: float | Floats) -> _Path:
         spread = alphas_by_position(batch, alphas)
         return cls(torch.from_numpy(batch.values), torch.from_numpy(spread))
 

@@ -59,7 +59,7 @@ class SpecBackend(FusedBackend):
             readout, size = self._run(batch, self._encoder(batch)), self.spec.hidden_size
             states = narrow(readout.states.reshape(readout.time, readout.rows, -1), size)
             arrays = states.swapaxes(0, 1).copy(), readout.attention, narrow(readout.query, size)
-            return map(Pooled, *arrays, batch.scored)
+            return map(Pooled, *arrays, batch.scored, strict=True)
 
         pooled = self._each_text(texts, False, pool)
         return [freeze_pooled(self.readout.head, pooled, explained, self.model.task)]

@@ -27,7 +27,7 @@ class RnnCall(NamedTuple):
     batch_first: bool
 
     @classmethod
-    def of(cls, name: str, args: tuple) -> "RnnCall | None":
+    def of(cls, name: str, args: tuple) -> RnnCall | None:
         """None for a call that the kernels do not cover."""
         if name not in ("lstm", "gru") or len(args) != 9:
             return None

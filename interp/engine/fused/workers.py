@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from interp.engine.backend import Item, Result
 from interp.engine.fused.memory import Workspace
 
 SOFT_PAUSE = 1  # The threads come back with torch's next operation.
@@ -52,7 +51,7 @@ def _rest_torchs_threads() -> None:
             pause(SOFT_PAUSE)
 
 
-def in_parallel(
+def in_parallel[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], threads: int
 ) -> list[Result]:
     jobs = list(items)

@@ -52,12 +52,12 @@ class Sheet(Figure):
 
     description = ""
 
-    def described(self, description: str) -> "Sheet":
+    def described(self, description: str) -> Sheet:
         """What it shows, for a reader who cannot see it."""
         self.description = description
         return self
 
-    def with_footnote(self, note: str) -> "Sheet":
+    def with_footnote(self, note: str) -> Sheet:
         """A figure that is laid out by hand says it in its titles."""
         if self.get_layout_engine():
             self.supxlabel(note, x=0.01, ha="left", fontsize=8.5, color=MUTED)
@@ -78,7 +78,7 @@ class Sheet(Figure):
     def characters(self) -> str:
         return "".join(text.get_text() for text in self.findobj(Text))
 
-    def choose_fonts(self) -> "Sheet":
+    def choose_fonts(self) -> Sheet:
         families, _ = fonts_for(self.characters())
         for text in self.findobj(Text) if len(families) > 1 else ():
             text.set_fontfamily(families)
