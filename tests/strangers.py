@@ -186,12 +186,6 @@ class CompiledForward(Plain):
         return Plain.forward(self, ids)
 
 
-class ScriptedHead(Plain):
-    def __init__(self):
-        super().__init__()
-        self.out = torch.jit.script(self.out)
-
-
 class MaxPoolsBeside(Plain):
     def head(self, context, states, ids):
         return self.out(context + states.max(1).values)

@@ -234,15 +234,6 @@ class RenamesWords(Plain):
         return super().forward(ids.masked_fill(ids < 4, 4))
 
 
-class ScriptedWhole(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.inner = torch.jit.trace(Plain().eval(), torch.tensor([[2, 3, 4]]), check_trace=False)
-
-    def forward(self, ids):
-        return self.inner(ids)
-
-
 class Convolves(Plain):
     """Twice over, end to end."""
 
@@ -283,7 +274,6 @@ class WordsWithoutSentences(Plain):
         (RenamesWords, {}, "changes token ids before it looks them up"),
         (TagsItsWords, {}, "reads token ids for more than its embedding"),
         (Checkpoints, {}, "gradient checkpointing"),
-        (ScriptedWhole, {}, "'inner' is TorchScript"),
         (Convolves, {}, "cannot be given to words|does not show which word"),
         (WordsWithoutSentences, {}, "cannot be given to words"),
     ],

@@ -108,18 +108,18 @@ def test_the_example_document_compiles(of, tuned, compared, tmp_path):
     assert "undefined" not in log and "figures/verdict.pdf" in log.replace("\n", "")
 
 
-@pytest.mark.parametrize("name", ["weights.pt", "weights.safetensors", "legacy.pt"])
+@pytest.mark.parametrize("name", ["weights.pt", "weights.safetensors"])
 def test_a_file_of_bare_weights_keeps_the_mark(name, plain, tmp_path):
     path, state = tmp_path / name, plain.state_dict()
     options = {"preset": "bilstm-dot", "vocab": WORDS, "tokenizer": "whitespace"}
     if name.endswith(".pt"):
-        torch.save(state, path, _use_new_zipfile_serialization=name != "legacy.pt")
+        torch.save(state, path)
     else:
         safetensors.torch.save_file(state, path)
     assert not interp.import_weights(path, **options).is_repaired
     if name == "weights.pt":
         path.write_bytes(repair_mark.with_mark(path.read_bytes()))
         torch.testing.assert_close(torch.load(path, mmap=True), state)
-    elif name == "weights.safetensors":
+    else:
         safetensors.torch.save_file(state, path, repair_mark.METADATA)
-    assert interp.import_weights(path, **options).is_repaired == (name != "legacy.pt")
+    assert interp.import_weights(path, **options).is_repaired

@@ -4,6 +4,7 @@ import datetime
 import random
 import shutil
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -209,8 +210,16 @@ def test_what_training_scripts_keep_beside_weights_is_skipped(plain, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_weights_that_the_safe_loader_cannot_read_get_their_true_cause(plain, tmp_path):
     torch.save(plain.state_dict(), tmp_path / "4.pt", pickle_protocol=4)
-    torch.jit.script(torch.nn.Linear(2, 2)).save(tmp_path / "script.pt")
-    for name, cause in (("4.pt", "pickle protocol 4"), ("script.pt", "TorchScript")):
+    torch.save(plain.state_dict(), tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    torch.save(plain.state_dict(), tmp_path / "script.pt")
+    with zipfile.ZipFile(tmp_path / "script.pt", "a") as archive:
+        archive.writestr("script/constants.pkl", b"")  # By this, torch knows TorchScript.
+    causes = {
+        "4.pt": "pickle protocol 4",
+        "old.pt": "before PyTorch 1.6",
+        "script.pt": "TorchScript",
+    }
+    for name, cause in causes.items():
         with pytest.raises(interp.InterpError, match=f"{cause}.*state_dict"):
             read_state(tmp_path / name)
 

@@ -5,7 +5,6 @@ It stands where the file's usual readers pass over it.
 
 import io
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import safetensors
@@ -30,6 +29,5 @@ def has_mark(path: Path) -> bool:
     if is_safetensors(path):
         with safetensors.safe_open(path, "pt") as file:
             return METADATA.items() <= (file.metadata() or {}).items()
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(path) as archive:
         return archive.comment == _ZIP_COMMENT
-    return False

@@ -118,6 +118,8 @@ def _why_unsafe(refusal: str) -> str | None:
         return f"holds a pickled {named[1]}"
     if f"Unsupported operand {pickle.FRAME[0]}" in refusal:
         return "was saved in pickle protocol 4 or 5, which torch's safe loader does not read"
+    if "not in the zipfile format" in refusal:
+        return "has the format from before PyTorch 1.6, which torch's safe loader does not read"
     return "is a TorchScript program" if "TorchScript" in refusal else None
 
 

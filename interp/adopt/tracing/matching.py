@@ -49,7 +49,7 @@ def _in_shared_passes(slots: Tensor, lookup: Lookup, order: Tensor, base: int) -
     digits, found = np.arange(len(slots)), None
     while found is None or digits.any():
         passes = []
-        for value in range(min(base, digits.max() + 1)):
+        for value in range(min(base, int(digits.max()) + 1)):
             seed = torch.from_numpy(signs * (digits % base == value)).to(slots)
             inputs: Any = lookup.embedded, lookup.added
             own, added = torch.autograd.grad(slots, inputs, seed, True, materialize_grads=True)

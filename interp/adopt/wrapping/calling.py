@@ -153,8 +153,6 @@ def _fresh(module: nn.Module, encoder: nn.Module | None, trace: Trace) -> nn.Mod
 
     Parts under torch.compile run as they are written, where a trace can see them.
     """
-    if isinstance(module, torch.jit.ScriptModule):
-        return module
     module = module._modules.get("_orig_mod") or module
     clone = object.__new__(type(module))
     state = vars(module).items()

@@ -1,10 +1,8 @@
 """Makes the copy of a user's module that all work is done on."""
 
 import types
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container
 
-import torch
 from torch import Tensor, nn
 
 from interp.adopt.wrapping.calling import OwnModule
@@ -16,7 +14,7 @@ from interp.models.network import detached_copy
 
 def unwrapped(module: nn.Module) -> tuple[nn.Module, str]:
     """The module inside DataParallel or torch.compile, and the prefix that they give its keys."""
-    if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule):
+    if not isinstance(module, nn.Module):
         raise InterpError(
             f"Cannot wrap a {type(module).__name__}. Give a plain nn.Module instance."
         )
@@ -61,18 +59,3 @@ def require_independent(original: nn.Module, used: Container[int]) -> None:
             f"A copy of the module still uses the original's {listing(names, 2)}, through a global "
             "name or the function in `call=`. Reach the weights through `self`, or `module`."
         )
-
-
-@contextmanager
-def naming_scripted_parts(module: nn.Module) -> Iterator[None]:
-    """What a refusal misses may be inside TorchScript."""
-    try:
-        yield
-    except InterpError as refusal:
-        for name, part in module.named_modules():
-            if isinstance(part, torch.jit.ScriptModule):
-                raise InterpError(
-                    f"The module's {name!r} is TorchScript, whose inside cannot be watched. Wrap "
-                    f"the model from before it was scripted or traced. From outside: {refusal}"
-                ) from None
-        raise

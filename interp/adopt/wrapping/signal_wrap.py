@@ -13,7 +13,7 @@ from interp.adopt.tracing.trace import Changes, Source
 from interp.adopt.wrapping import probes, requirements
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.choosing import doubt_about_mask, failure_of, working_calls
-from interp.adopt.wrapping.copying import naming_scripted_parts, own_copy, unwrapped
+from interp.adopt.wrapping.copying import own_copy, unwrapped
 from interp.adopt.wrapping.discovery import discover
 from interp.adopt.wrapping.module_network import ModuleNetwork
 from interp.adopt.wrapping.signal_examples import (
@@ -58,7 +58,7 @@ class SignalOptions:
 def wrap_signal_module(given: nn.Module, options: SignalOptions) -> Model:
     module, _ = unwrapped(given)
     own = own_copy(module, None)
-    with seeded(0, CPU), naming_scripted_parts(module):
+    with seeded(0, CPU):
         network, reading = _choose(own, list(_readings(own.module, options)), options)
     form = replace(reading.form, input_columns=options.inputs, has_values=options.task.has_values)
     corpus = _reference(reading, form, options)

@@ -12,7 +12,6 @@ from interp.adopt.wrapping import encoders, padding, probes, requirements, trait
 from interp.adopt.wrapping.calling import OwnModule
 from interp.adopt.wrapping.choosing import choose
 from interp.adopt.wrapping.copying import (
-    naming_scripted_parts,
     own_copy,
     require_independent,
     unwrapped,
@@ -42,7 +41,7 @@ def wrap_module(given: nn.Module, options: WrapOptions) -> Model:
     if options.embedding is not None:
         names = [name for name, part in module.named_modules() if isinstance(part, nn.Embedding)]
         require_choice("embedding", options.embedding, names)
-    with seeded(0, CPU), naming_scripted_parts(module):
+    with seeded(0, CPU):
         network = _wired(own, options)
     wiring, sentences = network.wiring, None
     if wiring.template.takes_sentences:
