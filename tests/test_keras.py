@@ -284,4 +284,4 @@ for line in ("toy-bilstm you", "m.keras x.npz --task regression", "m a --module 
     assert [line[7:] for line in done.stdout.splitlines() if line.startswith("status")] == list(
         "011"
     )
-    assert "attn-interp[keras]" in done.stderr and "attn-interp[transformers]" in done.stderr
+    assert ".[keras]" in done.stderr and ".[transformers]" in done.stderr

@@ -108,7 +108,7 @@ def load_tokenizer(name: str) -> Any:
     except ImportError:
         raise InterpError(
             f"{name!r} is no built-in tokenizer ({listing(TOKENIZERS)}). For one of Hugging "
-            "Face's, install the extra: pip install 'attn-interp[transformers]'."
+            "Face's, install the extra: pip install '.[transformers]' in attn-interp's folder."
         ) from None
     remedy = f"Give a Hugging Face name or folder, FILE.py:NAME, or one of {listing(TOKENIZERS)}."
     with blaming(f"Could not load the tokenizer {name!r}", remedy):
