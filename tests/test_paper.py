@@ -1,5 +1,6 @@
 """The paragraph, table, figure and references for a reviewer, and the disclosure of a repair."""
 
+import copy
 import re
 import shutil
 import subprocess
@@ -14,8 +15,12 @@ import interp
 from interp.adopt import repair_mark
 from interp.data.builtin import imdb
 from interp.report.figures.verdicts import verdict_figure
+from interp.report.paper import Paper
 from interp.report.references import WORKS
+from interp.runs.pooling import pool_seeds
+from interp.runs.verdict import judge
 from tests.helpers import TEXTS, WORDS
+from tests.test_findings import near, summary_of
 
 needs_latex = pytest.mark.skipif(not shutil.which("bibtex"), reason="LaTeX is not installed")
 
@@ -89,10 +94,40 @@ def test_every_page_and_figure_discloses_a_repair(model, run, tuned, compared, t
     assert len(figures) > 10 and all("Repaired model" in says(each) for each in figures.values())
     assert "Repaired model" in tuned._repr_html_() and "Repaired" not in run._repr_html_()
     for page in (tuned.page, compared / "report.html"):
-        assert "Repaired model" in page.read_text().partition('class="verdict')[0]
+        assert re.search("Repaired model|was repaired", page.read_text().partition("<section")[0])
+    assert "was repaired" in (compared / "comparison.json").read_text()
+    assert all("epaired" in path.read_text() for path in tuned.folder.glob("tables/*.tex"))
     interp.save(model.marked_as_repaired(), tmp_path / "plain.safetensors")
     texts = interp.explain(interp.load(tmp_path / "plain.safetensors"), TEXTS[:1])
     assert "Repaired model" in says(texts.figure()) and "Repaired model" in texts.to_html()
+
+
+def test_a_repair_is_no_seed_of_its_original(run, tuned):
+    summaries = {"first": run.summary, "second": copy.deepcopy(tuned.summary)}
+    assert not pool_seeds(summaries) and "seeds" not in Paper(summaries).methods.paragraph
+    summaries["second"]["model"]["repaired"] = False
+    assert pool_seeds(summaries) and "pooled as its seeds" in Paper(summaries).methods.paragraph
+
+
+@pytest.mark.parametrize(
+    "figures,ground",
+    [
+        ({"influence": {"pattern": "position"}}, "of it depends on position alone"),
+        ({"influence": {"decided_unseen": near(0.06)}}, "of it overlooks a word that decides"),
+        ({"recall": 0.4}, None),
+    ],
+)
+def test_a_caption_gives_the_ground_that_its_figures_do_not_show(figures, ground):
+    summary = summary_of(settings={"fill": None}, **figures)
+    paper = Paper({"it": summary | {"verdict": judge(summary)}})
+    for caption in (paper.table_caption, paper.figure_caption):
+        assert ground in caption if ground else "The attention of" not in caption
+
+
+def test_runs_can_be_given_names(run, tuned, cli, tmp_path):
+    command = "report", run.folder, tuned.folder, "--out", "both", "--names"
+    assert "a different name for each" in cli(*command, "Ours,Ours").err
+    assert "Tuned was repaired" in cli(*command, "Ours,Tuned").out
 
 
 @needs_latex

@@ -99,7 +99,7 @@ def _unpickle(path: Path) -> Any:
         except (pickle.UnpicklingError, RuntimeError) as error:
             if "torch.ScriptObject" in str(error):
                 raise InterpError(f"The weights in {path} are {_QUANTISED}") from error
-            if cause := _why_unsafe(str(error)):
+            if cause := _why_unsafe(str(error), path):
                 raise InterpError(
                     f"{path} {cause}, and opening it could run code. Export its weights where you "
                     f"trained it: model = torch.load(FILE, weights_only=False); {_EXPORT}"
@@ -112,14 +112,15 @@ def _not_yet_allowed(wanted: list[Any]) -> list[Any]:
     return [each for each in wanted if each not in torch.serialization.get_safe_globals()]
 
 
-def _why_unsafe(refusal: str) -> str | None:
+def _why_unsafe(refusal: str, path: Path) -> str | None:
     """From torch's message."""
     if named := re.search(r"GLOBAL (\S+)", refusal):
         return f"holds a pickled {named[1]}"
     if f"Unsupported operand {pickle.FRAME[0]}" in refusal:
         return "was saved in pickle protocol 4 or 5, which torch's safe loader does not read"
-    if "not in the zipfile format" in refusal:
-        return "has the format from before PyTorch 1.6, which torch's safe loader does not read"
+    with path.open("rb") as file:
+        if file.read(1) == pickle.PROTO:  # Later files are zip archives.
+            return "is a bare pickle, as from before PyTorch 1.6"
     return "is a TorchScript program" if "TorchScript" in refusal else None
 
 

@@ -36,18 +36,24 @@ def write_report(
     *runs: Run | PathLike,
     out: PathLike | None = None,
     formats: Sequence[str] = (),
+    names: Sequence[str] = (),
     overwrite: bool = False,
 ) -> Report:
-    """One run's report, by default in its own folder, or a comparison of several."""
+    """One run's report, by default in its own folder, or a comparison of several.
+
+    `names` are what a comparison calls its runs.
+    """
     require_formats(formats)
     if not runs:
         raise InterpError("Give at least one run folder.")
+    if names and not len(names) == len(set(names)) == len(runs) > 1:
+        raise InterpError("`names=` is for a comparison, and needs a different name for each run.")
     opened = [run if isinstance(run, Run) else Run(run) for run in runs]
     sources = [read_versioned(run.folder / MANIFEST) for run in opened if run.summary]
     first = opened[0]
     folder = Path(out or (first.folder if len(opened) == 1 else "reports/comparison"))
     with blaming(f"Could not write the report into {folder}", "Check it and the run folders."):
-        comparison = Comparison(opened) if len(opened) > 1 else None
+        comparison = Comparison(opened, names) if len(opened) > 1 else None
         in_place = comparison is None and folder.resolve() == first.folder.resolve()
         claim = (
             _in_place(folder, overwrite)

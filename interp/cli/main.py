@@ -56,8 +56,13 @@ def program() -> None:
     # Importing torch makes a million objects that stay. Searching them for garbage, over and over
     # and again at the exit, would take a fifth of a short command's time.
     gc.set_threshold(*gc.get_threshold()[:2], 200)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     main()
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # It would print every object that was not collected.
+        gc.freeze()
 
 
 def main() -> None:

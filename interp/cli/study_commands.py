@@ -230,13 +230,18 @@ def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders made by analyze.")],
     out: OutFolder = None,
     formats: Formats = None,
+    names: Annotated[Text, option("What a comparison calls its runs.", metavar="A,B")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write one run's report again, or compare several runs."""
     from interp.cli.output import say
 
     written = interp.write_report(
-        *runs, out=out, formats=listed(formats) or (), overwrite=overwrite
+        *runs,
+        out=out,
+        formats=listed(formats) or (),
+        names=listed(names) or (),
+        overwrite=overwrite,
     )
     if written.conclusion:
         say(written.conclusion["headline"], *written.conclusion["sentences"])

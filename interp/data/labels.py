@@ -150,7 +150,7 @@ def _require_known(found: set[str], meaning: Mapping[str, int], classes: Sequenc
         raise InterpError(
             f"The model has no class {listing(sorted(lacking))}; its classes are "
             f"{listing(classes)}. Pass `labels=` with the data's label for each, in that order, "
-            'or `label_column="none"`.'
+            'or `label_column="none"`. A module\'s classes are named with `classes=`.'
         )
 
 

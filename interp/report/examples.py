@@ -112,6 +112,6 @@ def rule(view: View) -> str:
             f"These are the {nouns['examples']} at the lower quartile, the median and the upper "
             "quartile of recall."
         )
-    if view.has_signals:
+    if view.has_signals or view.scored_examples["length"].max() <= PRINTED_TOKENS:
         return chosen
     return f"{chosen} Of a longer text, the most shaded {PRINTED_TOKENS} tokens in a row are shown."

@@ -1,6 +1,7 @@
 """A page's tables as CSV and LaTeX. They are read off the page, so that none is left out."""
 
 import re
+import textwrap
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
@@ -9,8 +10,17 @@ import pandas as pd
 from interp.report.text import as_csv, one_line
 
 _SMALL_PRINT = re.compile(r"(?:(?P<low>\S+) to (?P<high>[^\s,]+))?(?:, )?(?:n = (?P<n>[\d,]+))?")
-LONG_LABEL = 30  # Characters. Longer ones are wrapped.
-_STACKED = r"\begin{tabular}[t]{@{}r@{}}%s\end{tabular}"
+LONG_LABEL, TITLE_WIDTH = 30, 14  # Characters. Longer ones are wrapped.
+_STACKED = r"\begin{tabular}[%s]{@{}r@{}}%s\end{tabular}"
+# With the star it spans both columns of a paper that has two.
+_FLOAT = r"""\begin{table*}[tbp]
+\centering\small\setlength{\tabcolsep}{4pt}
+\caption{%s}
+\label{tab:attention-%s}
+\medskip
+%s
+\end{table*}
+"""
 _LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -61,10 +71,13 @@ class _Reader(HTMLParser):
         self._table = Table("")
         self._cell: Cell | None = None
         self._is_small = False
+        self._disclosure = Cell(True)
 
     def handle_starttag(self, tag: str, attributes: list[tuple[str, str | None]]) -> None:
         if tag == "section" and (name := dict(attributes).get("id")):
             self._section, self._count = re.sub(r"\W", "-", name), 0
+        elif ("class", "repaired") in attributes:
+            self._cell = self._disclosure
         elif tag == "table":
             self._count += 1
             name = self._section if self._count == 1 else f"{self._section}-{self._count}"
@@ -82,7 +95,9 @@ class _Reader(HTMLParser):
 
     def handle_endtag(self, tag: str) -> None:
         self._is_small &= tag != "small"
-        if tag in ("th", "td", "caption"):
+        if tag == "table" and not self._table.caption.text:  # A caption says it itself.
+            self._table.note.text += f" {self._disclosure.text}"
+        if tag in ("th", "td", "caption", "p"):
             self._cell = None
 
     def handle_data(self, data: str) -> None:
@@ -124,39 +139,29 @@ def latex_text(text: str) -> str:
     return re.sub("-(?=-)", "-{}", escaped)  # Two hyphens would become a dash.
 
 
+def _latex_cell(cell: Cell, is_title: bool) -> str:
+    """Small print and long titles take more lines, so that the table fits a page."""
+    if is_title:
+        lines = [*map(latex_text, textwrap.wrap(cell.value(), TITLE_WIDTH, break_long_words=False))]
+    else:
+        details = re.split(", (?=n = )", cell.note.strip()) if cell.details() else []
+        lines = [latex_text(cell.value()), *(rf"\scriptsize {latex_text(x)}" for x in details)]
+    # The braces keep a [ or a * from being read as part of the line break before it.
+    stacked = r"\\".join(f"{{{line}}}" for line in lines)
+    return _STACKED % ("b" if is_title else "t", stacked) if len(lines) > 1 else stacked
+
+
 def latex_of(table: Table) -> str:
     """It needs no package."""
     width, caption, note = max(map(len, table.rows)), table.caption.value(), table.note.value()
-
-    def cell(each: Cell) -> str:
-        value, details = latex_text(each.value()), latex_text(each.note.strip())
-        if not each.details():
-            # The braces keep a [ or a * from being read as part of the line break before it.
-            return f"{{{value}}}"
-        if caption:  # One under the other, so that the table fits a page.
-            small = [rf"{{\scriptsize {part}}}" for part in re.split(", (?=n = )", details)]
-            return _STACKED % r"\\".join([value, *small])
-        return f"{{{value} ({details})}}"
-
-    heading, *rows = (" & ".join(map(cell, row)) + r" \\" for row in table.rows)
+    heading, *rows = (
+        " & ".join(_latex_cell(cell, number == 0) for cell in row) + r" \\"
+        for number, row in enumerate(table.rows)
+    )
     is_wordy = max(len(row[0].value()) for row in table.rows) > LONG_LABEL
-    columns = (r"p{0.3\linewidth}" if is_wordy else "l") + "r" * (width - 1)
-    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline"]
-    lines += [*rows, r"\hline"]
+    columns = (r"p{0.25\linewidth}" if is_wordy else "l") + "r" * (width - 1)
+    lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", heading, r"\hline", *rows, r"\hline"]
     if note:
-        lines.append(rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{\small {latex_text(note)}}}")
-    lines.append(r"\end{tabular}")
-    if caption:
-        opening = [
-            r"\begin{table}[htbp]",
-            r"\centering\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{latex_text(caption)}}}",
-        ]
-        lines = [
-            *opening,
-            rf"\label{{tab:attention-{table.name}}}",
-            r"\medskip",
-            *lines,
-            r"\end{table}",
-        ]
-    return "\n".join([*lines, ""])
+        lines.append(rf"\multicolumn{{{width}}}{{p{{0.7\linewidth}}}}{{\small {latex_text(note)}}}")
+    tabular = "\n".join([*lines, r"\end{tabular}"])
+    return _FLOAT % (latex_text(caption), table.name, tabular) if caption else tabular + "\n"

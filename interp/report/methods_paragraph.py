@@ -8,6 +8,7 @@ from interp.report.exports import latex_text
 from interp.report.references import WORKS, Work
 from interp.report.text import one_line
 from interp.runs import wording
+from interp.runs.pooling import pool_seeds
 from interp.runs.summary import Summary
 
 _CITED = {
@@ -78,18 +79,33 @@ def describe_methods(summaries: Mapping[str, Summary]) -> Methods:
     if repaired := [name for name in names if wording.is_repaired(summaries[name])]:
         forms = wording.nouns_of(first).forms
         sentences += [_REPAIR.format(name=name, **forms) for name in repaired]
+    sentences += [
+        f"{wording.joined(seeds['runs'])} have one architecture, and were pooled as its seeds."
+        for seeds in pool_seeds(summaries)
+    ]
     owners: dict[str, list[str]] = {}
     for name, summary in summaries.items():
         for sentence in _procedure(summary):
             owners.setdefault(sentence, []).append(name)
-    for sentence, own in owners.items():
-        sentences.append(sentence if own == names else f"For {wording.joined(own)}: {sentence}")
-    if any(each["data"]["sampled"] for each in summaries.values()):
-        sizes = {n: wording.examples_of(s, s["data"]["sampled"]) for n, s in summaries.items()}
-        sentences.append(f"These tests used a sample of {_by_run(sizes)}.")
-        if any(each["settings"]["growing_sample"] for each in summaries.values()):
-            sentences.append("The sample grew in stages, and stopped once the verdict was settled.")
+    sentences += [sentence for sentence, own in owners.items() if own == names]
+    sentences += _sample(summaries)
+    sentences += [f"For {wording.joined(own)}: {x}" for x, own in owners.items() if own != names]
     return Methods(one_line(" ".join(sentences)))
+
+
+def _sample(summaries: Mapping[str, Summary]) -> list[str]:
+    sizes = {}
+    for name, summary in summaries.items():
+        sampled, judged = summary["data"]["sampled"], summary["verdict"]["recall"]["n"]
+        left_out = f" ({sampled - judged:,} left out)" if 0 < judged < sampled else ""
+        if sampled:
+            sizes[name] = wording.examples_of(summary, sampled) + left_out
+    if not sizes:
+        return []
+    sentences = [f"These tests used a sample of {_by_run(sizes)}."]
+    if any(each["settings"]["growing_sample"] for each in summaries.values()):
+        sentences.append("The sample could grow in stages, until the verdict was settled.")
+    return sentences
 
 
 def _by_run(values: Mapping[str, str]) -> str:
@@ -127,9 +143,9 @@ def _procedure(summary: Summary) -> list[str]:
     if further := [phrase for name, phrase in _FURTHER.items() if name in ran]:
         sentences += [f"We also {further[0]}.", *(f"We {phrase}." for phrase in further[1:])]
     if wording.has_values(summary):
-        deviation = wording.amount(summary, wording.effect_scale(summary))
-        sentences.append(f"Changes were judged in standard deviations of the value ({deviation}).")
-    return [*sentences, f"Intervals are {summary['intervals']}, with seed {settings['seed']}."]
+        sentences.append("Changes were judged in standard deviations of the predicted value.")
+    seed = f"The analysis used the random seed {settings['seed']}."
+    return [*sentences, f"Intervals are {summary['intervals']}.", seed]
 
 
 def _integration(summary: Summary) -> str:

@@ -1,5 +1,6 @@
 """What a paper needs of one run or several: a paragraph, captions and references, in LaTeX too."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +12,17 @@ from interp.runs import wording
 from interp.runs.cautions import setup_faults
 from interp.runs.summary import Summary
 
-_FIGURE = r"""\begin{figure}[htbp]
+_PATTERNS = {
+    "uniform": "is uniform, which means no whatever its scores.",
+    "position": "depends on position alone, which means no whatever its scores.",
+}
+_DECIDER = "overlooks a {unit} that decides too many predictions for a yes."
+_FIGURE = r"""\begin{figure*}[tbp]
 \centering
 \includegraphics[width=\linewidth,height=0.8\textheight,keepaspectratio]{figures/%s}
 \caption{%s}
 \label{fig:attention-%s}
-\end{figure}
+\end{figure*}
 """
 _DOCUMENT = r"""%% Compile with pdflatex, then bibtex, and then pdflatex twice.
 \documentclass{article}
@@ -42,15 +48,31 @@ class Paper:
 
     def _caption(self, template: str, *more: str) -> str:
         first = next(iter(self.summaries.values()))
-        repaired = [name for name, each in self.summaries.items() if wording.is_repaired(each)]
-        disclosed = [
-            f"{name} was repaired: fine-tuned for faithful attention." for name in repaired
-        ]
+        runs = self.summaries.items()
+        disclosed = [wording.repair_note(name) for name, each in runs if wording.is_repaired(each)]
         return " ".join([wording.nouns_of(first).fill(template), *more, *disclosed])
+
+    def _further_grounds(self) -> list[str]:
+        """For the verdicts that recall and blind spots alone do not account for."""
+        grounds = defaultdict(list)
+        for name, summary in self.summaries.items():
+            verdict = summary["verdict"]
+            if verdict["earlier_rule"] or verdict["level"] not in ("partly", "unfaithful"):
+                continue
+            recall, blind_spots = (verdict["recall"]["mean"], verdict["blind_spots"]["mean"])
+            if pattern := summary["influence"]["pattern"]:
+                grounds[_PATTERNS[pattern]].append(name)
+            elif levels.level_of(recall or 0, blind_spots or 0) == "faithful":
+                grounds[wording.nouns_of(summary).fill(_DECIDER)].append(name)
+        return [f"The attention of {wording.joined(own)} {why}" for why, own in grounds.items()]
 
     @property
     def table_caption(self) -> str:
-        notes = []
+        first, notes = next(iter(self.summaries.values())), self._further_grounds()
+        if fill := first["settings"]["fill"]:
+            notes.append(f"The figures are for steps replaced by {wording.FILLS[fill]}.")
+        if wording.has_values(first):
+            notes.append(f"The error is that of the {wording.explained(first)}.")
         if any(each["verdict"]["borderline"] for each in self.summaries.values()):
             notes.append("Where two answers stand, the tests allow both.")
         if any(each["verdict"]["earlier_rule"] for each in self.summaries.values()):
@@ -73,7 +95,8 @@ class Paper:
         return self._caption(
             "Recall and blind spots of the attention, with 95% intervals. Recall is how well it "
             "finds the {units} that matter. Blind spots are {examples} in which it overlooks "
-            "the most influential {unit}. The worse of the two decides the verdict."
+            "the most influential {unit}. The verdict is at best the worse of the two.",
+            *self._further_grounds(),
         )
 
     @property

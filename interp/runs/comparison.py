@@ -37,8 +37,8 @@ class Compared(Protocol):
 class Comparison:
     """Texts are matched by content, and go by their numbers in the first run."""
 
-    def __init__(self, runs: Sequence[Compared]) -> None:
-        self.runs = dict(zip(_names(runs), runs, strict=True))
+    def __init__(self, runs: Sequence[Compared], names: Sequence[str] = ()) -> None:
+        self.runs = dict(zip(names or _names(runs), runs, strict=True))
         self.nouns, self.has_values = nouns_of(runs[0].summary), has_values(runs[0].summary)
         if len({nouns_of(run.summary).example for run in runs}) > 1:
             raise InterpError("Only some of these models read signals. Report each alone.")

@@ -9,7 +9,15 @@ import pandas as pd
 from interp.measures.levels import LEAST_TEXTS
 from interp.records import Estimate, Nouns
 from interp.runs.summary import Summary, Verdict
-from interp.runs.wording import counted, joined, nouns_of, share, with_interval
+from interp.runs.wording import (
+    counted,
+    is_repaired,
+    joined,
+    nouns_of,
+    repair_note,
+    share,
+    with_interval,
+)
 from interp.stats.intervals import bounds
 
 ALIKE_PREDICTIONS, ALIKE_ATTENTION = 0.9, 0.1  # A share of the texts, and a divergence in nats.
@@ -35,6 +43,7 @@ def conclude(
     nouns = nouns_of(next(iter(summaries.values())))
     sentences = [*_recall(summaries), *_accuracy(correct, nouns, estimate)]
     sentences.append(_likeness(pairs, nouns))
+    sentences += [repair_note(name) for name, each in summaries.items() if is_repaired(each)]
     if names["unsettled"]:
         unsettled = joined(names["unsettled"], "or")
         sentences.append(

@@ -8,7 +8,7 @@ from typing import TypedDict
 from interp.measures.levels import level_of
 from interp.records import Level, Nouns
 from interp.runs.summary import Summary, Verdict
-from interp.runs.wording import headline_of, level_name, nouns_of
+from interp.runs.wording import headline_of, is_repaired, level_name, nouns_of
 
 
 class Spread(TypedDict):
@@ -38,6 +38,7 @@ def pool_seeds(summaries: Mapping[str, Summary]) -> list[PooledVerdict]:
         if verdict["findings"] and verdict["recall"]["n"] and not verdict["earlier_rule"]:
             key = (
                 model["family"],
+                is_repaired(summary),
                 model["max_tokens"],
                 *(settings[key] for key in ("target", "target_class", "against")),
             )
@@ -86,11 +87,12 @@ def _pooled(verdicts: Mapping[str, Verdict], nouns: Nouns) -> PooledVerdict:
         f"(from {blind['lowest']:.0%} to {blind['highest']:.0%}).",
         f"The answer depends on the seed: {tally}." if len(names) > 1 else "Every seed agrees.",
     ]
+    headlines = {each["headline"] for each in verdicts.values()}  # One may name a pattern.
     return PooledVerdict(
         runs=list(verdicts),
         level=level,
         borderline=bool(between),
-        headline=headline_of(level, between, nouns),
+        headline=headlines.pop() if len(headlines) == 1 else headline_of(level, between, nouns),
         sentences=sentences,
         recall=recall,
         blind_spots=blind,

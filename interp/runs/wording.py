@@ -87,6 +87,10 @@ def is_repaired(summary: Summary) -> bool:
     return summary["model"].get("repaired", False)
 
 
+def repair_note(name: str) -> str:
+    return f"{name} was repaired: fine-tuned for faithful attention."
+
+
 def marked_name(name: str, summary: Summary) -> str:
     """A run's name in a table or figure, which shows a repair even where the name does not."""
     return f"{name} (repaired)" if is_repaired(summary) and "repaired" not in name else name

@@ -17,7 +17,7 @@ def require_keras() -> None:
         import keras  # noqa: F401
     except ImportError:
         raise InterpError(
-            "A .keras file needs the extra for Keras: pip install '.[keras]' in attn-interp's folder."
+            "A .keras file needs an extra: pip install '.[keras]' in attn-interp's folder."
         ) from None
 
 
