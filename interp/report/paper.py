@@ -13,8 +13,8 @@ from interp.runs.cautions import setup_faults
 from interp.runs.summary import Summary
 
 _PATTERNS = {
-    "uniform": "is uniform, which means no whatever its scores.",
-    "position": "depends on position alone, which means no whatever its scores.",
+    "uniform": "is uniform, so the answer is no, whatever its scores.",
+    "position": "depends on position alone, so the answer is no, whatever its scores.",
 }
 _DECIDER = "overlooks a {unit} that decides too many predictions for a yes."
 _FIGURE = r"""\begin{figure*}[tbp]
