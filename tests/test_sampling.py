@@ -59,7 +59,7 @@ def test_a_plain_case_takes_few_texts(shown, size, tmp_path):
     assert run.summary["data"]["sampled"] == run.summary["settings"]["sample"] == size
     assert run.examples["sampled"].sum() == len(run.table("influence")) == size
     assert len(run.examples) == 130 and not run.verdict["borderline"]
-    assert "The sample grew" in run.methods_paragraph
+    assert "The sample could grow" in run.methods_paragraph
 
 
 def close_case():
