@@ -233,7 +233,7 @@ def test_a_repair_gives_weights_that_keras_loads(name, cell, tmp_path, monkeypat
         attention.predict(x[:1], verbose=0)[0], result.scores["attention"], atol=1e-5
     )
     assert not np.allclose(before, result.values)
-    assert name != "r.keras" or has_mark(tmp_path / name)
+    assert has_mark(tmp_path / name) == (name == "r.keras")
     assert all(
         map(np.array_equal, model.get_weights(), repaired.state_dict().values(), strict=True)
     )

@@ -29,5 +29,7 @@ def has_mark(path: Path) -> bool:
     if is_safetensors(path):
         with safetensors.safe_open(path, "pt") as file:
             return METADATA.items() <= (file.metadata() or {}).items()
+    if not zipfile.is_zipfile(path):
+        return False
     with zipfile.ZipFile(path) as archive:
         return archive.comment == _ZIP_COMMENT
