@@ -174,6 +174,20 @@ def test_of_several_missed_words_the_most_influential_is_named():
     assert missed_word(np.zeros(3), made([0.1, 0.3, 0])) == 1
 
 
+@pytest.mark.parametrize(
+    "influence,reach,missed",
+    [
+        ([0, 9, 9.5, 10, 0, 0, 0], 2, None),
+        ([0, 9, 9.5, 10, 0, 0, 0], 1, 1),
+        ([0, 9, 9.5, 10, 0, 0, 0], 0, 2),
+        ([0, 11, 9.5, 10, 0, 0, 0], 2, 1),
+    ],
+)
+def test_the_flank_of_a_seen_peak_is_not_missed(influence, reach, missed):
+    weights = np.array([0, 0, 0, 5, 0, 0, 0])
+    assert missed_word(weights, made(influence, decides=(1, 2)), reach) == missed
+
+
 def test_recall_is_never_under_minus_one():
     assert recall_of([0] * 8 + [1, 1], made([1] * 8 + [0, 0])) == -1
 

@@ -1,6 +1,7 @@
 """How much of a text's evidence its heat map of attention shows."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from interp.measures.evidence import Evidence
@@ -77,16 +78,20 @@ def recall(weights: NDArray, evidence: Evidence, random: np.random.Generator) ->
     return float(np.clip((held_by(weights) - by_chance) / (best - by_chance), -1, 1))
 
 
-def missed_word(weights: NDArray, evidence: Evidence) -> int | None:
+def missed_word(weights: NDArray, evidence: Evidence, reach: int = 0) -> int | None:
     """The position of a word that the map should show and does not, if there is one.
 
     It is unseen: faint, or in the less attended half. And either it has clearly more influence
     than any word that is seen, or it decides the prediction and no word that is seen gives clearly
     more support. The second catches a map on a full stop whose removal only upsets the model.
+
+    Steps within `reach` of each other are removed together. So a step beside a seen one with more
+    support is the flank of evidence that the map shows.
     """
     unseen = (weights == 0) | (weights < np.median(weights))
     influence, support = evidence.influence, evidence.support
     leads = influence > CLEAR_LEAD * influence[~unseen].max(initial=0)
     decides = evidence.decides_removed & (CLEAR_LEAD * support >= support[~unseen].max(initial=0))
-    missed = np.flatnonzero(unseen & (leads | decides))
+    seen_nearby = sliding_window_view(np.pad(support * ~unseen, reach), 2 * reach + 1).max(1)
+    missed = np.flatnonzero(unseen & (leads | (decides & (support >= seen_nearby))))
     return int(missed[influence[missed].argmax()]) if len(missed) else None

@@ -58,7 +58,8 @@ def influence_rows(cases: Cases) -> pd.DataFrame:
 def _row(cases: Cases, index: int, evidence: Evidence) -> dict[str, Any]:
     weights, shown, block_of = _as_shown(cases, index, evidence)
     recall = heat_map.recall(weights, shown, cases.random(index, "recall"))
-    missed = heat_map.missed_word(weights, shown)
+    reach = int(block_of[cases.spans[index].width - 1])  # A span's length, in slots.
+    missed = heat_map.missed_word(weights, shown, reach)
     among = (
         evidence.influence if missed is None else (block_of == missed) * (1 + evidence.influence)
     )
