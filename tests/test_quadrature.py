@@ -119,3 +119,22 @@ def test_texts_of_a_few_tokens_keep_the_tolerance(seed):
             np.abs(ours.scores["ig"] - truth.scores["ig"]).sum()
             < 0.01 * np.abs(truth.scores["ig"]).sum()
         )
+
+
+def test_a_steps_channels_count_as_one_token():
+    """Counted apart, short windows of many channels passed for long ones, and missed their 1%."""
+
+    def nodes_taken(channels):
+        values, slopes = spiky(1e-3)
+        rule = quadrature.adaptive(0.01, 1000)
+        nodes = next(rule)
+        while True:
+            by_token = slopes(nodes[:, None])[:, :, None]
+            try:
+                nodes = rule.send(
+                    (values(nodes[:, None]).sum(1), by_token.repeat(channels, 2) / channels)
+                )
+            except StopIteration as finished:
+                return finished.value.nodes.tolist()
+
+    assert nodes_taken(16) == nodes_taken(1)

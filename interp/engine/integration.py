@@ -1,7 +1,6 @@
 """Drives the rules of many texts at once, so that their nodes fill each batch."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,11 +51,9 @@ def _solve(
             start, stop = stop, stop + len(nodes)
             try:
                 with np.errstate(invalid="ignore"):
-                    requests[index] = plans[index].send(
-                        (values[start:stop], np.reshape(integrand[start:stop], (len(nodes), -1)))
-                    )
+                    answer = values[start:stop], np.array(integrand[start:stop])
+                    requests[index] = plans[index].send(answer)
             except StopIteration as finished:
-                scores = finished.value.scores.reshape(integrand[start].shape)
-                results[index] = replace(finished.value, scores=scores)
+                results[index] = finished.value
                 del requests[index]
     return results

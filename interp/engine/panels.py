@@ -54,7 +54,8 @@ def weigh_panels(
     """A weight for each node, and an error for each panel."""
     count, orders = len(nodes), min(DEGREE + 1, len(nodes))
     differences, shares = _Differences(*np.zeros((3, orders, count))), np.zeros((orders, count))
-    _divide_differences(nodes, np.array(integrand, np.float64, order="C"), differences)
+    table = np.array(integrand, np.float64, order="C").reshape(count, -1)
+    _divide_differences(nodes, table, differences)
     changes, errors = np.diff(values.astype(np.float64)), np.full(count - 1, np.inf)
     noise = ROUNDING * float(np.abs(values).max())
     newton = _Newton(np.empty(orders, np.int64), *np.empty((3, orders)))
@@ -64,8 +65,11 @@ def weigh_panels(
 
 
 def _doubt(integrand: NDArray) -> float:
-    """The factor on how far leaving out a node moves the result."""
-    sizes = np.abs(integrand).sum(0, dtype=np.float64) + 1e-100
+    """The factor on how far leaving out a node moves the result.
+
+    A step's channels move together, so they count as one token.
+    """
+    sizes = np.abs(np.atleast_3d(integrand)).sum((0, 2), dtype=np.float64) + 1e-100
     tokens_that_count = sizes.sum() ** 2 / np.square(sizes).sum()
     return LEFT_OUT_FACTOR * max(1.0, float(MANY_TOKENS / tokens_that_count))
 

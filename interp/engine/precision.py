@@ -107,7 +107,7 @@ def _apart(nodes: list[float]) -> Doubles:
 def _fixed_with_exact_spikes(steps: int, end: float, tolerance: float) -> Plan:
     nodes, weights = quadrature.fixed_nodes(steps)
     values, integrand = yield Request(nodes, True)
-    added = weights * np.abs(integrand).sum(1)
+    added = weights * np.abs(integrand).reshape(len(nodes), -1).sum(1)
     spikes = added > SPIKE / steps * np.abs(quadrature.weighted_sum(weights, integrand)).sum()
     if spikes.any():
         values[spikes], integrand[spikes] = yield Request(nodes[spikes], False)

@@ -2,6 +2,7 @@
 
 A rule is a generator. It yields the nodes that it wants, and is sent the target's value [nodes]
 and the integrand [nodes, tokens] there. Summed over tokens, the integrand is the value's slope.
+That of a signal is [nodes, steps, channels].
 """
 
 from collections.abc import Generator
@@ -48,7 +49,7 @@ def _representable(nodes: Doubles) -> Doubles:
 
 def weighted_sum(weights: Doubles, integrand: NDArray) -> Doubles:
     # Not BLAS, whose rounding changes with the number of threads.
-    return np.einsum("n,nt->t", weights, integrand)
+    return np.einsum("n,n...->...", weights, integrand)
 
 
 def _relative(error: float, scores: Doubles) -> float:
