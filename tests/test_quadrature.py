@@ -4,6 +4,7 @@ from scipy.special import expit
 
 import interp
 from interp.engine import quadrature
+from interp.engine.panels import weigh_panels
 from tests.helpers import distance, model_of, plain_model, random_choices, random_texts
 
 
@@ -123,18 +124,9 @@ def test_texts_of_a_few_tokens_keep_the_tolerance(seed):
 
 def test_a_steps_channels_count_as_one_token():
     """Counted apart, short windows of many channels passed for long ones, and missed their 1%."""
-
-    def nodes_taken(channels):
-        values, slopes = spiky(1e-3)
-        rule = quadrature.adaptive(0.01, 1000)
-        nodes = next(rule)
-        while True:
-            by_token = slopes(nodes[:, None])[:, :, None]
-            try:
-                nodes = rule.send(
-                    (values(nodes[:, None]).sum(1), by_token.repeat(channels, 2) / channels)
-                )
-            except StopIteration as finished:
-                return finished.value.nodes.tolist()
-
-    assert nodes_taken(16) == nodes_taken(1)
+    (values, slopes), nodes = spiky(1e-2), np.linspace(0, 1, 40)[:, None]
+    path, by_step = (nodes[:, 0], values(nodes).sum(1)), slopes(nodes)
+    by_channel = by_step[:, :, None].repeat(16, 2) / 16
+    np.testing.assert_allclose(
+        weigh_panels(*path, by_channel)[1].sum(), weigh_panels(*path, by_step)[1].sum(), rtol=1e-6
+    )

@@ -18,6 +18,7 @@ from interp.runs.verdict import judge
 from tests.browsers import LAPTOP, PHONE, needs_browser
 from tests.signal_models import NAMES, Constructed, events
 from tests.test_findings import near
+from tests.test_influence import made
 
 X, SIGNS, STARTS = events()
 AREAS = X[..., 1].sum(1) * 0.3
@@ -52,6 +53,19 @@ def test_attention_on_the_deciding_event_is_faithful(honest):
     assert verdict["fills"] == {"mean": "faithful", "line": "faithful"} and verdict["beats_latest"]
     assert honest.channels["channel"][0] == "heat" and honest.channels["share"][0] > 0.9
     assert honest.summary["accuracy"]["mean"] == 1 and honest.summary["settings"]["span"] == 4
+
+
+@pytest.mark.parametrize("flank,missed", [(3, False), (4, True)])
+def test_a_deciding_step_is_missed_unless_it_shares_a_span_with_a_seen_one(
+    flank, missed, monkeypatch
+):
+    steps = np.arange(X.shape[1])
+    influence = 10.0 * (steps == 10) + 9.0 * (steps == 10 - flank)
+    evidence = made(influence, decides=[10 - flank])
+    monkeypatch.setattr("interp.measures.influence.gather_evidence", lambda cases: [evidence])
+    monkeypatch.setattr("interp.measures.heat_map.at_resolution", lambda *_: 1.0 * (steps == 10))
+    (result,) = interp.explain(constructed(1), X[:1], span=4, verdict=True)
+    assert (result.verdict["missed_word"] is not None) == missed
 
 
 def test_attention_on_an_idle_event_is_unfaithful(misleading):
